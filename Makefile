@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+export PATH := $(abspath $(VENV))/bin:$(PATH)
+
+.PHONY: demo test lint lit unit
+
+demo: $(VENV)/.run
+	ptoc demo
+
+test: lint lit unit
+
+lint: $(VENV)/.dev
+	ruff check .
+	ruff format --check .
+	basedpyright --pythonpath $(VENV)/bin/python
+	lint-imports
+
+lit: $(VENV)/.dev
+	lit -sv test/lit
+
+unit: $(VENV)/.dev
+	pytest -q
+
+$(VENV)/.run: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q -e .
+	touch $@
+
+$(VENV)/.dev: $(VENV)/.run
+	$(VENV)/bin/pip install -q -e '.[dev]'
+	touch $@

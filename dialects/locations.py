@@ -1,0 +1,74 @@
+"""Where an op came from, and what its author called its values."""
+
+from typing import TypeVar, cast
+
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Attribute, BuiltinAttribute, Data, Operation, SSAValue
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from ptoc.diagnostics import Location
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+@irdl_attr_definition
+class SourceLoc(Data[Location], BuiltinAttribute):
+    """A `loc("file":line:column)` that also holds the line's text, for diagnostics."""
+
+    name = "source_loc"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Location:
+        parser.raise_error("a location is written loc(...)")
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string_literal(self.data.file)
+        printer.print_string(f":{self.data.line}:{self.data.column}")
+
+    def print_builtin(self, printer: Printer) -> None:
+        with printer.in_location():
+            self.print_parameter(printer)
+
+
+def locate(op: Operation, location: Location) -> None:
+    op.location = SourceLoc(location)  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def location_of(op: Operation | None) -> Location | None:
+    """The op's place in the user's source, or failing that its nearest ancestor's."""
+    while op is not None:
+        match cast(Attribute, op.location):
+            case SourceLoc(data=location):
+                return location
+            case FileLineColLoc(filename=file, line=line, column=column):
+                return Location(file.data, line.data, column.data)
+            case _:
+                op = op.parent_op()
+    return None
+
+
+def set_name(value: SSAValue, name: str | None) -> None:
+    # xDSL's own setter would cut the suffix off `%tile_1`.
+    if SSAValue.is_valid_name(name):
+        value._name = name  # pyright: ignore[reportPrivateUsage]
+
+
+def name_of(value: SSAValue) -> str:
+    """What the author called a value, even after a pass has replaced it."""
+    if isinstance(value.owner, Operation) and len(value.owner.results) == 1:
+        location = location_of(value.owner)
+        if location and location.name:
+            return location.name
+    return f"%{value.name_hint}" if value.name_hint else "an unnamed value"
+
+
+def clone(op: _Op, mapping: dict[SSAValue, SSAValue]) -> _Op:
+    """`op.clone`, keeping names whole. Adds the op's values to the mapping."""
+    copy = op.clone(mapping, clone_name_hints=False)
+    for original in op.walk() if op.regions else (op,):
+        arguments = (a for region in original.regions for b in region.blocks for a in b.args)
+        for value in (*original.results, *arguments):
+            set_name(mapping[value], value.name_hint)
+    return copy

@@ -1,0 +1,89 @@
+"""Which ops and attributes ptoc knows, and what it says of the rest."""
+
+import difflib
+import importlib
+import pkgutil
+import re
+from functools import cache
+from types import ModuleType
+from typing import TypeVar
+
+from xdsl.context import Context
+from xdsl.dialects import arith, builtin, func, scf
+from xdsl.ir import Attribute, Dialect, Operation
+
+from ptoc.diagnostics import CompileError, Location, Unsupported
+from ptoc.dialects import attributes, ops, types
+
+OLDER_SPELLINGS = {"pto.load_scalar": "pto.load", "pto.store_scalar": "pto.store"}
+
+_NOT_COVERED = {
+    "pipes between cube and vector cores": (
+        r"t(push|pop|free|alloc)(_\w+)?|\w*initialize_\w*pipe|(import_)?reserved?_buffer"
+        r"|declare_(tile|global)|set_quant_\w+"
+    ),
+    "synchronisation between cores": r"sync\.\w+|syncall|\w+_(cross|intra)_block|set_ffts"
+    r"|cmo\..+|fence\..+|dcci|dsb",
+    "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
+    "MX formats": r".+\.mx(\.\w+)?|tget_scale_addr",
+    "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel|t(de)?interleave"
+    r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|assert|unspecified_value",
+    "the micro-instruction and SIMT layers": (
+        r"(ub\.|mte_|mad|copy_|load_(cbuf|l1)|create_|raw_|atomic_|redux_|shuffle_|spr|sbitset).*"
+        r"|v(?!iew)[\w.]+|p(?!art|rint)\w+|(set|get)_(?!fl|val|buf|block_(idx|num)$|sub|tensor)\w+"
+        r"|.*(simt|vecscope|thread).*|(tile|tensor_view)_(buf_)?(addr|valid_\w+)|mem_bar|init_align"
+        r"|(abs|add|sub|mul|div|rem|neg|min|max|cmp)[fi]|(add|mul)\w*_\w+|(max|min)imum|[cd]histv2"
+        r"|and|x?or|sh[lr]|select|constant|index_cast|exti|trunci|[fi]to[fi]|(ceil|floor)(div)?"
+        r"|exp|log|sqrt|sin|cos|fma|rint|round|mulhi|(ld|st)(g|_dev)|uvld|keep|resume|ctrl_\w+"
+    ),
+}
+_OTHER_DIALECTS = re.compile(r"(memref|math|affine|vector|llvm|emitc|linalg|tensor|index|ub)\..+")
+
+_Base = TypeVar("_Base", Operation, Attribute)
+
+
+def _defined_in(modules: list[ModuleType], base: type[_Base]) -> list[type[_Base]]:
+    return [
+        member
+        for module in modules
+        for member in vars(module).values()
+        if isinstance(member, type)
+        and issubclass(member, base)
+        and member.__module__ == module.__name__
+        and "name" in vars(member)
+    ]
+
+
+def families() -> list[ModuleType]:
+    names = (module.name for module in pkgutil.iter_modules(ops.__path__))
+    return [importlib.import_module(f"{ops.__name__}.{name}") for name in names]
+
+
+@cache
+def pto_dialect() -> Dialect:
+    modules = [types, attributes, *families()]
+    return Dialect("pto", _defined_in(modules, Operation), _defined_in(modules, Attribute))
+
+
+def _cf_dialect() -> Dialect:
+    return importlib.import_module("xdsl.dialects.cf").Cf
+
+
+@cache
+def context() -> Context:
+    ctx = Context()
+    for dialect in (builtin.Builtin, func.Func, arith.Arith, scf.Scf, pto_dialect()):
+        ctx.load_dialect(dialect)
+    ctx.register_dialect("cf", _cf_dialect)
+    return ctx
+
+
+def unknown_op(name: str, location: Location) -> CompileError:
+    for feature, pattern in _NOT_COVERED.items():
+        if re.fullmatch(rf"pto\.({pattern})", name):
+            return Unsupported(location, f"{name}: ptoc does not cover {feature}")
+    if other := _OTHER_DIALECTS.fullmatch(name):
+        return Unsupported(location, f"{name}: ptoc does not cover the {other[1]} dialect")
+    close = difflib.get_close_matches(name, [op.name for op in context().loaded_ops], n=1)
+    suggestion = f"did you mean {close[0]}?" if close else ""
+    return CompileError(location, f"unknown op '{name}'", help=suggestion)

@@ -1,0 +1,103 @@
+"""Errors, and how they are shown: the place, the source line, the cause and a remedy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+_SHOWN_COLUMNS = 160
+
+
+class Location(NamedTuple):
+    file: str
+    line: int
+    column: int
+    text: str = ""
+    """The source line, where it is known."""
+    name: str = ""
+    """What the author called the value defined here, such as `%tile`."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}"
+
+    def excerpt(self) -> list[str]:
+        """The source line, cut to a readable width, with a caret under the column."""
+        if not self.text.strip():
+            return []
+        start = max(0, self.column - _SHOWN_COLUMNS // 2) if self.column > _SHOWN_COLUMNS else 0
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start:][:_SHOWN_COLUMNS])
+        cut = " ..." if len(self.text) > start + _SHOWN_COLUMNS else ""
+        return [shown.rstrip() + cut, " " * (self.column - 1 - start) + "^"]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    location: Location | None
+    message: str
+    severity: Literal["error", "note", "remark"] = "error"
+    notes: Sequence["Diagnostic"] = field(default=())
+    help: str = ""
+
+    def __str__(self) -> str:
+        place = f"{self.location}: " if self.location else ""
+        lines = [f"{place}{self.severity}: {self.message}"]
+        lines += self.location.excerpt() if self.location else []
+        lines += map(str, self.notes)
+        lines += [f"help: {self.help}"] if self.help else []
+        return "\n".join(lines)
+
+
+def note(location: Location | None, message: str) -> Diagnostic:
+    return Diagnostic(location, message, "note")
+
+
+class PtocError(Exception):
+    """Anything that ptoc reports about a kernel or its arguments."""
+
+    def __init__(
+        self,
+        location: Location | None,
+        message: str,
+        *,
+        notes: Sequence[Diagnostic] = (),
+        help: str = "",
+    ) -> None:
+        super().__init__(location, message)
+        self.diagnostic = Diagnostic(location, message, notes=notes, help=help)
+
+    def __str__(self) -> str:
+        return str(self.diagnostic)
+
+
+class CompileError(PtocError):
+    """The kernel is not valid PTO, or cannot be compiled."""
+
+
+class Unsupported(CompileError):
+    """The kernel is valid PTO that ptoc does not cover."""
+
+
+class ArgumentError(PtocError, ValueError):
+    """A launch was given arguments that do not fit the kernel."""
+
+
+class ExecutionError(PtocError):
+    """A run cannot go on: a trap, a division by zero, or a limit was passed."""
+
+
+FaultKind = Literal["race", "deadlock", "flag", "leak", "bounds", "uninit", "alias"]
+
+
+class KernelFault(PtocError):
+    """The kernel breaks a rule of the machine."""
+
+    def __init__(
+        self,
+        kind: FaultKind,
+        location: Location | None,
+        message: str,
+        *,
+        notes: Sequence[Diagnostic] = (),
+        help: str = "",
+    ) -> None:
+        super().__init__(location, f"{kind}: {message}", notes=notes, help=help)
+        self.kind = kind

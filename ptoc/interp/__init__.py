@@ -1,0 +1,1 @@
+"""Runs kernels on NumPy arrays, and checks them against the rules of the machine."""

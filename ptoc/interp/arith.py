@@ -1,0 +1,210 @@
+"""The `arith` dialect, on values that may differ from core to core."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, builtin
+from xdsl.ir import Attribute, Operation
+
+from ptoc.diagnostics import ExecutionError
+from ptoc.dialects.dtypes import dtype_of
+from ptoc.dialects.locations import location_of
+from ptoc.interp.values import NUMPY_TYPES, Array, Integer, uniform
+
+Function = Callable[..., Any]
+
+
+def _width(type: Attribute) -> int:
+    return type.width.data if isinstance(type, builtin.IntegerType) else 64
+
+
+def _float_type(type: Attribute) -> np.dtype[Any]:
+    dtype = dtype_of(type)
+    return NUMPY_TYPES[dtype] if dtype else np.dtype(np.float64)
+
+
+def wrapper(type: Attribute) -> Callable[[Integer], Integer]:
+    """Brings an integer into its type's range: signed, but for `i1` and the `ui` types."""
+    width = _width(type)
+    mask, half = (1 << width) - 1, 1 << width - 1
+    if width == 64:
+        return lambda x: (x + half & mask) - half if isinstance(x, int) else x
+    dtype = dtype_of(type)
+    if width == 1 or (dtype and dtype.is_unsigned):
+        return lambda x: x & mask
+    return lambda x: (x + half & mask) - half
+
+
+def from_elements(elements: Array, type: Attribute) -> Any:
+    """The scalar that holds one element of memory for each core."""
+    if not isinstance(type, builtin.IntegerType | builtin.IndexType):
+        return elements.copy()
+    values = wrapper(type)(elements.astype(np.int64))
+    assert not isinstance(values, int)
+    return int(values[0]) if len(values) == 1 or (values == values[0]).all() else values
+
+
+def _per_core(function: Callable[..., int], *values: Integer) -> Integer:
+    """Applies exact Python arithmetic to each core's values."""
+    if all(isinstance(value, int) for value in values):
+        return function(*values)
+    columns = [column.tolist() for column in np.broadcast_arrays(*values)]
+    return np.array([function(*row) for row in zip(*columns, strict=True)], np.int64)
+
+
+def _truncating(a: int, b: int) -> int:
+    return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _least(a: Integer, b: Integer) -> Integer:
+    return min(a, b) if isinstance(a, int) and isinstance(b, int) else np.minimum(a, b)
+
+
+def _greatest(a: Integer, b: Integer) -> Integer:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else np.maximum(a, b)
+
+
+# These give the same bits on Python integers and on int64 arrays.
+_WRAPPING: dict[type[Operation], Function] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+    arith.AndIOp: operator.and_,
+    arith.OrIOp: operator.or_,
+    arith.XOrIOp: operator.xor,
+    arith.MinSIOp: _least,
+    arith.MaxSIOp: _greatest,
+}
+_SIGNED: dict[type[Operation], Callable[[int, int], int]] = {
+    arith.DivSIOp: _truncating,
+    arith.RemSIOp: lambda a, b: a - b * _truncating(a, b),
+    arith.FloorDivSIOp: operator.floordiv,
+    arith.CeilDivSIOp: lambda a, b: -(-a // b),
+    arith.ShLIOp: lambda a, b: a << b if 0 <= b < 64 else 0,
+    arith.ShRSIOp: lambda a, b: a >> (b if 0 <= b < 64 else 63),
+}
+_UNSIGNED: dict[type[Operation], Callable[[int, int], int]] = {
+    arith.DivUIOp: operator.floordiv,
+    arith.RemUIOp: operator.mod,
+    arith.CeilDivUIOp: lambda a, b: -(-a // b),
+    arith.ShRUIOp: operator.rshift,
+    arith.MinUIOp: min,
+    arith.MaxUIOp: max,
+}
+_FLOAT: dict[type[Operation], Function] = {
+    arith.AddfOp: np.add,
+    arith.SubfOp: np.subtract,
+    arith.MulfOp: np.multiply,
+    arith.DivfOp: np.divide,
+    arith.NegfOp: np.negative,
+    arith.MaximumfOp: np.maximum,
+    arith.MinimumfOp: np.minimum,
+    arith.MaxnumfOp: np.fmax,
+    arith.MinnumfOp: np.fmin,
+}
+_ORDERINGS: dict[str, Function] = {
+    name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")
+}
+
+
+def _exact(op: Operation, function: Callable[..., int], unsigned: bool) -> Function:
+    mask = (1 << _width(op.operands[0].type)) - 1 if unsigned else -1
+    wrap: Function = wrapper(op.results[0].type)
+
+    def on_one_core(*values: int) -> int:
+        try:
+            return wrap(function(*(value & mask for value in values)))
+        except ZeroDivisionError:
+            raise ExecutionError(location_of(op), f"{op.name} divides by zero") from None
+
+    return lambda *values: _per_core(on_one_core, *values)
+
+
+def _truth(value: Any) -> Integer:
+    if not isinstance(value, np.ndarray):
+        return int(value)
+    flags: Array = value
+    count = np.count_nonzero(flags)
+    return flags.astype(np.int64) if 0 < count < len(flags) else int(count > 0)
+
+
+def _compare_integers(op: arith.CmpiOp) -> Function:
+    predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
+    ordering = _ORDERINGS[predicate[-2:]]
+    if predicate.startswith("u"):
+        return _exact(op, ordering, unsigned=True)
+    return lambda a, b: _truth(ordering(a, b))
+
+
+def _compare_floats(op: arith.CmpfOp) -> Function:
+    predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
+    ordering = _ORDERINGS.get(predicate[1:], lambda a, b: predicate in ("true", "ord"))
+    if_unordered = predicate == "true" or predicate.startswith("u")
+    return lambda a, b: _truth(np.where(np.isnan(a) | np.isnan(b), if_unordered, ordering(a, b)))
+
+
+def _select(condition: Integer, a: Any, b: Any) -> Any:
+    if isinstance(condition, int):
+        return a if condition else b
+    if isinstance(a, int | np.ndarray):
+        return np.where(condition, a, b)
+    return a if uniform(condition) else b
+
+
+def _bitcast(op: Operation) -> Function:
+    source, result = op.operands[0].type, op.results[0].type
+    old, new = (NUMPY_TYPES.get(dtype_of(type), np.int64) for type in (source, result))  # type: ignore
+    return lambda x: from_elements(np.atleast_1d(x).astype(old).view(new), result)
+
+
+def constant(op: arith.ConstantOp) -> Any:
+    match op.value:
+        case builtin.IntegerAttr():
+            return wrapper(op.result.type)(op.value.value.data)
+        case builtin.FloatAttr():
+            return np.array([op.value.value.data], _float_type(op.result.type))
+        case _:
+            return None  # A vector: only `tmrgsort` takes one, to write its counts in.
+
+
+def function_of(op: Operation) -> Function | None:
+    """What a scalar op computes from its operands."""
+    kind = type(op)
+    if len(op.results) != 1 or not op.operands:
+        return None
+    result = op.results[0].type
+    wrap = wrapper(result)
+    if function := _WRAPPING.get(kind):
+        return lambda a, b: wrap(function(a, b))
+    if exact := _SIGNED.get(kind) or _UNSIGNED.get(kind):
+        return _exact(op, exact, unsigned=kind in _UNSIGNED)
+    match op:
+        case arith.CmpiOp():
+            return _compare_integers(op)
+        case arith.CmpfOp():
+            return _compare_floats(op)
+        case arith.SelectOp():
+            return _select
+        case arith.ExtSIOp() | arith.IndexCastOp() if _width(op.operands[0].type) == 1:
+            return lambda x: wrap(-x)
+        case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():
+            return wrap
+        case arith.ExtUIOp():
+            return _exact(op, int, unsigned=True)
+        case builtin.UnrealizedConversionCastOp() if dtype_of(op.operands[0].type) and dtype_of(
+            result
+        ):
+            return _bitcast(op)
+        case arith.BitcastOp():
+            return _bitcast(op)
+        case arith.ExtFOp() | arith.TruncFOp() | arith.SIToFPOp():
+            return lambda x: np.atleast_1d(x).astype(_float_type(result))
+        case arith.UIToFPOp():
+            unsigned = f"u{max(_width(op.operands[0].type) // 8, 1)}"
+            return lambda x: np.atleast_1d(x).astype(unsigned).astype(_float_type(result))
+        case arith.FPToSIOp() | arith.FPToUIOp():
+            return lambda x: from_elements(x.astype(np.float64), result)
+        case _:
+            return _FLOAT.get(kind)

@@ -1,0 +1,293 @@
+"""How an op's meaning reaches its operands.
+
+A meaning is a function of an op and a `Binder`. It asks the binder for the memory that the op
+reads and writes, and returns an action that does the work on it. Asking is what tells the checker
+which bytes the op touches, so a meaning asks for no more than the hardware would touch. It must
+not look at tile data outside its action: it is bound once and run many times, or never run.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ptoc.diagnostics import FaultKind, KernelFault
+from ptoc.dialects.dtypes import DType
+from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.op import PipeOp
+from ptoc.dialects.types import PtrType, ShapedType, show_shape
+from ptoc.interp.group import Group
+from ptoc.interp.ports import BoxedPort, Port, ScatteredPort, ViewPort
+from ptoc.interp.steps import Action, Step, Touch
+from ptoc.interp.values import NUMPY_TYPES, Array, Integer, Pointer, Tile, View, uniform
+from ptoc.target import BLOCK_BYTES, Pipe, Space
+
+Shape = tuple[int, int]
+
+_Op = TypeVar("_Op", bound=PipeOp)
+
+MEANINGS = dict[type[PipeOp], Callable[[Any, "Binder"], Action]]()
+
+
+def meaning(
+    *ops: type[_Op],
+) -> Callable[[Callable[[_Op, "Binder"], Action]], Callable[[_Op, "Binder"], Action]]:
+    """Makes the decorated function the meaning of these ops."""
+
+    def register(function: Callable[[_Op, Binder], Action]) -> Callable[[_Op, Binder], Action]:
+        MEANINGS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+def _extremes(value: Integer) -> tuple[int, int]:
+    if isinstance(value, int):
+        return value, value
+    values: list[int] = value.tolist()
+    return min(values), max(values)
+
+
+class Binder:
+    """Every array that it returns has the core as its first axis."""
+
+    def __init__(self, op: PipeOp, group: Group, registers: Mapping[SSAValue, int]) -> None:
+        self._op = op
+        self._group = group
+        self._registers = registers
+        self._touches = list[Touch]()
+        self.target = group.target
+        self.cores = len(group)
+
+    def bind(self) -> Step:
+        op = self._op
+        action = MEANINGS[type(op)](op, self)
+        if hidden := op.hidden_scratch(self.target):
+            touch = Touch(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
+            self._touches.append(touch)
+        return Step(op, op.pipe(self.target), self._touches, action)
+
+    def fault(self, kind: FaultKind, message: str) -> KernelFault:
+        """A fault to raise, from the meaning or its action. The message reads on from the op."""
+        return KernelFault(kind, location_of(self._op), f"{self._op.name} {message}")
+
+    def value(self, operand: SSAValue) -> Any:
+        return self._group.registers[self._registers[operand]]
+
+    def tile(self, operand: SSAValue) -> Tile:
+        return self.value(operand)
+
+    def integer(self, operand: SSAValue) -> int:
+        """An integer that decides which bytes are touched, and so must be one for the group."""
+        return uniform(self.value(operand))
+
+    def scalar(self, operand: SSAValue, dtype: DType) -> Array:
+        """A scalar as an element, shaped to broadcast against tiles."""
+        return np.asarray(self.value(operand)).astype(NUMPY_TYPES[dtype]).reshape(-1, 1, 1)
+
+    def read(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Array:
+        """A view of a rectangle of an unboxed tile: by default, its valid region."""
+        return self._plain(operand, shape, at, writes=False)
+
+    def write(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Array:
+        return self._plain(operand, shape, at, writes=True)
+
+    def reader(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Port:
+        """Like `read`, for a tile of any layout."""
+        return self._port(operand, shape, at, writes=False)
+
+    def writer(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Port:
+        return self._port(operand, shape, at, writes=True)
+
+    def flat(self, operand: SSAValue, count: int, start: int = 0, *, writes: bool = False) -> Array:
+        """A view of consecutive elements of a tile's memory, whatever its rows are."""
+        tile = self.tile(operand)
+        size = tile.type.dtype.size
+        if not 0 <= start <= start + count <= self._span(tile) // size:
+            raise self.fault(
+                "bounds",
+                f"{'writes' if writes else 'reads'} elements {start}..{start + count} of "
+                f"{name_of(tile.origin)}, which has {self._span(tile) // size}",
+            )
+        return self._on_chip(operand, writes, start * size, (count,), (size,))
+
+    def scratch(self, operand: SSAValue | None, size: int | None = None) -> None:
+        """Notes that the op overwrites the first bytes of its `tmp`: by default, all of it."""
+        if operand is None or not self._op.uses_scratch(self.target):
+            return
+        tile = self.tile(operand)
+        size = min(size or tile.type.size, tile.type.size)
+        if tile.layout.strides == tile.type.strides or 1 in tile.type.shape:
+            self.flat(operand, size // tile.type.dtype.size, writes=True)
+        else:
+            self.writer(operand, tile.type.shape)
+        self._touches[-1] = self._touches[-1]._replace(scratch=True)
+
+    def _span(self, tile: Tile) -> int:
+        rows, cols = tile.type.shape
+        last = tile.layout.offset(rows - 1, cols - 1) + tile.type.dtype.size
+        return max(last, tile.type.size)
+
+    def _rectangle(self, tile: Tile, shape: Shape | None, at: Shape, writes: bool) -> Shape:
+        rows, cols = shape or tile.valid
+        if not (0 <= at[0] <= tile.type.rows - rows and 0 <= at[1] <= tile.type.cols - cols):
+            raise self.fault(
+                "bounds",
+                f"{'writes' if writes else 'reads'} {rows}x{cols} elements at {list(at)} of "
+                f"{name_of(tile.origin)}, which is {show_shape(tile.type.shape)}",
+            )
+        return rows, cols
+
+    def _plain(self, operand: SSAValue, shape: Shape | None, at: Shape, writes: bool) -> Array:
+        tile = self.tile(operand)
+        if tile.type.is_boxed:
+            raise self.fault("bounds", f"cannot address {name_of(tile.origin)}, which is boxed")
+        shape = self._rectangle(tile, shape, at, writes)
+        down, _, across, _ = tile.layout.strides
+        return self._on_chip(operand, writes, at[0] * down + at[1] * across, shape, (down, across))
+
+    def _port(self, operand: SSAValue, shape: Shape | None, at: Shape, writes: bool) -> Port:
+        tile = self.tile(operand)
+        if not tile.type.is_boxed:
+            return ViewPort(self._plain(operand, shape, at, writes))
+        rows, cols = self._rectangle(tile, shape, at, writes)
+        layout = tile.layout
+        (height, width), (down, row, across, col) = layout.box, layout.strides
+        if down == height * row or layout.rows == 1:
+            # Rows are evenly spaced, so the rectangle need not be widened to whole boxes down.
+            height, down = 1, row
+        (top, skipped_rows), (left, skipped_cols) = divmod(at[0], height), divmod(at[1], width)
+        counts = math.ceil((skipped_rows + rows) / height), math.ceil((skipped_cols + cols) / width)
+        boxes = self._on_chip(
+            operand,
+            writes,
+            top * down + left * across,
+            (counts[0], height, counts[1], width),
+            (down, row, across, col),
+        )
+        return BoxedPort(
+            boxes,
+            slice(skipped_rows, skipped_rows + rows),
+            slice(skipped_cols, skipped_cols + cols),
+        )
+
+    def _on_chip(
+        self,
+        operand: SSAValue,
+        writes: bool,
+        offset: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+    ) -> Array:
+        tile = self.tile(operand)
+        space, dtype = tile.type.space, NUMPY_TYPES[tile.type.dtype]
+        if 0 in shape:
+            return np.empty((self.cores, *shape), dtype)
+        memory = self._group.space(space)
+        start, capacity = tile.address + offset, memory.shape[1]
+        end = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        if start < 0 or end + dtype.itemsize > capacity:
+            raise self.fault(
+                "bounds",
+                f"touches {space} bytes {start}..{end + dtype.itemsize} of {name_of(tile.origin)}, "
+                f"but {space} has {capacity} on {self.target}",
+            )
+        if tile.address % BLOCK_BYTES and self._op.pipe(self.target) is not Pipe.S:
+            raise self.fault(
+                "bounds",
+                f"needs {name_of(tile.origin)} at a multiple of {BLOCK_BYTES} bytes, "
+                f"not at {tile.address}",
+            )
+        self._touches.append(
+            Touch(operand, writes, space, start, shape, strides, dtype.itemsize, tile)
+        )
+        return np.ndarray((self.cores, *shape), dtype, memory, start, (capacity, *strides))
+
+    def window_shape(self, operand: SSAValue) -> tuple[int, ...]:
+        view: View = self.value(operand)
+        return tuple(map(uniform, view.shape))
+
+    def window(
+        self,
+        operand: SSAValue[ShapedType],
+        shape: tuple[int, ...] | None = None,
+        *,
+        writes: bool = False,
+        atomic: bool = False,
+    ) -> Port:
+        """The corner of a window of GM that has this shape: by default, all of it."""
+        view: View = self.value(operand)
+        shape = shape or self.window_shape(operand)
+        dtype = NUMPY_TYPES[operand.type.dtype]
+        strides = tuple(uniform(stride) * dtype.itemsize for stride in view.strides)
+        if 0 not in shape:
+            self._check_within_parents(operand, view, shape)
+        return self._in_gm(
+            operand, Pointer(view.buffer, view.offset), shape, strides, dtype, writes, atomic
+        )
+
+    def element(self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False) -> Port:
+        """One element of GM for each core."""
+        pointer: Pointer = self.value(operand)
+        dtype = NUMPY_TYPES[operand.type.dtype]
+        moved = Pointer(pointer.buffer, pointer.offset + self.value(index) * dtype.itemsize)
+        return self._in_gm(operand, moved, (), (), dtype, writes, False)
+
+    def _check_within_parents(self, operand: SSAValue, view: View, shape: tuple[int, ...]) -> None:
+        corner: list[Integer] = [0] * len(shape)
+        while view.parent is not None:
+            corner = [a + b for a, b in zip(corner, view.corner, strict=True)]
+            view = view.parent
+            for axis, (start, size, limit) in enumerate(
+                zip(corner, shape, view.shape, strict=True)
+            ):
+                if _extremes(start)[0] < 0 or _extremes(limit - start)[0] < size:
+                    start, limit = uniform(start), uniform(limit)
+                    raise self.fault(
+                        "bounds",
+                        f"reaches {start}..{start + size} on axis {axis} through "
+                        f"{name_of(operand)}, but the view has {limit} there",
+                    )
+
+    def _in_gm(
+        self,
+        operand: SSAValue,
+        at: Pointer,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+        dtype: np.dtype[Any],
+        writes: bool,
+        atomic: bool,
+    ) -> Port:
+        buffer, offset = at
+        if min(shape, default=1) < 0:
+            raise self.fault("bounds", f"is given a window of shape {show_shape(shape)}")
+        if 0 in shape:
+            return ViewPort(np.empty((self.cores, *shape), dtype))
+        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
+        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
+        lowest, highest = _extremes(offset)
+        if lowest + below < 0 or highest + above + dtype.itemsize > len(buffer.bytes):
+            first = uniform(offset)
+            raise self.fault(
+                "bounds",
+                f"{'writes' if writes else 'reads'} elements {(first + below) // dtype.itemsize}.."
+                f"{(first + above) // dtype.itemsize + 1} of {buffer.name}, "
+                f"but the array has {len(buffer.bytes) // dtype.itemsize}",
+            )
+        self._touches.append(
+            Touch(operand, writes, buffer, offset, shape, strides, dtype.itemsize, atomic=atomic)
+        )
+        starts: list[int] = [offset] if isinstance(offset, int) else offset.tolist()
+        pitch = starts[1] - starts[0] if lowest != highest else 0
+        if lowest == highest or (
+            pitch and starts == [*range(starts[0], starts[-1] + pitch, pitch)]
+        ):
+            full = (self.cores, *shape)
+            return ViewPort(np.ndarray(full, dtype, buffer.bytes, starts[0], (pitch, *strides)))
+        windows = np.ndarray(
+            (highest - lowest + 1, *shape), dtype, buffer.bytes, lowest, (1, *strides)
+        )
+        return ScatteredPort(windows, np.asarray(offset - lowest))

@@ -1,0 +1,1 @@
+"""What each op does, a file for each family."""

@@ -1,0 +1,158 @@
+"""The ops that name memory without touching it, as functions of their operands."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import CompileError, KernelFault
+from ptoc.dialects.locations import location_of
+from ptoc.dialects.ops import buffers, views
+from ptoc.dialects.types import Extent, PtrType, TileType, show_shape
+from ptoc.interp.values import Integer, Pointer, Tile, View, uniform
+
+Function = Callable[..., Any]
+
+
+def _interned(make: Callable[..., Tile]) -> Function:
+    """Tiles are the same on all cores of a group, and the same operands give the same object."""
+    cached = lru_cache(maxsize=256)(make)
+
+    def function(*values: Any) -> Tile:
+        try:
+            return cached(*values)
+        except TypeError:
+            return cached(*(v if isinstance(v, Tile) else uniform(v) for v in values))
+
+    return function
+
+
+def _valid(op: Operation, tile: TileType, rows: Extent, cols: Extent) -> tuple[int, int]:
+    rows, cols = tile.rows if rows is None else rows, tile.cols if cols is None else cols
+    if not (0 <= rows <= tile.rows and 0 <= cols <= tile.cols):
+        message = f"{op.name} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"
+        raise KernelFault("bounds", location_of(op), message)
+    return rows, cols
+
+
+def _alloc(op: buffers.AllocOp) -> Function:
+    if op.addr is None:
+        raise CompileError(location_of(op), "this tile has no address", help="run pto-plan-memory")
+    tile = op.tile_type
+
+    def make(address: int, *extents: int) -> Tile:
+        given = iter(extents)
+        rows, cols = (next(given) if static is None else static for static in tile.valid)
+        return Tile(tile, address, _valid(op, tile, rows, cols), tile, op.results[0])
+
+    return _interned(make)
+
+
+def _slot(op: buffers.MultiTileGetOp) -> Function:
+    count = op.source.type.count
+
+    def make(first: Tile, slot: int) -> Tile:
+        if not 0 <= slot < count:
+            message = f"{op.name} asks for slot {slot} of {count}"
+            raise KernelFault("bounds", location_of(op), message)
+        return replace(first, address=first.address + slot * first.type.size)
+
+    return _interned(make)
+
+
+def _subview(op: buffers.SubviewOp) -> Function:
+    part = op.result.type
+
+    def make(whole: Tile, row: int, col: int, *given: int) -> Tile:
+        if not (
+            0 <= row <= whole.type.rows - part.rows and 0 <= col <= whole.type.cols - part.cols
+        ):
+            raise KernelFault(
+                "bounds",
+                location_of(op),
+                f"{op.name} takes {show_shape(part.shape)} elements at [{row}, {col}] "
+                f"of a {show_shape(whole.type.shape)} tile",
+            )
+        rows, cols = map(min, given, part.shape) if given else part.valid
+        address = whole.address + whole.layout.offset(row, col)
+        return Tile(part, address, _valid(op, part, rows, cols), whole.layout, op.result)
+
+    return _interned(make)
+
+
+def _reinterpret(op: buffers.ReinterpretOp) -> Function:
+    new = op.result.type
+
+    def make(old: Tile) -> Tile:
+        inherited = old.valid if old.type.shape == new.shape else new.shape
+        rows, cols = (b if a is None else a for a, b in zip(new.valid, inherited, strict=True))
+        layout = new
+        if old.type.shape == new.shape and old.type.strides == new.strides:
+            layout = replace(old.layout, dtype=new.dtype)
+        return Tile(new, old.address, (rows, cols), layout, op.result)
+
+    return _interned(make)
+
+
+def _make_view(op: views.MakeTensorViewOp) -> Function:
+    rank = len(op.shape)
+    return lambda pointer, *extents: View(*pointer, extents[:rank], extents[rank:])
+
+
+def _partition(op: views.PartitionViewOp) -> Function:
+    rank, size = len(op.offsets), op.result.type.dtype.size
+
+    def window(view: View, *extents: Integer) -> View:
+        corner, offset = extents[:rank], view.offset
+        for start, stride in zip(corner, view.strides, strict=True):
+            offset = offset + start * (stride * size)
+        return View(view.buffer, offset, extents[rank:], view.strides, view, corner)
+
+    return window
+
+
+def _query(op: views.ViewQueryOp, field: str) -> Function:
+    def query(view: View, axis: Integer) -> Integer:
+        extents, index = getattr(view, field), uniform(axis)
+        if not 0 <= index < len(extents):
+            message = f"{op.name} asks for axis {index} of {len(extents)}"
+            raise KernelFault("bounds", location_of(op), message)
+        return extents[index]
+
+    return query
+
+
+def function_of(op: Operation) -> Function | None:
+    """What an op gives for its operands. `set_validshape` gives its tile's new value."""
+    match op:
+        case buffers.AllocOp():
+            return _alloc(op)
+        case buffers.MultiTileGetOp():
+            return _slot(op)
+        case buffers.SubviewOp():
+            return _subview(op)
+        case buffers.ReinterpretOp():
+            return _reinterpret(op)
+        case buffers.TAssignOp():
+            return _interned(lambda t, address: Tile(t.type, address, t.valid, t.type, op.result))
+        case buffers.SetValidShapeOp():
+            return _interned(
+                lambda tile, rows, cols: replace(tile, valid=_valid(op, tile.type, rows, cols))
+            )
+        case views.AddPtrOp():
+            size = op.ptr.type.dtype.size
+            return lambda pointer, count: Pointer(pointer.buffer, pointer.offset + count * size)
+        case views.CastPtrOp() if all(isinstance(v.type, PtrType) for v in (op.input, op.result)):
+            return lambda pointer: pointer
+        case views.MakeTensorViewOp():
+            return _make_view(op)
+        case views.PartitionViewOp():
+            return _partition(op)
+        case views.GetTensorViewDimOp():
+            return _query(op, "shape")
+        case views.GetTensorViewStrideOp():
+            return _query(op, "strides")
+        case _:
+            return None

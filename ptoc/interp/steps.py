@@ -1,0 +1,63 @@
+"""One execution of a pipe op, and those who watch executions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
+
+from xdsl.ir import SSAValue
+
+from ptoc.dialects.op import PipeOp
+from ptoc.dialects.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
+from ptoc.interp.values import Array, Buffer, Integer, Tile
+from ptoc.target import Pipe, Space
+
+if TYPE_CHECKING:
+    from ptoc.interp.group import Group
+
+Action = Callable[[], Any]
+"""Does an op's work, and returns its result if it has one."""
+
+
+class Touch(NamedTuple):
+    """Bytes that an op really reads or writes: `size` of them at each point of a strided grid."""
+
+    operand: SSAValue | None
+    """None for scratch that the op does not name."""
+    writes: bool
+    memory: Space | Buffer
+    start: Integer
+    """Only in GM can it differ from core to core."""
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    size: int
+    tile: Tile | None = None
+    scratch: bool = False
+    atomic: bool = False
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """An op, bound to its operands. One that stays on chip is reused whenever they recur."""
+
+    op: PipeOp
+    pipe: Pipe
+    touches: Sequence[Touch]
+    action: Action
+
+
+class Monitor(Protocol):
+    """Sees what a group of cores issues, in program order."""
+
+    def step(self, step: Step, group: "Group") -> None: ...
+
+    def flag(self, op: FlagOp, event: int, group: "Group") -> None: ...
+
+    def barrier(self, op: AnyBarrierOp, group: "Group") -> None: ...
+
+    def lock(self, op: BufferLockOp, buffer: int, group: "Group") -> None: ...
+
+    def finish(self, group: "Group") -> None: ...
+
+    def split(self, cores: Array) -> Self:
+        """An independent copy, for the cores at these positions in the group."""
+        ...

@@ -1,0 +1,99 @@
+"""What SSA values hold while a group of cores runs in lock step.
+
+An integer is a Python `int` if the cores agree on it, and an int64 array with one entry for each
+core if not. A float is always an array of its own type, with one entry or one for each core.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import SSAValue
+
+from ptoc.dialects.dtypes import DType
+from ptoc.dialects.types import TileType
+
+Array = NDArray[Any]
+Integer = int | Array
+
+NUMPY_TYPES: dict[DType, np.dtype[Any]] = {
+    dtype: np.dtype(f"{'u' if dtype.is_unsigned else 'i'}{dtype.size}")
+    for dtype in DType
+    if dtype.is_integer
+} | {
+    DType.F16: np.dtype(np.float16),
+    DType.BF16: np.dtype(ml_dtypes.bfloat16),
+    DType.F32: np.dtype(np.float32),
+}
+
+
+class Diverged(Exception):
+    """The cores disagree on a value that must be one. Raised before the op has any effect."""
+
+    def __init__(self, labels: Array) -> None:
+        self.labels = labels
+
+
+def uniform(value: Integer) -> int:
+    """The value on which all cores agree. Otherwise the group splits, and the op starts again."""
+    if isinstance(value, int):
+        return value
+    if (value != value[0]).any():
+        raise Diverged(value)
+    return int(value[0])
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Tile:
+    """Compared by identity: the op that makes a tile returns the same object for the same tile."""
+
+    type: TileType
+    address: int
+    valid: tuple[int, int]
+    layout: TileType
+    """The type that gives the strides: the parent's, for a subview."""
+    origin: SSAValue
+    """The value that names the tile in reports."""
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Buffer:
+    """One of the caller's arrays."""
+
+    name: str
+    bytes: Array
+
+
+class Pointer(NamedTuple):
+    buffer: Buffer
+    offset: Integer
+    """In bytes."""
+
+
+class View(NamedTuple):
+    """A tensor view, or a window of one."""
+
+    buffer: Buffer
+    offset: Integer
+    """In bytes."""
+    shape: tuple[Integer, ...]
+    strides: tuple[Integer, ...]
+    """In elements."""
+    parent: "View | None" = None
+    corner: tuple[Integer, ...] = ()
+    """Where the window starts in its parent."""
+
+
+def for_cores(value: Any, cores: Array) -> Any:
+    """A register's value for some of the cores of its group."""
+    if isinstance(value, np.ndarray):
+        array: Array = value
+        return array[cores] if len(array) > 1 else array.copy()
+    if isinstance(value, Pointer | View):
+        return value._make(for_cores(field, cores) for field in value)
+    if type(value) is tuple:
+        items: tuple[Any, ...] = value
+        return tuple(for_cores(item, cores) for item in items)
+    return value

@@ -1,0 +1,98 @@
+"""The machines that ptoc compiles for: their pipes, memories and ordering rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+KIB = 1024
+
+BLOCK_BYTES = 32
+"""On-chip addresses, and the rows of an unboxed tile, are multiples of this."""
+
+REPEAT_BYTES = 256
+"""What a vector instruction handles in one repeat."""
+
+EVENT_IDS = 8
+"""Flags for each ordered pair of pipes."""
+
+CHAINED_BYTES = 16 * REPEAT_BYTES
+"""A V op that reads exactly what a V op of at least this size wrote needs no barrier."""
+
+CHAINED_FRACTALS = 10
+"""Nor does a matmul that follows another into an accumulator of this many 16x16 fractals."""
+
+
+class Pipe(StrEnum):
+    S = "PIPE_S"
+    V = "PIPE_V"
+    M = "PIPE_M"
+    MTE1 = "PIPE_MTE1"
+    MTE2 = "PIPE_MTE2"
+    MTE3 = "PIPE_MTE3"
+    FIX = "PIPE_FIX"
+    ALL = "PIPE_ALL"
+
+
+PIPES = tuple(pipe for pipe in Pipe if pipe is not Pipe.ALL)
+
+
+class Space(StrEnum):
+    GM = "gm"
+    VEC = "vec"
+    MAT = "mat"
+    LEFT = "left"
+    RIGHT = "right"
+    ACC = "acc"
+    BIAS = "bias"
+    SCALING = "scaling"
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    capacity: Mapping[Space, int]
+    """Bytes in each on-chip space."""
+    reserved: Mapping[Space, int]
+    """Bytes at the top of a space that belong to the runtime."""
+    in_order: frozenset[Pipe]
+    """Pipes whose ops never overlap one another, and so need no barrier."""
+    vector_cores: int
+    cube_cores: int
+
+    def __str__(self) -> str:
+        return self.name.upper()
+
+    def plannable(self, space: Space) -> int:
+        return self.capacity[space] - self.reserved.get(space, 0)
+
+
+def alignment(space: Space) -> int:
+    """The alignment that the planner gives a tile: the strictest that front ends ask for."""
+    return {Space.LEFT: 512, Space.RIGHT: 512, Space.ACC: 64}.get(space, BLOCK_BYTES)
+
+
+def _kib(**sizes: int) -> dict[Space, int]:
+    return {Space(space): size * KIB for space, size in sizes.items()}
+
+
+A3 = Target(
+    "a3",
+    capacity=_kib(vec=192, mat=512, left=64, right=64, acc=128, bias=1, scaling=2),
+    reserved={},
+    in_order=frozenset({Pipe.S}),
+    vector_cores=48,
+    cube_cores=24,
+)
+A5 = Target(
+    "a5",
+    capacity=_kib(vec=256, mat=512, left=64, right=64, acc=256, bias=4, scaling=4),
+    reserved=_kib(vec=8),
+    in_order=frozenset({Pipe.S, Pipe.V, Pipe.M}),
+    vector_cores=64,
+    cube_cores=32,
+)
+
+A3_HIDDEN_SCRATCH = range(184 * KIB, 192 * KIB)
+"""The UB bytes that some A3 ops overwrite without naming them."""
+
+TARGETS = {"a2": A3, "a2a3": A3, "a3": A3, "a5": A5}
