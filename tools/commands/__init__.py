@@ -1,0 +1,1 @@
+"""The subcommands of `ptoc`. Each module defines `command`."""

@@ -1,0 +1,97 @@
+"""The `ptoc-opt` command."""
+
+import re
+import sys
+from collections.abc import Iterator
+
+import click
+from xdsl.passes import PassPipeline
+from xdsl.utils.exceptions import ArgSpecParseError
+
+from ptoc.diagnostics import Diagnostic, PtocError
+from ptoc.dialects.parser import parse
+from ptoc.dialects.verifier import verify
+from ptoc.passes.base import Pass
+from ptoc.passes.pipeline import PASSES
+from ptoc.tools import options
+from ptoc.tools.expectations import mismatches
+from ptoc.tools.files import read_source, refuse_to_overwrite, write_text
+
+_SPLIT = "// -----"
+
+
+def _passes(spec: str) -> list[Pass]:
+    available = {kind.name: (lambda kind=kind: kind) for kind in PASSES}
+    try:
+        return [p for p in PassPipeline.parse_spec(available, spec).passes if isinstance(p, Pass)]
+    except (ValueError, ArgSpecParseError) as error:
+        raise click.UsageError(f"{error}\nThe passes are: {', '.join(available)}") from None
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """The parts between split markers, each padded so that it keeps its line numbers."""
+    lines_before = 0
+    for chunk in re.split(rf"^{_SPLIT}[ \t]*$", text, flags=re.MULTILINE):
+        yield "\n" * lines_before + chunk
+        lines_before += chunk.count("\n")
+
+
+def _pass_list() -> str:
+    summaries = (f"  {kind.name:19}{(kind.__doc__ or '').splitlines()[0]}" for kind in PASSES)
+    return "\b\nPasses:\n" + "\n".join(summaries)
+
+
+@click.command(epilog=_pass_list(), context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("file", default="-")
+@click.option(
+    "-p", "--passes", "spec", default="", metavar="A,B{option=value}", help="What to run."
+)
+@options.arch
+@options.output
+@click.option("--split-input-file", is_flag=True, help=f"Treat each part between {_SPLIT} alone.")
+@click.option(
+    "--verify-diagnostics", is_flag=True, help="Match errors with expected-error comments."
+)
+@click.option("--print-ir-after-all", is_flag=True, help="Print the IR after each pass, to stderr.")
+@click.option("--print-debuginfo", is_flag=True, help="Print each op's place in the source.")
+@click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
+def main(
+    file: str,
+    spec: str,
+    arch: str | None,
+    output: str,
+    split_input_file: bool,
+    verify_diagnostics: bool,
+    print_ir_after_all: bool,
+    print_debuginfo: bool,
+    explain: bool,
+) -> None:
+    """Read PTO text, run passes on it, and print the result."""
+    passes = _passes(spec)
+    refuse_to_overwrite(output, file)
+    text, name = read_source(file)
+
+    def transform(chunk: str, diagnostics: list[Diagnostic]) -> str:
+        module = parse(chunk, arch, name)
+        for each in passes:
+            diagnostics += each.run(module)
+            verify(module)
+            if print_ir_after_all:
+                click.echo(f"// IR after {each.name}\n{module}", err=True)
+        return module.text(locations=print_debuginfo)
+
+    results, failed = list[str](), False
+    for chunk in _chunks(text) if split_input_file else [text]:
+        diagnostics = list[Diagnostic]()
+        try:
+            results.append(transform(chunk, diagnostics))
+        except PtocError as error:
+            diagnostics.append(error.diagnostic)
+        shown = mismatches(chunk, name, diagnostics) if verify_diagnostics else diagnostics
+        for diagnostic in shown:
+            failed |= diagnostic.severity == "error"
+            if explain or diagnostic.severity == "error":
+                click.echo(diagnostic, err=True)
+    if not failed or output == "-":
+        write_text(output, f"{_SPLIT}\n".join(results))
+    sys.exit(failed)
