@@ -1,0 +1,200 @@
+"""When each op of a block starts and ends.
+
+The scalar pipe issues ops in program order into the queues of the others, and a set always comes
+before its wait in that order, so one pass over the execution is a complete simulation.
+"""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from ptoc.costs import Costs
+from ptoc.diagnostics import KernelFault
+from ptoc.dialects.cost import Cost, cost_of
+from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.op import PipeOp
+from ptoc.dialects.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp, SyncOp
+from ptoc.interp.group import Group
+from ptoc.interp.program import Program
+from ptoc.interp.steps import Step, Touch
+from ptoc.interp.values import Array, Tile
+from ptoc.target import PIPES, Pipe, Space
+
+
+class Extent(NamedTuple):
+    """From the first to the last byte that an op touches in a tile."""
+
+    space: Space
+    start: int
+    end: int
+    writes: bool
+    name: str
+
+
+class Span(NamedTuple):
+    """One execution of an op."""
+
+    op: PipeOp
+    pipe: Pipe
+    start: float
+    end: float
+    extents: tuple[Extent, ...]
+
+
+class Wait(NamedTuple):
+    """A time for which a pipe stood idle at a wait, a barrier or a lock."""
+
+    op: SyncOp
+    pipe: Pipe
+    start: float
+    end: float
+    id: int | None
+    cause: PipeOp | None
+    """The op whose end let the pipe go on."""
+
+
+class _Signal(NamedTuple):
+    time: float
+    cause: PipeOp | None
+
+
+@dataclass(slots=True)
+class _Clock:
+    free: float = 0
+    """When the pipe can start another op."""
+    drained: float = 0
+    """When all that it has started is finished."""
+    busy: float = 0
+    last: PipeOp | None = None
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """What one block did, in cycles from its start."""
+
+    block: int
+    cycles: float
+    spans: list[Span]
+    waits: list[Wait]
+
+
+@dataclass
+class Recorder:
+    """What the groups of one launch share: the prices of steps, and the results."""
+
+    program: Program
+    costs: Costs
+    cycles: dict[int, float] = field(default_factory=dict[int, float])
+    """By block."""
+    busy: dict[Pipe, float] = field(default_factory=lambda: dict.fromkeys(PIPES, 0.0))
+    """Summed over the blocks."""
+    peak: dict[Space, int] = field(default_factory=dict[Space, int])
+    slowest: Timeline = field(default_factory=lambda: Timeline(0, 0, [], []))
+    _priced: dict[Any, tuple[Cost, tuple[Extent, ...]]] = field(default_factory=dict[Any, Any])
+
+    def price(self, step: Step, group: Group) -> tuple[Cost, tuple[Extent, ...]]:
+        registers = self.program.registers
+        touches = [touch for touch in step.touches if touch.tile]
+        key = step.op, *((touch.tile, touch.start, touch.shape) for touch in touches)
+        if key not in self._priced:
+            cost = cost_of(
+                step.op,
+                group.target,
+                lambda tile: group.registers[registers[tile]].valid,
+                self.costs,
+            )
+            extents = tuple(self._extent(touch, touch.tile) for touch in touches if touch.tile)
+            self._priced[key] = cost, extents
+        return self._priced[key]
+
+    def _extent(self, touch: Touch, tile: Tile) -> Extent:
+        space, start = tile.type.space, int(touch.start)
+        last = sum((n - 1) * stride for n, stride in zip(touch.shape, touch.strides, strict=True))
+        end = start + last + touch.size
+        self.peak[space] = max(self.peak.get(space, 0), end, tile.address + tile.type.size)
+        return Extent(space, start, end, touch.writes, name_of(tile.origin))
+
+
+class Clocks:
+    """The monitor that times one group. Cores in lock step take the same time."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._tick = Cost(recorder.costs.rates["scalar"].slope, 0)
+        self._clocks = {pipe: _Clock() for pipe in PIPES}
+        self._flags = dict[tuple[Pipe, Pipe, int], _Signal]()
+        self._releases = dict[int, _Signal]()
+        self._spans = list[Span]()
+        self._waits = list[Wait]()
+
+    def _run(self, pipe: Pipe, cost: Cost) -> float:
+        """Queues some work on a pipe, and returns when it starts."""
+        clock = self._clocks[pipe]
+        start = clock.free if pipe is Pipe.S else max(clock.free, self._run(Pipe.S, self._tick))
+        clock.free = start + cost.cycles
+        if (end := clock.free + cost.latency) > clock.drained:
+            clock.busy += end - max(start, clock.drained)
+            clock.drained = end
+        return start
+
+    def _signal(self, pipe: Pipe) -> _Signal:
+        """The end of all the work so far on a pipe, or on every pipe."""
+        if pipe is Pipe.ALL:
+            clock = max(self._clocks.values(), key=lambda clock: clock.drained)
+        else:
+            clock = self._clocks[pipe]
+            self._run(pipe, self._tick)
+        return _Signal(clock.drained, clock.last)
+
+    def _hold(self, op: SyncOp, pipe: Pipe, id: int | None, until: _Signal) -> None:
+        # Holding the scalar pipe holds them all, as nothing more is issued.
+        pipe = Pipe.S if pipe is Pipe.ALL else pipe
+        self._run(pipe, self._tick)
+        clock = self._clocks[pipe]
+        if until.time > clock.drained:
+            self._waits.append(Wait(op, pipe, clock.drained, until.time, id, until.cause))
+            clock.drained, clock.last = until
+        clock.free = clock.drained
+
+    def step(self, step: Step, group: Group) -> None:
+        cost, extents = self._recorder.price(step, group)
+        start = self._run(step.pipe, cost)
+        self._clocks[step.pipe].last = step.op
+        self._spans.append(Span(step.op, step.pipe, start, start + sum(cost), extents))
+
+    def flag(self, op: FlagOp, event: int, group: Group) -> None:
+        source, destination = op.pipes
+        if op.SETS:
+            self._flags[source, destination, event] = self._signal(source)
+        elif signal := self._flags.pop((source, destination, event), None):
+            self._hold(op, destination, event, signal)
+        else:
+            message = f"{op.name} waits for flag {event} from {source} to {destination}, never set"
+            raise KernelFault("deadlock", location_of(op), message)
+
+    def barrier(self, op: AnyBarrierOp, group: Group) -> None:
+        until = self._signal(Pipe.ALL) if op.pipe is Pipe.ALL else _Signal(0, None)
+        self._hold(op, op.pipe, None, until)
+
+    def lock(self, op: BufferLockOp, buffer: int, group: Group) -> None:
+        released = self._releases.get(buffer, _Signal(0, None))
+        # In mode 0 the get waits for the earlier users. In mode 1 the release does.
+        if (op.mode.value.data == 0) == op.ACQUIRES:
+            self._hold(op, op.pipe, buffer, released)
+        if not op.ACQUIRES:
+            self._releases[buffer] = max(released, self._signal(op.pipe), key=lambda s: s.time)
+
+    def finish(self, group: Group) -> None:
+        recorder, cycles = self._recorder, self._signal(Pipe.ALL).time
+        recorder.cycles |= dict.fromkeys(group.blocks.tolist(), cycles)
+        for pipe, clock in self._clocks.items():
+            recorder.busy[pipe] += clock.busy * len(group)
+        if cycles > recorder.slowest.cycles:
+            recorder.slowest = Timeline(int(group.blocks[0]), cycles, self._spans, self._waits)
+
+    def split(self, cores: Array) -> Self:
+        other = copy.copy(self)
+        other._clocks = {pipe: copy.copy(clock) for pipe, clock in self._clocks.items()}
+        other._flags, other._releases = self._flags.copy(), self._releases.copy()
+        other._spans, other._waits = self._spans.copy(), self._waits.copy()
+        return other
