@@ -146,6 +146,11 @@ class PipeOp(PTOOp):
     def pipe(self, target: Target) -> Pipe:
         return self.PIPE
 
+    @property
+    def is_atomic(self) -> bool:
+        """Whether the op combines its data with GM atomically, so that cores may overlap there."""
+        return False
+
     @classmethod
     @cache
     def slots(cls) -> tuple[Slot, ...]:

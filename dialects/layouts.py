@@ -1,0 +1,52 @@
+"""The named layouts of tiles and of tensors in GM, and the rules that ask for them."""
+
+from enum import Enum
+
+from xdsl.ir import SSAValue
+
+from ptoc.dialects.attributes import TensorLayout
+from ptoc.dialects.op import Tile, Window
+from ptoc.dialects.ops.views import MakeTensorViewOp, PartitionViewOp
+from ptoc.dialects.rules import constant_of, require
+from ptoc.dialects.types import Extent, Layout, TileType
+
+
+class Form(Enum):
+    """A tile's `blayout` and `slayout`."""
+
+    ND = Layout.ROW_MAJOR, Layout.NONE_BOX
+    DN = Layout.COL_MAJOR, Layout.NONE_BOX
+    NZ = Layout.COL_MAJOR, Layout.ROW_MAJOR
+    ZN = Layout.ROW_MAJOR, Layout.COL_MAJOR
+    ZZ = Layout.ROW_MAJOR, Layout.ROW_MAJOR
+    NN = Layout.COL_MAJOR, Layout.COL_MAJOR
+
+    @classmethod
+    def of(cls, tile: TileType) -> "Form":
+        return cls((tile.blayout, tile.slayout))
+
+    def __str__(self) -> str:
+        return "{} (blayout={}, slayout={})".format(self.name, *self.value)
+
+
+def laid_out(*forms: Form, **tiles: Tile) -> None:
+    for name, tile in tiles.items():
+        if (form := Form.of(tile.type)) not in forms:
+            wanted = " or ".join(map(str, forms))
+            require(False, f"expects {name} to be {wanted}, not {form.name}")
+
+
+def static_window_shape(window: Window) -> tuple[Extent, ...]:
+    """A window's shape, as far as its type and constants tell."""
+    shape, maker = window.type.shape, window.owner
+    if not isinstance(maker, PartitionViewOp) or len(maker.sizes) != len(shape):
+        return shape
+    return tuple(size or constant_of(given) for size, given in zip(shape, maker.sizes, strict=True))
+
+
+def declared_layout(view: SSAValue) -> TensorLayout | None:
+    """The `layout` of the tensor view that a window was cut from."""
+    while isinstance(view.owner, PartitionViewOp):
+        view = view.owner.source
+    maker = view.owner
+    return maker.layout.data if isinstance(maker, MakeTensorViewOp) and maker.layout else None
