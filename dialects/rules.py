@@ -1,5 +1,8 @@
 """The vocabulary of verifiers. A message reads on from the op's name: "pto.tadd expects ..."."""
 
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
 from xdsl.dialects.arith import ConstantOp
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import SSAValue
@@ -49,6 +52,19 @@ def row_major(**tiles: Tile | None) -> None:
             raise VerifyException(f"expects {name} to be row-major and unboxed")
 
 
+def rows_first(**tiles: Tile | None) -> None:
+    """Row-major, whether boxed or not."""
+    for name, tile in _present(tiles):
+        if not tile.is_row_major:
+            raise VerifyException(f"expects {name} to be row-major")
+
+
+def unboxed(**tiles: Tile | None) -> None:
+    for name, tile in _present(tiles):
+        if tile.is_boxed:
+            raise VerifyException(f"expects {name} to be unboxed (slayout=none_box)")
+
+
 def same_dtype(**tiles: Tile | None) -> None:
     (first, model), *others = _present(tiles)
     for name, tile in others:
@@ -58,14 +74,60 @@ def same_dtype(**tiles: Tile | None) -> None:
             )
 
 
-def same_valid_shape(**tiles: Tile | None) -> None:
-    (first, model), *others = _present(tiles)
-    for name, tile in others:
-        if any(map(differ, tile.valid, model.valid)):
+def _agree(
+    what: str, measure: Callable[[TileType], Sequence[Extent]], tiles: dict[str, Tile | None]
+) -> None:
+    for (first, a), (second, b) in combinations(_present(tiles), 2):
+        if any(map(differ, measure(a), measure(b))):
             raise VerifyException(
-                f"expects one valid shape, but {first} is {show_shape(model.valid)} "
-                f"and {name} is {show_shape(tile.valid)}"
+                f"expects one {what}, but {first} is {show_shape(measure(a))} "
+                f"and {second} is {show_shape(measure(b))}"
             )
+
+
+def same_shape(**tiles: Tile | None) -> None:
+    _agree("shape", lambda tile: tile.shape, tiles)
+
+
+def same_valid_shape(**tiles: Tile | None) -> None:
+    _agree("valid shape", lambda tile: tile.valid, tiles)
+
+
+def same_valid_rows(**tiles: Tile | None) -> None:
+    _agree("number of valid rows", lambda tile: tile.valid[:1], tiles)
+
+
+def same_valid_cols(**tiles: Tile | None) -> None:
+    _agree("number of valid columns", lambda tile: tile.valid[1:], tiles)
+
+
+def not_empty(**tiles: Tile | None) -> None:
+    for name, tile in _present(tiles):
+        if 0 in tile.valid:
+            raise VerifyException(
+                f"expects {name} to hold data, but its valid shape is {show_shape(tile.valid)}"
+            )
+
+
+def valid_at_least(rows: Extent, cols: Extent, /, **tiles: Tile | None) -> None:
+    for name, tile in _present(tiles):
+        if any(map(exceeds, (rows, cols), tile.valid)):
+            raise VerifyException(
+                f"expects {name} to have a valid shape of at least {show_shape((rows, cols))}, "
+                f"not {show_shape(tile.valid)}"
+            )
+
+
+def holds_bytes(size: int, /, **tiles: Tile | None) -> None:
+    for name, tile in _present(tiles):
+        if tile.size < size:
+            raise VerifyException(f"needs {size} bytes in {name}, which has {tile.size}")
+
+
+def distinct(**tiles: Tile | None) -> None:
+    for (first, a), (second, b) in combinations(tiles.items(), 2):
+        if a is b is not None:
+            raise VerifyException(f"expects {first} and {second} to be different tiles")
 
 
 def dtype_in(allowed: ByArch, target: Target, /, **tiles: Tile | None) -> None:

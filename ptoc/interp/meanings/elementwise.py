@@ -1,27 +1,94 @@
+"""Every op that works element by element: arithmetic, with scalars too, and bitwise ops."""
+
 from functools import partial
 
 import numpy as np
 
-from ptoc.dialects.ops import elementwise as ops
-from ptoc.interp.binder import Binder, meaning
+from ptoc.dialects.ops import bitwise, elementwise, tile_scalar, unary
+from ptoc.dialects.types import TileType
+from ptoc.dialects.vector import ElementwiseOp, VectorOp
+from ptoc.interp import maths
+from ptoc.interp.binder import Binder, Shape, meaning
 from ptoc.interp.steps import Action
+from ptoc.interp.values import Array
 
-BINARY: dict[type[ops.BinaryVectorOp], np.ufunc] = {ops.TAddOp: np.add, ops.TMulOp: np.multiply}
-WITH_SCALAR: dict[type[ops.VectorScalarOp], np.ufunc] = {
-    ops.TAddSOp: np.add,
-    ops.TMulSOp: np.multiply,
+FORMULAS: dict[type[ElementwiseOp], maths.Formula] = {
+    elementwise.TAddOp: np.add,
+    elementwise.TSubOp: np.subtract,
+    elementwise.TMulOp: np.multiply,
+    elementwise.TDivOp: maths.divide,
+    elementwise.TMaxOp: np.maximum,
+    elementwise.TMinOp: np.minimum,
+    elementwise.TRemOp: np.remainder,
+    elementwise.TFModOp: np.fmod,
+    elementwise.TPowOp: maths.power,
+    elementwise.TPReluOp: maths.leaky_relu,
+    elementwise.TAddReluOp: maths.add_relu,
+    elementwise.TAddCOp: maths.add_then_add,
+    elementwise.TSubCOp: maths.subtract_then_add,
+    tile_scalar.TAddSOp: np.add,
+    tile_scalar.TSubSOp: np.subtract,
+    tile_scalar.TMulSOp: np.multiply,
+    tile_scalar.TDivSOp: maths.divide,
+    tile_scalar.TMaxSOp: np.maximum,
+    tile_scalar.TMinSOp: np.minimum,
+    tile_scalar.TRemSOp: np.remainder,
+    tile_scalar.TFModSOp: np.fmod,
+    tile_scalar.TPowSOp: maths.power,
+    tile_scalar.TLReluOp: maths.leaky_relu,
+    tile_scalar.TAddSCOp: maths.add_then_add,
+    tile_scalar.TSubSCOp: maths.subtract_then_add,
+    unary.TAbsOp: np.absolute,
+    unary.TNegOp: np.negative,
+    unary.TExpOp: np.exp,
+    unary.TLogOp: np.log,
+    unary.TSqrtOp: np.sqrt,
+    unary.TRsqrtOp: maths.rsqrt,
+    unary.TRecipOp: np.reciprocal,
+    unary.TReluOp: maths.relu,
+    bitwise.TAndOp: np.bitwise_and,
+    bitwise.TOrOp: np.bitwise_or,
+    bitwise.TXorOp: np.bitwise_xor,
+    bitwise.TNotOp: np.invert,
+    bitwise.TShlOp: np.left_shift,
+    bitwise.TShrOp: np.right_shift,
+    bitwise.TAndSOp: np.bitwise_and,
+    bitwise.TOrSOp: np.bitwise_or,
+    bitwise.TXorSOp: np.bitwise_xor,
+    bitwise.TShlSOp: np.left_shift,
+    bitwise.TShrSOp: np.right_shift,
 }
 
 
-@meaning(*BINARY)
-def binary(op: ops.BinaryVectorOp, bind: Binder) -> Action:
-    shape = bind.tile(op.dst).valid
-    src0, src1 = bind.read(op.src0, shape), bind.read(op.src1, shape)
-    return partial(BINARY[type(op)], src0, src1, bind.write(op.dst))
+def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Array]:
+    """The op's data in the order written: this much of each tile, and each scalar."""
+    tiles = op.tiles()
+    dtype = next(tile.type.dtype for name, tile in tiles.items() if name not in op.NOT_DATA)
+    data = [
+        getattr(op, slot.name)
+        for slot in op.slots()
+        if not slot.in_outs and slot.name not in ("tmp", *op.NOT_DATA)
+    ]
+    return [
+        bind.read(value, shape) if isinstance(value.type, TileType) else bind.scalar(value, dtype)
+        for value in data
+    ]
 
 
-@meaning(*WITH_SCALAR)
-def with_scalar(op: ops.VectorScalarOp, bind: Binder) -> Action:
-    src = bind.read(op.src, bind.tile(op.dst).valid)
-    scalar = bind.scalar(op.scalar, op.dst.type.dtype)
-    return partial(WITH_SCALAR[type(op)], src, scalar, bind.write(op.dst))
+@meaning(*FORMULAS)
+def element_by_element(op: ElementwiseOp, bind: Binder) -> Action:
+    dst = op.tiles()["dst"]
+    sources = inputs(op, bind, bind.tile(dst).valid)
+    bind.scratch(op.given_scratch())
+    return maths.apply(FORMULAS[type(op)], *sources, out=bind.write(dst))
+
+
+@meaning(tile_scalar.TAxpyOp)
+def accumulate(op: tile_scalar.TAxpyOp, bind: Binder) -> Action:
+    sources = inputs(op, bind, bind.tile(op.dst).valid)
+    return maths.apply(maths.multiply_then_add, *sources, bind.read(op.dst), out=bind.write(op.dst))
+
+
+@meaning(tile_scalar.TExpandSOp)
+def fill(op: tile_scalar.TExpandSOp, bind: Binder) -> Action:
+    return partial(bind.writer(op.dst).set, bind.scalar(op.scalar, op.dst.type.dtype))
