@@ -15,6 +15,7 @@ from ptoc.dialects.module import Module, entry_function
 from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:
+    from ptoc.interp.checks.runs import CheckedProgram
     from ptoc.interp.program import Program
 
 Arch = Literal["a3", "a5"]
@@ -63,12 +64,24 @@ class Kernel:
 
         return Program(self.function)
 
+    @cached_property
+    def _checked(self) -> CheckedProgram:
+        from ptoc.interp.checks.runs import CheckedProgram
+
+        return CheckedProgram(self._program)
+
     def __getitem__(self, blocks: int) -> Callable[..., None]:
         from ptoc.interp.launch import run
 
         if blocks < 1:
             raise ArgumentError(None, f"a launch needs at least one block, not {blocks}")
-        return lambda *arguments: run(self._program, arguments, blocks)
 
-    def __call__(self, *arguments: Any) -> None:
-        self[1](*arguments)
+        def launch(*arguments: Any, check: bool = True) -> None:
+            if check:
+                return self._checked.run(arguments, blocks)
+            return run(self._program, arguments, blocks)
+
+        return launch
+
+    def __call__(self, *arguments: Any, check: bool = True) -> None:
+        self[1](*arguments, check=check)

@@ -43,7 +43,9 @@ def bind_arguments(function: FuncOp, values: Sequence[Any]) -> list[Any]:
                 raise refuse(f"expects an array of {type.dtype} as {name}, not {given}")
             if not value.flags.c_contiguous:
                 raise refuse(f"expects a C-contiguous array as {name}")
-            bound.append(Pointer(Buffer(f"%{name}", value.reshape(-1).view(np.uint8)), 0))
+            bound.append(
+                Pointer(Buffer(f"%{name}", value.reshape(-1).view(np.uint8), value.ctypes.data), 0)
+            )
         elif isinstance(type, IntegerType | IndexType):
             if not isinstance(value, Integral):
                 raise refuse(f"expects an integer as {name}, not {value.__class__.__name__}")

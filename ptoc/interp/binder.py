@@ -21,7 +21,7 @@ from ptoc.dialects.types import PtrType, ShapedType, show_shape
 from ptoc.interp.group import Group
 from ptoc.interp.ports import BoxedPort, Port, ScatteredPort, ViewPort
 from ptoc.interp.steps import Action, Step, Touch
-from ptoc.interp.values import NUMPY_TYPES, Array, Integer, Pointer, Tile, View, uniform
+from ptoc.interp.values import NUMPY_TYPES, Array, Integer, Pointer, Tile, View, extremes, uniform
 from ptoc.target import BLOCK_BYTES, Pipe, Space
 
 Shape = tuple[int, int]
@@ -41,13 +41,6 @@ def meaning(
         return function
 
     return register
-
-
-def _extremes(value: Integer) -> tuple[int, int]:
-    if isinstance(value, int):
-        return value, value
-    values: list[int] = value.tolist()
-    return min(values), max(values)
 
 
 class Binder:
@@ -105,11 +98,11 @@ class Binder:
         """A view of consecutive elements of a tile's memory, whatever its rows are."""
         tile = self.tile(operand)
         size = tile.type.dtype.size
-        if not 0 <= start <= start + count <= self._span(tile) // size:
+        if not 0 <= start <= start + count <= tile.span // size:
             raise self.fault(
                 "bounds",
                 f"{'writes' if writes else 'reads'} elements {start}..{start + count} of "
-                f"{name_of(tile.origin)}, which has {self._span(tile) // size}",
+                f"{name_of(tile.origin)}, which has {tile.span // size}",
             )
         return self._on_chip(operand, writes, start * size, (count,), (size,))
 
@@ -124,11 +117,6 @@ class Binder:
         else:
             self.writer(operand, tile.type.shape)
         self._touches[-1] = self._touches[-1]._replace(scratch=True)
-
-    def _span(self, tile: Tile) -> int:
-        rows, cols = tile.type.shape
-        last = tile.layout.offset(rows - 1, cols - 1) + tile.type.dtype.size
-        return max(last, tile.type.size)
 
     def _rectangle(self, tile: Tile, shape: Shape | None, at: Shape, writes: bool) -> Shape:
         rows, cols = shape or tile.valid
@@ -243,7 +231,7 @@ class Binder:
             for axis, (start, size, limit) in enumerate(
                 zip(corner, shape, view.shape, strict=True)
             ):
-                if _extremes(start)[0] < 0 or _extremes(limit - start)[0] < size:
+                if extremes(start)[0] < 0 or extremes(limit - start)[0] < size:
                     start, limit = uniform(start), uniform(limit)
                     raise self.fault(
                         "bounds",
@@ -268,7 +256,7 @@ class Binder:
             return ViewPort(np.empty((self.cores, *shape), dtype))
         reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
         below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        lowest, highest = _extremes(offset)
+        lowest, highest = extremes(offset)
         if lowest + below < 0 or highest + above + dtype.itemsize > len(buffer.bytes):
             first = uniform(offset)
             raise self.fault(

@@ -1,14 +1,18 @@
 """The state of some cores that run in lock step."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ptoc.interp.steps import Monitor, Step
 from ptoc.interp.values import Array, for_cores
 from ptoc.target import Space, Target
+
+Loop = tuple[Operation, int, int, "Loop"] | None
+"""The innermost loop, its iteration from 1, its least trip count (0 if unknown), and the next."""
 
 
 @dataclass(eq=False, slots=True)
@@ -25,6 +29,11 @@ class Group:
     """The byte that unwritten memory holds."""
     counter: int = 0
     """The next instruction."""
+    loop: Loop = None
+    iterations: int = 0
+    jumps: int = 0
+    pulse: Callable[["Group"], None] | None = None
+    """Called whenever a loop goes round."""
     memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
     steps: dict[Any, Step] = field(default_factory=dict[Any, Step])
 
@@ -45,14 +54,11 @@ class Group:
         return [self._of(np.flatnonzero(labels == labels[first])) for first in sorted(firsts)]
 
     def _of(self, cores: Array) -> "Group":
-        return Group(
-            self.target,
-            self.blocks[cores],
-            self.block_count,
-            [for_cores(value, cores) for value in self.registers],
-            [monitor.split(cores) for monitor in self.monitors],
-            self.computes,
-            self.filler,
-            self.counter,
-            {space: rows[cores] for space, rows in self.memory.items()},
+        return replace(
+            self,
+            blocks=self.blocks[cores],
+            registers=[for_cores(value, cores) for value in self.registers],
+            monitors=[monitor.split(cores) for monitor in self.monitors],
+            memory={space: rows[cores] for space, rows in self.memory.items()},
+            steps={},
         )

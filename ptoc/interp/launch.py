@@ -24,21 +24,30 @@ def run(
     computes: bool = True,
 ) -> None:
     """Runs `blocks` blocks. Each group of cores is watched by its own `monitors()`."""
-    registers = program.initial_registers.copy()
-    values = bind_arguments(program.function, arguments)
+    run_bound(program, bind_arguments(program.function, arguments), blocks, monitors, computes)
+
+
+def run_bound(
+    program: Program,
+    values: Sequence[Any],
+    blocks: int,
+    monitors: Callable[[], Sequence[Monitor]] = tuple,
+    computes: bool = True,
+) -> None:
+    registers = program.code.initial_registers.copy()
     for register, value in zip(program.arguments, values, strict=True):
         registers[register] = value
     with np.errstate(all="ignore"):
         for first in range(0, blocks, GROUP_CORES):
             cores = np.arange(first, min(first + GROUP_CORES, blocks))
-            _run_group(
+            run_group(
                 program,
                 Group(program.target, cores, blocks, registers.copy(), monitors(), computes),
             )
 
 
-def _run_group(program: Program, whole: Group) -> None:
-    code, end, pending = program.code, len(program.code), [whole]
+def run_group(program: Program, whole: Group) -> None:
+    code, end, pending = program.code.instructions, len(program.code.instructions), [whole]
     while pending:
         group = pending.pop()
         counter, registers = group.counter, group.registers

@@ -45,6 +45,14 @@ def uniform(value: Integer) -> int:
     return int(value[0])
 
 
+def extremes(value: Integer) -> tuple[int, int]:
+    """The least and the greatest that any core holds."""
+    if isinstance(value, int):
+        return value, value
+    values: list[int] = value.tolist()
+    return min(values), max(values)
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Tile:
     """Compared by identity: the op that makes a tile returns the same object for the same tile."""
@@ -57,6 +65,12 @@ class Tile:
     origin: SSAValue
     """The value that names the tile in reports."""
 
+    @property
+    def span(self) -> int:
+        """Bytes from its first element to the end of its last, valid or not."""
+        last = self.layout.offset(self.type.rows - 1, self.type.cols - 1)
+        return max(last + self.type.dtype.size, self.type.size)
+
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
@@ -64,6 +78,8 @@ class Buffer:
 
     name: str
     bytes: Array
+    address: int
+    """On the host. Two arguments may share memory."""
 
 
 class Pointer(NamedTuple):

@@ -1,0 +1,61 @@
+"""Operands of one op that overlap where the op forbids it."""
+
+from collections.abc import Sequence
+from itertools import permutations
+from typing import NamedTuple
+
+from ptoc.dialects.op import PipeOp
+from ptoc.interp.checks.footprints import Footprint, shared_bytes
+from ptoc.interp.checks.reports import Finding, Moment, byte_range, deed, finding
+from ptoc.interp.steps import Touch
+from ptoc.interp.values import Tile
+from ptoc.target import Target
+
+
+class Overlap(NamedTuple):
+    written: Touch
+    other: Touch
+    shared: range
+    rule: str
+
+    def finding(self, at: Moment) -> Finding:
+        message = (
+            f"{deed(self.written)} and {deed(self.other)}, "
+            f"which share {byte_range(self.written, self.shared)}; {self.rule}"
+        )
+        return finding("alias", at, message, help="give the two tiles separate memory")
+
+
+def forbidden_overlap(op: PipeOp, touches: Sequence[Touch], target: Target) -> Overlap | None:
+    for written, other in permutations(touches, 2):
+        if written.writes and written.memory is other.memory:
+            shared = shared_bytes(Footprint.of(written), Footprint.of(other))
+            if shared and (rule := _broken_rule(op, written, other, target)):
+                return Overlap(written, other, shared, rule)
+    return None
+
+
+def _broken_rule(op: PipeOp, written: Touch, other: Touch, target: Target) -> str | None:
+    if written.operand is None or written.tile is None:
+        return f"on {target} this form of the op overwrites those bytes"
+    if other.operand is None or other.tile is None:
+        return None
+    if written.operand is other.operand and op.operands.count(written.operand) == 1:
+        return None
+    if written.scratch:
+        return "scratch must lie apart from results" if other.writes and not other.scratch else None
+    if other.writes:
+        return None if other.scratch else "its results must lie apart"
+    if not op.may_share(written.operand, other.operand, target):
+        return "the op cannot work in place"
+    if not _aligned(written.tile, other.tile):
+        return "a result may lie exactly on a source, but not at an offset"
+    return None
+
+
+def _aligned(a: Tile, b: Tile) -> bool:
+    """Whether each row of one starts where that row of the other does."""
+    if a.address != b.address:
+        return False
+    comparable = a.valid == b.valid and min(a.valid) > 1 and a.type.dtype.size == b.type.dtype.size
+    return not comparable or a.layout.strides == b.layout.strides

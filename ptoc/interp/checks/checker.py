@@ -1,0 +1,88 @@
+"""The monitor that checks one group of cores."""
+
+from collections import defaultdict
+from typing import Self
+
+from ptoc.interp.checks import reports
+from ptoc.interp.checks.accesses import Access, Area, Atlas, Plan
+from ptoc.interp.checks.clocks import Clocks
+from ptoc.interp.checks.footprints import shared_bytes
+from ptoc.interp.checks.global_memory import Traffic
+from ptoc.interp.checks.reports import Moment, Party, Report
+from ptoc.interp.group import Group, Loop
+from ptoc.interp.steps import Step
+from ptoc.interp.values import Array, Buffer
+from ptoc.target import PIPES
+
+_CACHED_STEPS = 1 << 15
+
+_Event = tuple[int, Plan, Loop]
+"""When a plan was carried out."""
+
+
+class Checker(Clocks):
+    """The cores of a group touch the same on-chip bytes, so one check serves them all."""
+
+    def __init__(self, atlas: Atlas, traffic: Traffic, report: Report = reports.stop) -> None:
+        super().__init__(report)
+        self._atlas = atlas
+        self._traffic = traffic
+        self._plans = dict[Step, Plan]()
+        self._newest = defaultdict[Area, int](int)
+        self._history = defaultdict[Area, dict[Access, _Event]](dict)
+        """The last time of each access to an area, oldest first."""
+
+    def split(self, cores: Array) -> Self:
+        twin = self.copy()
+        twin._plans, twin._newest, twin._history = {}, self._newest.copy(), self._history.copy()
+        twin._history.update((area, past.copy()) for area, past in self._history.items())
+        return twin
+
+    def step(self, step: Step, group: Group) -> None:
+        plan = self._plans.get(step) or self._meet(step, group)
+        known, newest, accesses = self.known[plan.pipe], self._newest, plan.accesses
+        for access in accesses:
+            for rival in access.area.rivals:
+                if newest[rival] > known[rival.pipe]:
+                    self._compare(plan, access, rival, group)
+        now = self.now = self.now + 1
+        event = now, plan, group.loop
+        for access in accesses:
+            newest[access.area] = now
+            past = self._history[access.area]
+            past.pop(access, None)
+            past[access] = event
+
+    def _meet(self, step: Step, group: Group) -> Plan:
+        """Checks what cannot change when a step recurs. One that touches GM never recurs."""
+        plan = self._atlas.plan(step)
+        if plan.overlap:
+            self.report(plan.overlap.finding(Moment(step.op, group.loop, int(group.blocks[0]))))
+        in_gm = [touch for touch in step.touches if isinstance(touch.memory, Buffer)]
+        for touch in in_gm:
+            self._traffic.record(step, touch, group, self.now + 1, self.known[plan.pipe])
+        if not in_gm:
+            if len(self._plans) >= _CACHED_STEPS:
+                self._plans.clear()
+            self._plans[step] = plan
+        return plan
+
+    def _compare(self, plan: Plan, access: Access, rival: Area, group: Group) -> None:
+        """Looks for a race with the accesses to an area that may not have finished."""
+        finished = self.known[plan.pipe][rival.pipe]
+        for other, (time, earlier, loop) in reversed(self._history[rival].items()):
+            if time <= finished:
+                return
+            if other.feeds and other.feeds == access.follows and rival.pipe == plan.pipe:
+                continue
+            if shared := shared_bytes(other.footprint, access.footprint):
+                then = Moment(earlier.op, loop)
+                now = Moment(plan.op, group.loop, int(group.blocks[0]))
+                self.report(
+                    reports.race(
+                        Party(then, PIPES[earlier.pipe], earlier.accesses[other]),
+                        Party(now, PIPES[plan.pipe], plan.accesses[access]),
+                        shared,
+                    )
+                )
+                return

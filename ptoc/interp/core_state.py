@@ -1,0 +1,69 @@
+"""The instructions for what a core keeps outside its memories: its identity and local arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import CompileError, KernelFault
+from ptoc.dialects.locations import location_of
+from ptoc.dialects.ops import scalar
+from ptoc.dialects.types import EventIdArrayType, LocalArrayType
+from ptoc.interp.arith import from_elements
+from ptoc.interp.code import Code, Instruction
+from ptoc.interp.group import Group
+from ptoc.interp.values import NUMPY_TYPES, uniform
+
+_MAX_ELEMENTS = 1 << 16
+
+ArrayAccessOp = scalar.LocalArrayAccessOp | scalar.EventIdArrayGetOp | scalar.EventIdArraySetOp
+
+
+def identity(code: Code, op: scalar.IdentityOp) -> Instruction:
+    result = code.register(op.result)
+
+    def execute(group: Group, r: list[Any]) -> None:
+        if isinstance(op, scalar.GetBlockIdxOp):
+            r[result] = group.blocks if len(group) > 1 else int(group.blocks[0])
+        elif isinstance(op, scalar.GetBlockNumOp):
+            r[result] = group.block_count
+        else:
+            r[result] = int(isinstance(op, scalar.GetSubblockNumOp))
+
+    return execute
+
+
+def declare_array(code: Code, op: scalar.DeclareArrayOp) -> Instruction:
+    result, declared = code.register(op.results[0]), op.results[0].type
+    if isinstance(declared, LocalArrayType):
+        shape, dtype = [size or 0 for size in declared.shape], NUMPY_TYPES[declared.dtype]
+    else:
+        assert isinstance(declared, EventIdArrayType)
+        shape, dtype = [declared.count], np.dtype(np.int64)
+    if math.prod(shape) > _MAX_ELEMENTS or len(shape) > 16:
+        message = f"a local array holds at most {_MAX_ELEMENTS:,} elements, on at most 16 axes"
+        raise CompileError(location_of(op), message)
+
+    def execute(group: Group, r: list[Any]) -> None:
+        r[result] = np.zeros((len(group), *shape), dtype)
+
+    return execute
+
+
+def access_array(code: Code, op: Operation) -> Instruction:
+    array, *indices = code.registers(op.operands)
+    element = code.register(op.results[0]) if op.results else indices.pop()
+
+    def execute(group: Group, r: list[Any]) -> None:
+        at = [uniform(r[index]) for index in indices]
+        shape = r[array].shape[1:]
+        if not all(0 <= index < size for index, size in zip(at, shape, strict=True)):
+            message = f"{op.name} reaches {at} in an array of shape {list(shape)}"
+            raise KernelFault("bounds", location_of(op), message)
+        if op.results:
+            r[element] = from_elements(r[array][:, *at], op.results[0].type)
+        else:
+            r[array][:, *at] = np.asarray(r[element]).astype(r[array].dtype)
+
+    return execute
