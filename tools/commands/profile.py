@@ -1,0 +1,65 @@
+"""`ptoc profile`."""
+
+from pathlib import Path
+
+import click
+
+from ptoc.dialects.types import PtrType
+from ptoc.interp.arguments import argument_name
+from ptoc.interp.program import Program
+from ptoc.interp.timing import export, profile
+from ptoc.passes.modes import Mode
+from ptoc.tools import arrays, options
+from ptoc.tools.files import refuse_to_overwrite, write_text
+
+
+@click.command("profile")
+@options.file
+@options.arch
+@options.mode
+@options.replan
+@options.entry
+@options.blocks
+@options.inputs
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--trace", metavar="OUT", help="Write a timeline that Perfetto opens.")
+@click.option("--html", metavar="OUT", help="Write a page with the timeline and a memory map.")
+def command(
+    file: str,
+    arch: str | None,
+    mode: Mode | None,
+    replan: bool,
+    entry: str | None,
+    blocks: int,
+    inputs: tuple[str, ...],
+    as_json: bool,
+    trace: str | None,
+    html: str | None,
+) -> None:
+    """Model how long a kernel takes, and show where the time goes.
+
+    Every scalar needs an --in. An array needs one only if control flow or addresses depend on it.
+    """
+    if trace and html and Path(trace).resolve() == Path(html).resolve():
+        raise click.UsageError(f"--trace and --html both name {html}")
+    if as_json and "-" in (trace, html):
+        raise click.UsageError("--json takes standard output: give a file for the other")
+    kernel = options.load_kernel(file, arch, mode, entry, replan)
+    function = kernel.function
+    given = arrays.read_inputs(function, inputs)
+    for argument in function.args:
+        if argument not in given and not isinstance(argument.type, PtrType):
+            name = argument_name(argument)
+            raise click.UsageError(
+                f"{name} ({argument.type}) has no value: give --in {name}=NUMBER"
+            )
+    read = [arrays.ArrayFile.parse(text.partition("=")[2]).path for text in inputs]
+    outputs = {path: to for path, to in ((trace, export.as_trace), (html, export.as_html)) if path}
+    for path in outputs:
+        refuse_to_overwrite(path, options.source_path(file), *read)
+
+    result = profile(Program(function), [given.get(a) for a in function.args], blocks)
+    for path, render in outputs.items():
+        write_text(path, render(result))
+    if "-" not in outputs:
+        click.echo(export.as_json(result) if as_json else f"{result}\n", nl=False)
