@@ -100,6 +100,10 @@ class IndexedOp(TileOp):
         "i8 i16 i32 f16 bf16 f32", "i8 i16 i32 f16 bf16 f32 f8E4M3FN f8E5M2 !pto.hif8"
     )
 
+    def pipe(self, target: Target) -> Pipe:
+        # On A3 the scalar unit reads the indices, and itself orders the copies that it starts.
+        return Pipe.V if target is A5 else Pipe.S
+
     def _check_table(
         self, target: Target, data: Tile, mem: Window, idx: TileType | PartitionType
     ) -> None:
@@ -140,7 +144,7 @@ class MGatherOp(IndexedOp):
     IN_PLACE: ClassVar = False
 
     def pipe(self, target: Target) -> Pipe:
-        return Pipe.V if target is A5 and self.dst.type.space is Space.VEC else Pipe.MTE2
+        return Pipe.MTE2 if self.dst.type.space is Space.MAT else super().pipe(target)
 
     def check(self, target: Target) -> None:
         tile, to_mat = self.dst.type, self.dst.type.space is Space.MAT
@@ -183,9 +187,6 @@ class MScatterOp(IndexedOp):
     @property
     def is_atomic(self) -> bool:
         return self.combine is not Combine.NONE
-
-    def pipe(self, target: Target) -> Pipe:
-        return Pipe.V if target is A5 else Pipe.MTE3
 
     def check(self, target: Target) -> None:
         self._check_table(target, self.src, self.mem, self.idx.type)

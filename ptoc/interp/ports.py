@@ -1,7 +1,10 @@
 """Reading and writing memory that is not one plain NumPy view."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
+
+import numpy as np
 
 from ptoc.interp.values import Array
 
@@ -52,8 +55,15 @@ class BoxedPort:
     cols: slice
 
     def _unboxed(self) -> Array:
+        """A copy of the boxes as a matrix, by rows or by columns as the boxes are."""
         cores, down, height, across, width = self.boxes.shape
-        return self.boxes.reshape(cores, down * height, across * width)
+        rows, cols, dtype = down * height, across * width, self.boxes.dtype
+        if self.boxes.strides[-1] == dtype.itemsize:
+            matrix = np.empty((cores, rows, cols), dtype)
+        else:
+            matrix = np.empty((cores, cols, rows), dtype).swapaxes(1, 2)
+        _copy_boxes(matrix.reshape(self.boxes.shape), self.boxes)
+        return matrix
 
     def get(self) -> Array:
         return self._unboxed()[:, self.rows, self.cols]
@@ -64,4 +74,21 @@ class BoxedPort:
             whole = self._unboxed()
             whole[:, self.rows, self.cols] = values
             values = whole
-        self.boxes[...] = values.reshape(self.boxes.shape)
+        _copy_boxes(self.boxes, values.reshape(self.boxes.shape))
+
+
+def _copy_boxes(dst: Array, src: Array) -> None:
+    """NumPy copies a short line twice as fast if it is one opaque element."""
+    if dst.strides[-1] != dst.itemsize:
+        dst, src = dst.swapaxes(2, 4), src.swapaxes(2, 4)
+    if dst.dtype == src.dtype and dst.strides[-1] == src.strides[-1] == dst.itemsize and dst.size:
+        line = f"V{dst.shape[-1] * dst.itemsize}"
+        dst, src = dst.view(line), src.view(line)
+    dst[...] = src
+
+
+def each_core(window: Port) -> Iterable[Array]:
+    """A view of each core's window of GM, for ops that must take the cores in turn."""
+    if isinstance(window, ScatteredPort):
+        return (window.windows[start] for start in window.starts)
+    return window.get()

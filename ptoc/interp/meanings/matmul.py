@@ -1,0 +1,56 @@
+"""Each core's product is one BLAS call, summed from zero. The accumulator or bias is added last."""
+
+import numpy as np
+
+from ptoc.dialects.ops import matmul
+from ptoc.interp.binder import Binder, meaning
+from ptoc.interp.steps import Action
+from ptoc.interp.values import NUMPY_TYPES, Array
+
+_F16_INFINITY = 0x7C00
+
+
+def _factor(values: Array) -> Array:
+    """The values in a type that BLAS takes. Sums of 8-bit products are exact in f64."""
+    if values.dtype != np.float16:
+        return values.astype(np.float64 if values.dtype.kind in "iu" else np.float32, copy=False)
+    bits = values.view(np.int16)
+    if (bits & 0x7FFF).max(initial=0) >= _F16_INFINITY:
+        return values.astype(np.float32)
+    # Several times as fast as NumPy's cast: move the fields into place, then rebias the exponent.
+    wide = bits.astype(np.int32)
+    wide <<= 13
+    wide &= ~0x70000000
+    floats = wide.view(np.float32)
+    floats *= 2.0**112
+    return floats
+
+
+@meaning(
+    matmul.TMatmulOp,
+    matmul.TMatmulAccOp,
+    matmul.TMatmulBiasOp,
+    matmul.TGemvOp,
+    matmul.TGemvAccOp,
+    matmul.TGemvBiasOp,
+)
+def product(op: matmul.ProductOp, bind: Binder) -> Action:
+    (m, k), n = bind.tile(op.lhs).valid, bind.tile(op.rhs).valid[1]
+    m = min(m, 1) if op.ONE_ROW else m
+    lhs, rhs = bind.reader(op.lhs, (m, k)), bind.reader(op.rhs, (k, n))
+    match op:
+        case matmul.AccumulatingOp():
+            addend = bind.reader(op.acc, (m, n))
+        case matmul.BiasedOp():
+            addend = bind.reader(op.bias, (1, n))
+        case _:
+            addend = None
+    dst, dtype = bind.writer(op.dst, (m, n)), NUMPY_TYPES[op.dst.type.dtype]
+
+    def action() -> None:
+        total = (_factor(lhs.get()) @ _factor(rhs.get())).astype(dtype, copy=False)
+        if addend is not None:
+            np.add(total, addend.get(), out=total, casting="unsafe")
+        dst.set(total)
+
+    return action
