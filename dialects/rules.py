@@ -77,7 +77,8 @@ def same_dtype(**tiles: Tile | None) -> None:
 def _agree(
     what: str, measure: Callable[[TileType], Sequence[Extent]], tiles: dict[str, Tile | None]
 ) -> None:
-    for (first, a), (second, b) in combinations(_present(tiles), 2):
+    (first, a), *others = _present(tiles)
+    for second, b in others:
         if any(map(differ, measure(a), measure(b))):
             raise VerifyException(
                 f"expects one {what}, but {first} is {show_shape(measure(a))} "

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IntegerType
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition
 
@@ -26,10 +26,8 @@ class BitwiseOp(ElementwiseOp):
     DTYPES: ClassVar = by_arch("i8 i16 i32")
 
     def check_operands(self, target: Target) -> None:
-        for operand in self.operands:
-            rules.require(
-                isinstance(operand.type, TileType | IntegerType), "expects an integer scalar"
-            )
+        has_float = any(isinstance(operand.type, AnyFloat) for operand in self.operands)
+        rules.require(not has_float, "expects an integer scalar")
 
 
 class ScalarLogicOp(BitwiseOp):

@@ -18,6 +18,8 @@ from ptoc.dialects.types import TileType
 from ptoc.dialects.vector import NUMBER, VectorOp, print_attributes_inside, scratch_of
 from ptoc.target import A3, Target
 
+_MASKS = by_arch("i8")
+
 
 class CmpMode(StrEnum):
     EQ = "eq"
@@ -67,12 +69,10 @@ class TCmpOp(CompareOp):
     dst = writes()
 
     def check_operands(self, target: Target) -> None:
-        rules.dtype_in(by_arch("i8"), target, dst=self.dst)
-        if target is A3:
-            rules.same_valid_shape(src0=self.src0, src1=self.src1)
-            rules.same_valid_rows(src0=self.src0, dst=self.dst)
-        else:
-            rules.same_shape(**self.tiles())
+        rules.dtype_in(_MASKS, target, dst=self.dst)
+        rules.same_valid_rows(src0=self.src0, dst=self.dst)
+        agree = rules.same_valid_shape if target is A3 else rules.same_shape
+        agree(src0=self.src0, src1=self.src1)
 
 
 @irdl_op_definition
@@ -101,9 +101,13 @@ class TSelOp(SelectOp):
     tmp = scratch()
     dst = writes()
 
+    def check_operands(self, target: Target) -> None:
+        rules.dtype_in(_MASKS, target, mask=self.mask)
+        rules.rows_first(tmp=self.tmp)
+
     def check_scratch(self, tmp: Tile) -> None:
-        rules.rows_first(tmp=tmp)
         rules.dtype_in(by_arch("i32 f32"), A3, tmp=tmp)
+        rules.holds_bytes(16 if self.dst.type.dtype.size == 2 else 8, tmp=tmp)
 
     def default_scratch(self) -> TileType:
         return scratch_of(DType.UI32, 1, 4)

@@ -24,7 +24,9 @@ from ptoc.dialects.vector import (
     scratch_like,
     scratch_of,
 )
-from ptoc.target import A3, Target
+from ptoc.target import A3, REPEAT_BYTES, Target
+
+_LANES = REPEAT_BYTES // DType.F32.size
 
 
 class DivPrecision(StrEnum):
@@ -56,20 +58,31 @@ class PowPrecisionAttr(SpacedEnum[Precision]):
     name = "pto.pow_precision"
 
 
+def _quotient_cols(repeats: int) -> int:
+    """32-bit words for this many repeats of quotients, a mask over them, and one more block."""
+    return repeats * _LANES + math.ceil(repeats / 4) * 8 + 8
+
+
 class RemainderOp(ElementwiseOp):
     DTYPES: ClassVar = by_arch(a3="i32 f32", a5="i16 i32 f16 f32")
-    SCRATCH_ROWS: ClassVar[int]
+
+    def check_operands(self, target: Target) -> None:
+        rules.rows_first(tmp=self.given_scratch())
 
     def check_scratch(self, tmp: Tile) -> None:
-        dst = self.tiles()["dst"]
-        rules.rows_first(tmp=tmp)
-        rules.same_dtype(dst=dst, tmp=tmp)
-        rules.valid_at_least(self.SCRATCH_ROWS, dst.type.valid[1], tmp=tmp)
-        rules.holds_bytes(self.default_scratch().size, tmp=tmp)
+        rules.same_dtype(dst=self.tiles()["dst"], tmp=tmp)
+        cols = self.scratch_cols()
+        rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
+        rules.valid_at_least(1, cols, tmp=tmp)
 
     def default_scratch(self) -> TileType:
-        dst = self.tiles()["dst"].type
-        return scratch_of(dst.dtype, self.SCRATCH_ROWS, dst.cols)
+        return scratch_of(self.tiles()["dst"].type.dtype, 1, self.scratch_cols())
+
+    def scratch_cols(self) -> int:
+        """Room for a row of quotients, and for an f32 copy of a row of each integer source."""
+        *sources, dst = (tile.type for tile in self.tiles().values())
+        copies = len(sources) if dst.dtype.is_integer else 0
+        return _quotient_cols(math.ceil(dst.cols / _LANES)) + copies * dst.cols
 
 
 class PowerOp(ElementwiseOp):
@@ -158,9 +171,16 @@ class TRemOp(RemainderOp, BinaryScratchOp):
     """dst[i, j] = the remainder of src0[i, j] / src1[i, j], with the sign of src1."""
 
     name = "pto.trem"
-    SCRATCH_ROWS: ClassVar = 2
 
     precision = opt_prop_def(RemPrecisionAttr, prop_name="precisionType")
+
+    def scratch_cols(self) -> int:
+        dst = self.dst.type
+        if dst.dtype.is_integer or self.precision != RemPrecisionAttr(Precision.HIGH):
+            return super().scratch_cols()
+        # Fitted to what ptoas demands: two more rows, and ten of up to eight repeats each.
+        repeats = max(dst.cols // _LANES, 1)
+        return _quotient_cols(repeats) + max(2 * repeats + 10 * min(repeats, 8), 13) * _LANES
 
 
 @irdl_op_definition
@@ -192,8 +212,10 @@ class TPReluOp(BinaryScratchOp):
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return target is not A3
 
+    def check_operands(self, target: Target) -> None:
+        rules.rows_first(tmp=self.tmp)
+
     def check_scratch(self, tmp: Tile) -> None:
-        rules.rows_first(tmp=tmp)
         rules.distinct(**self.tiles(), tmp=tmp)
         rules.dtype_in(by_arch("i8"), A3, tmp=tmp)
         rules.require(None not in self.dst.type.valid, "needs a static valid shape on A3")

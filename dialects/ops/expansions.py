@@ -5,13 +5,17 @@ from typing import ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects import rules
-from ptoc.dialects.dtypes import by_arch
+from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.op import Tile, reads, scratch, writes
 from ptoc.dialects.ops.elementwise import DivPrecisionAttr
+from ptoc.dialects.types import Extent
 from ptoc.dialects.vector import ANY_ELEMENT, FLOATS, VectorOp, per_block
 from ptoc.target import A3, A3_HIDDEN_SCRATCH, REPEAT_BYTES, Target
+
+Valid = tuple[Extent, Extent]
 
 
 class ExpandOp(VectorOp):
@@ -22,34 +26,39 @@ class ExpandOp(VectorOp):
     dst = writes()
 
 
-class RowExpandOp(VectorOp):
-    """One source is as large as dst, and the other is spread along its rows.
+class SpreadingOp(VectorOp):
+    """One source is as large as dst, and the other is spread over it: usually src1."""
 
-    A column-major source gives each row one value. A row-major one gives it a 32-byte block, which
-    repeats along the row.
-    """
+    def spreads_src0(self, src0: Valid, src1: Valid, dst: Valid) -> bool:
+        """Decides by the valid shapes, which may be the static ones or those at run time."""
+        return any(map(rules.differ, src0, dst)) and not any(map(rules.differ, src1, dst))
+
+    def sources(self) -> tuple[str, str]:
+        """The names of the whole source and of the spread one, as far as their types tell."""
+        swapped = self.spreads_src0(*(tile.type.valid for tile in self.tiles().values()))
+        return ("src1", "src0") if swapped else ("src0", "src1")
+
+    @property
+    def spread(self) -> Tile:
+        return getattr(self, self.sources()[1])
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        return read is not self.spread
+
+
+class RowExpandOp(SpreadingOp):
+    """A column-major source gives each row one value. A row-major one gives it a 32-byte block,
+    which repeats along the row."""
 
     src0 = reads()
     src1 = reads()
     tmp = scratch()
     dst = writes()
 
-    @property
-    def spreads_src0(self) -> bool:
-        first, second = self.src0.type, self.src1.type
-        if first.is_row_major != second.is_row_major:
-            return second.is_row_major
-        first_differs, second_differs = (
-            any(map(rules.differ, tile.valid, self.dst.type.valid)) for tile in (first, second)
-        )
-        return not second_differs and (first_differs or first.cols < second.cols)
-
-    @property
-    def spread(self) -> Tile:
-        return self.src0 if self.spreads_src0 else self.src1
-
-    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        return read is not self.spread
+    def spreads_src0(self, src0: Valid, src1: Valid, dst: Valid) -> bool:
+        if self.src0.type.is_row_major != self.src1.type.is_row_major:
+            return self.src1.type.is_row_major
+        return super().spreads_src0(src0, src1, dst)
 
     def hidden_scratch(self, target: Target) -> range | None:
         # A3 first widens each value of a column to a block.
@@ -60,14 +69,20 @@ class RowExpandOp(VectorOp):
         rules.rows_first(dst=self.dst)
 
     def check_scratch(self, tmp: Tile) -> None:
-        spread, rows = self.spread.type, self.dst.type.valid[0]
+        whole, spread = (self.tiles()[name].type for name in self.sources())
         rules.require(
-            not spread.is_row_major and spread.valid[1] in (1, None),
-            "takes a tmp on A3 only when it spreads one column of a column-major tile",
+            not (spread.is_row_major or rules.differ(spread.valid[1], 1))
+            and not any(map(rules.differ, whole.valid, self.dst.type.valid)),
+            "takes a tmp on A3 only to spread one column of a column-major tile "
+            "along a source with the valid shape of dst",
         )
         rules.same_dtype(dst=self.dst, tmp=tmp)
-        repeats = 32 if rows is None else math.ceil(rows / 8) if rows < 256 else 30
-        rules.holds_bytes(repeats * REPEAT_BYTES, tmp=tmp)
+        rules.holds_bytes(self.scratch_size(), tmp=tmp)
+
+    def scratch_size(self) -> int:
+        """A block for each row, in whole repeats; many rows are done in several rounds."""
+        rows = self.dst.type.valid[0]
+        return REPEAT_BYTES * (32 if rows is None else math.ceil(rows / 8) if rows < 256 else 30)
 
 
 class CheckedRowExpandOp(RowExpandOp):
@@ -75,38 +90,47 @@ class CheckedRowExpandOp(RowExpandOp):
 
     def check_operands(self, target: Target) -> None:
         super().check_operands(target)
-        if self.dst.type.valid == (0, 0):
-            return
-        whole, spread = ("src1", "src0") if self.spreads_src0 else ("src0", "src1")
-        tiles = self.tiles()
-        rules.not_empty(dst=self.dst)
+        tiles, (whole, spread) = self.tiles(), self.sources()
         rules.rows_first(**{whole: tiles[whole]})
         rules.same_valid_shape(**{whole: tiles[whole]}, dst=self.dst)
-        rules.same_valid_rows(**{spread: self.spread}, dst=self.dst)
-        tile = self.spread.type
+        rules.same_valid_rows(**{spread: tiles[spread]}, dst=self.dst)
+        tile = tiles[spread].type
         cols = per_block(tile.dtype) if tile.is_row_major else 1
-        rules.require(
-            tile.valid[1] in (cols, None),
-            f"expects a valid width of {cols} in {spread}, which is {tile.blayout}",
-        )
+        # ptoas counts bf16 as if it were 32 bits wide.
+        if tile.valid[1] not in (cols, None) and (tile.dtype, tile.valid[1]) != (DType.BF16, 8):
+            raise VerifyException(
+                f"expects a valid width of {cols} in {spread}, which is {tile.blayout}"
+            )
 
 
-class ColumnExpandOp(VectorOp):
-    """The first row of src1 is spread down the columns of src0."""
+class GuardedRowExpandOp(CheckedRowExpandOp):
+    """Takes an empty dst only as 0x0, which marks an op that does nothing."""
 
-    RULES: ClassVar = (rules.same_dtype, rules.rows_first)
+    def check_operands(self, target: Target) -> None:
+        rules.same_dtype(dst=self.dst, tmp=self.tmp)
+        if self.dst.type.valid != (0, 0):
+            rules.not_empty(dst=self.dst)
+            super().check_operands(target)
+
+    def check_scratch(self, tmp: Tile) -> None:
+        if self.dst.type.valid != (0, 0):
+            super().check_scratch(tmp)
+
+
+class ColumnExpandOp(SpreadingOp):
+    """Only the first row of the spread source is read."""
+
+    RULES: ClassVar = (rules.same_dtype, rules.rows_first, rules.same_valid_cols)
 
     src0 = reads()
     src1 = reads()
     dst = writes()
 
-    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        return read is not self.src1
-
     def check_operands(self, target: Target) -> None:
-        rules.same_shape(src0=self.src0, dst=self.dst)
-        rules.same_valid_shape(src0=self.src0, dst=self.dst)
-        rules.same_valid_cols(src1=self.src1, dst=self.dst)
+        name, _ = self.sources()
+        alike = {name: self.tiles()[name], "dst": self.dst}
+        rules.same_shape(**alike)
+        rules.same_valid_shape(**alike)
 
 
 @irdl_op_definition
@@ -163,25 +187,28 @@ class TRowExpandDivOp(RowExpandOp):
 
 
 @irdl_op_definition
-class TRowExpandMaxOp(CheckedRowExpandOp):
+class TRowExpandMaxOp(GuardedRowExpandOp):
     """dst[i, j] = max(src0[i, j], src1[i, 0])."""
 
     name = "pto.trowexpandmax"
 
 
 @irdl_op_definition
-class TRowExpandMinOp(CheckedRowExpandOp):
+class TRowExpandMinOp(GuardedRowExpandOp):
     """dst[i, j] = min(src0[i, j], src1[i, 0])."""
 
     name = "pto.trowexpandmin"
 
 
 @irdl_op_definition
-class TRowExpandExpdifOp(CheckedRowExpandOp):
+class TRowExpandExpdifOp(GuardedRowExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[i, 0])."""
 
     name = "pto.trowexpandexpdif"
     DTYPES: ClassVar = FLOATS
+
+    def scratch_size(self) -> int:
+        return 0  # ptoas takes any size here.
 
 
 @irdl_op_definition

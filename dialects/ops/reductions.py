@@ -22,6 +22,7 @@ from ptoc.dialects.vector import (
 )
 from ptoc.target import A3, REPEAT_BYTES, Target
 
+_INDICES = by_arch("i32")
 _ROW_SUMS = by_arch("i16 i32 f16 f32")
 _ROW_EXTREMES = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
 
@@ -95,9 +96,6 @@ class ArgReductionOp(VectorOp):
     def results_by_name(self) -> dict[str, Tile]:
         return {name: tile for name, tile in self.tiles().items() if name != "src"}
 
-    def check_operands(self, target: Target) -> None:
-        rules.dtype_in(by_arch("i32"), target, dst=self.dst)
-
     def check_scratch(self, tmp: Tile) -> None:
         rules.same_dtype(src=self.src, tmp=tmp)
         if tmp.type.valid != self.src.type.valid:
@@ -121,7 +119,8 @@ class RowArgReductionOp(ArgReductionOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def check_operands(self, target: Target) -> None:
-        super().check_operands(target)
+        rules.dtype_in(_INDICES, target, dst=self.dst)
+        rules.rows_first(tmp=None if target is A3 else self.tmp)
         rules.not_empty(**self.tiles())
         _one_per_row(self.src, **self.results_by_name())
 
@@ -145,11 +144,14 @@ class ColumnArgReductionOp(ArgReductionOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     def check_operands(self, target: Target) -> None:
-        super().check_operands(target)
-        results = self.results_by_name()
-        _one_per_column(self.src, needs_data=True, **results)
-        for name, result in results.items():
-            rules.require(result.type.valid[0] in (1, None), f"expects one valid row in {name}")
+        indices = _INDICES
+        if self.values is not None:
+            rules.dtype_in(by_arch("ui16 ui32 f16 f32"), target, values=self.values)
+            indices = by_arch(f"i{8 * self.src.type.dtype.size}")
+        rules.dtype_in(indices, target, dst=self.dst)
+        rules.rows_first(tmp=self.tmp)
+        _one_per_column(self.src, needs_data=True, **self.results_by_name())
+        rules.require(self.dst.type.valid[0] in (1, None), "expects one valid row in dst")
 
 
 @irdl_op_definition

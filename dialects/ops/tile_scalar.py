@@ -106,10 +106,10 @@ class TRemSOp(RemainderOp, ScalarScratchOp):
     """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of the scalar."""
 
     name = "pto.trems"
-    SCRATCH_ROWS: ClassVar = 1
 
     def check_operands(self, target: Target) -> None:
         scalar_matches(self.scalar, self.src)
+        super().check_operands(target)
 
 
 @irdl_op_definition

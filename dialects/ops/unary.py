@@ -45,7 +45,8 @@ class TAbsOp(UnaryVectorOp):
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="i8 i16 i32 f16 f32")
 
     def check_operands(self, target: Target) -> None:
-        rules.require(not self.src.type.dtype.is_unsigned, "takes no unsigned integers")
+        dtype = self.src.type.dtype
+        rules.require(dtype is dtype.signless, f"takes {dtype.signless}, but not {dtype}")
 
 
 @irdl_op_definition

@@ -36,18 +36,20 @@ def expand(op: ops.ExpandOp, bind: Binder) -> Action:
     return partial(np.copyto, bind.write(op.dst), src)
 
 
+def _spreads_src0(op: ops.SpreadingOp, bind: Binder) -> bool:
+    return op.spreads_src0(*(bind.tile(tile).valid for tile in op.tiles().values()))
+
+
 @meaning(*ALONG_ROWS)
 def along_rows(op: ops.RowExpandOp, bind: Binder) -> Action:
-    formula = ALONG_ROWS[type(op)]
+    formula, order = ALONG_ROWS[type(op)], -1 if _spreads_src0(op, bind) else 1
+    large, small = (op.src0, op.src1)[::order]
     rows, cols = bind.tile(op.dst).valid
-    tile = bind.tile(op.spread)
-    is_block = tile.type.is_row_major and tile.valid[1] > 1
-    period = min(per_block(tile.type.dtype) if is_block else 1, cols)
-    spread = bind.read(op.spread, (rows, period))
-    whole = bind.read(op.src1 if op.spreads_src0 else op.src0, (rows, cols))
+    is_block = small.type.is_row_major and bind.tile(small).valid[1] > 1
+    period = min(per_block(small.type.dtype) if is_block else 1, cols)
+    whole, spread = bind.read(large, (rows, cols)), bind.read(small, (rows, period))
     bind.scratch(op.tmp)
     dst = bind.write(op.dst)
-    order = -1 if op.spreads_src0 else 1
     if period in (1, cols):
         return maths.apply(formula, *(whole, spread)[::order], out=dst)
     lanes = np.arange(cols) % period
@@ -57,5 +59,6 @@ def along_rows(op: ops.RowExpandOp, bind: Binder) -> Action:
 @meaning(*DOWN_COLUMNS)
 def down_columns(op: ops.ColumnExpandOp, bind: Binder) -> Action:
     rows, cols = bind.tile(op.dst).valid
-    whole, spread = bind.read(op.src0, (rows, cols)), bind.read(op.src1, (min(rows, 1), cols))
-    return maths.apply(DOWN_COLUMNS[type(op)], whole, spread, out=bind.write(op.dst))
+    shapes = [(rows, cols), (min(rows, 1), cols)][:: -1 if _spreads_src0(op, bind) else 1]
+    sources = map(bind.read, (op.src0, op.src1), shapes)
+    return maths.apply(DOWN_COLUMNS[type(op)], *sources, out=bind.write(op.dst))
