@@ -1,0 +1,87 @@
+"""`pto-inline`."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import SSAValue
+from xdsl.traits import SymbolTable
+
+from ptoc.diagnostics import CompileError, Diagnostic, Unsupported
+from ptoc.dialects.locations import clone, location_of
+from ptoc.dialects.module import functions
+from ptoc.dialects.op import PipeOp
+from ptoc.dialects.ops.buffers import AllocOp
+from ptoc.dialects.ops.sync import SyncOp
+from ptoc.dialects.types import PtrType, ShapedType, TileType
+from ptoc.passes.base import Pass
+
+MAX_INLINED_OPS = 200_000
+
+
+@dataclass(frozen=True)
+class InlinePass(Pass):
+    """Inline the functions that touch memory, whose tiles and flags are their callers' too."""
+
+    name = "pto-inline"
+
+    def run(self, module: ModuleOp) -> list[Diagnostic]:
+        inliner = _Inliner()
+        for function in functions(module):
+            inliner.expand(function, ())
+        # A body that has been copied to its callers is no kernel, unless it is marked as one.
+        for function in inliner.inlined:
+            if "pto.entry" not in function.attributes:
+                function.detach()
+                function.erase()
+        return []
+
+    def rewrite(self, function: FuncOp) -> None:
+        _Inliner().expand(function, ())
+
+
+class _Inliner:
+    def __init__(self) -> None:
+        self.inlined = set[FuncOp]()
+        self._touches_memory = dict[FuncOp, bool]()
+        self._budget = MAX_INLINED_OPS
+
+    def expand(self, function: FuncOp, callers: tuple[FuncOp, ...]) -> bool:
+        """Inlines into a function, and says whether it touches memory."""
+        if function not in self._touches_memory:
+            for call in [op for op in function.walk() if isinstance(op, CallOp)]:
+                callee = SymbolTable.lookup_symbol(call, call.callee)
+                if callee is function or callee in callers:
+                    message = f"{call.callee} calls itself, which a core cannot do"
+                    raise CompileError(location_of(call), message)
+                defined = isinstance(callee, FuncOp) and callee.body.blocks
+                if defined and isinstance(callee, FuncOp) and self.expand(callee, (*callers, function)):
+                    self._inline(call, callee)
+            self._touches_memory[function] = _touches_memory(function)
+        return self._touches_memory[function]
+
+    def _inline(self, call: CallOp, callee: FuncOp) -> None:
+        if len(callee.body.blocks) > 1:
+            message = f"ptoc cannot inline {call.callee}, which branches with the cf dialect"
+            raise Unsupported(location_of(call), message)
+        self._budget -= sum(1 for _ in callee.walk())
+        if self._budget < 0:
+            message = f"inlining calls would add more than {MAX_INLINED_OPS:,} ops"
+            raise CompileError(location_of(call), message)
+        assert call.parent is not None
+        mapping: dict[SSAValue, SSAValue] = dict(zip(callee.args, call.arguments, strict=True))
+        *body, returning = callee.body.block.ops
+        for op in body:
+            call.parent.insert_op_before(clone(op, mapping), call)
+        for result, returned in zip(call.results, returning.operands, strict=True):
+            result.replace_all_uses_with(mapping[returned])
+        call.detach()
+        call.erase()
+        self.inlined.add(callee)
+
+
+def _touches_memory(function: FuncOp) -> bool:
+    returned = function.function_type.outputs
+    return any(isinstance(type, TileType | PtrType | ShapedType) for type in returned) or any(
+        isinstance(op, PipeOp | SyncOp | AllocOp) for op in function.walk()
+    )

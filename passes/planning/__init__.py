@@ -1,0 +1,1 @@
+"""`pto-plan-memory`, and the packer that it uses."""

@@ -1,0 +1,1 @@
+"""`pto-insert-sync`: find the dependences, drop the implied ones, give out ids, emit."""

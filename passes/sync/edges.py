@@ -1,0 +1,170 @@
+"""The orderings that each scope needs between its items.
+
+A dependence is served in the innermost scope that holds both of its ends, between the two items
+that hold them. Its set and its wait are therefore in one block, and alternate on every path.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from ptoc.passes.analysis.affine import Loop
+from ptoc.passes.analysis.dependences import History, Sites
+from ptoc.passes.analysis.footprints import Footprint, Slot
+from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
+from ptoc.passes.analysis.windows import Window
+from ptoc.passes.sync.exemptions import Exemptions
+from ptoc.target import Pipe
+
+Age = int | Slot
+"""How many runs of the scope ago the source ran, or: the last run that used the same slot."""
+
+
+@dataclass(eq=False)
+class Edge:
+    """The work of `pipes[0]` up to `source` must finish before that of `pipes[1]` from `sink`."""
+
+    pipes: tuple[Pipe, Pipe]
+    source: Item | None
+    """None stands for everything before the sink."""
+    sink: Item
+    age: Age = 0
+
+    @property
+    def is_barrier(self) -> bool:
+        return self.pipes[0] is self.pipes[1]
+
+    @property
+    def lanes(self) -> int:
+        """How many ids it takes."""
+        return self.age.count if isinstance(self.age, Slot) else max(self.age, 1)
+
+
+class Needs:
+    def __init__(self, outline: Outline) -> None:
+        self._sites = Sites(outline)
+        self._exemptions = Exemptions(outline, self._sites)
+        self._shifted = dict[Item, set[SSAValue | None]]()
+
+    def of(self, scope: Scope) -> list[Edge]:
+        """Every edge that the scope needs, though some will be implied by others."""
+        holder = {use: item for item in scope.items for use in item.uses}
+        found = dict[tuple[tuple[Pipe, Pipe], Item, Age], Edge]()
+
+        def need(earlier: Use, later: Use, age: Age | None) -> None:
+            if age is None or self._exemptions.apply(earlier, later, adjacent=age == 0):
+                return
+            source, sink, pipes = holder[earlier], holder[later], (earlier.pipe, later.pipe)
+            edge = found.setdefault((pipes, sink, age), Edge(pipes, source, sink, age))
+            if edge.source is not None and edge.source.start < source.start:
+                edge.source = source
+
+        history = History(self._sites)
+        for item in scope.items:
+            for use in item.uses:
+                for earlier in history.conflicts(use, None):
+                    need(earlier, use, None if self._in_other_slots(earlier, use) else 0)
+            history.record(item.uses)
+        if scope.loop is not None:
+            for item in scope.items:
+                for use in item.uses:
+                    for earlier in history.conflicts(use, scope.loop):
+                        if not item.arms or holder[earlier] is not item:
+                            need(earlier, use, self._age(earlier, use, scope, holder[earlier], item))
+                        elif isinstance(use.place, Window):
+                            # The scan of GM stops at the first conflict, and may have hidden others.
+                            need(earlier, use, 1)
+                for earlier, use in self._left_by(item, scope.loop):
+                    need(earlier, use, 1)
+        return [*found.values(), *self._from_other_region(scope)]
+
+    def _slots(self, a: Use, b: Use) -> tuple[Slot, Slot] | None:
+        """The slots of two accesses to one ring, if they follow one counter."""
+        first, second = self._sites[a], self._sites[b]
+        if first and second and first.slot and second.slot and first.ring is second.ring:
+            return (first.slot, second.slot) if first.slot.counter == second.slot.counter else None
+        return None
+
+    def _in_other_slots(self, a: Use, b: Use) -> bool:
+        slots = self._slots(a, b)
+        return slots is not None and slots[0] != slots[1]
+
+    def _age(self, earlier: Use, later: Use, scope: Scope, source: Item, sink: Item) -> Age | None:
+        """How long before `later` a conflicting `earlier` can have run, at the least."""
+        slots = self._slots(earlier, later)
+        if slots is None:
+            return 1
+        old, new = slots
+        assert isinstance(later.place, Footprint) and later.place.slot is not None
+        increment = _increment(new, scope)
+        if increment is not None and self._is_shifted(later, scope):
+            ages = range(1, new.count + 1)
+            return next((a for a in ages if (new.offset + a * increment - old.offset) % new.count == 0), None)
+        if old == new and source.start >= sink.start and not _is_inside(later.place.slot.value, sink.op):
+            return later.place.slot
+        return None if old == new and source.start < sink.start else 1
+
+    def _is_shifted(self, use: Use, scope: Scope) -> bool:
+        assert scope.parent is not None
+        site = self._sites[use]
+        return site is not None and site.ring in self._shifted_rings(scope.parent)
+
+    def _shifted_rings(self, loop: Item) -> set[SSAValue | None]:
+        """The rings of which one iteration uses more than one slot, as a prefetch does."""
+        if loop not in self._shifted:
+            slots = {(site.ring, site.slot) for use in loop.uses if (site := self._sites[use])}
+            rings = Counter(ring for ring, slot in slots if slot)
+            self._shifted[loop] = {ring for ring, count in rings.items() if count > 1}
+        return self._shifted[loop]
+
+    def _left_by(self, item: Item, carrier: Loop) -> Iterator[tuple[Use, Use]]:
+        """Conflicts between two runs of an item that the edges inside it do not order."""
+        if item.loop is None:
+            pairs = permutations(map(_uses, item.arms), 2)
+        else:
+            # Inside, these were told apart only within one run of the loop.
+            shifted = self._shifted_rings(item)
+            restarting = [
+                use
+                for use in item.uses
+                if (site := self._sites[use]) is None or site.ring in shifted
+            ]
+            pairs = [(restarting, restarting)]
+        for before, after in pairs:
+            yield from self._between(before, after, carrier)
+
+    def _from_other_region(self, scope: Scope) -> Iterator[Edge]:
+        """A `while` leaves from its first region, so no flag can stay up between the two."""
+        parent = scope.parent
+        if parent is None or not isinstance(parent.op, scf.WhileOp) or not scope.items:
+            return
+        (other,) = (arm for arm in parent.arms if arm is not scope)
+        pairs = self._between(_uses(other), _uses(scope), parent.loop)
+        for pipes in dict.fromkeys((a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)):
+            yield Edge(pipes, None, scope.items[0])
+
+    def _between(
+        self, before: Iterable[Use], after: Iterable[Use], carrier: Loop | None
+    ) -> Iterator[tuple[Use, Use]]:
+        history = History(self._sites, before)
+        return ((earlier, use) for use in after for earlier in history.conflicts(use, carrier))
+
+
+def _uses(scope: Scope) -> list[Use]:
+    return [use for item in scope.items for use in item.uses]
+
+
+def _increment(slot: Slot, scope: Scope) -> int | None:
+    """How far the slot moves on from one run of the scope to the next, if it is a loop's body."""
+    if scope.loop is None or scope.parent is None or not isinstance(scope.parent.op, scf.ForOp):
+        return None
+    return slot.counter.increment(scope.loop)
+
+
+def _is_inside(value: SSAValue, op: Operation) -> bool:
+    owner: Operation | Block = value.owner
+    return op.is_ancestor(owner)

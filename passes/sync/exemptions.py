@@ -1,0 +1,65 @@
+"""The conflicts on one pipe that the hardware orders by itself."""
+
+import math
+from typing import cast
+
+from ptoc.dialects.dtypes import DType
+from ptoc.dialects.op import Access, Tile
+from ptoc.dialects.ops.buffers import static_valid_shape
+from ptoc.dialects.types import TileType
+from ptoc.passes.analysis.dependences import Sites
+from ptoc.passes.analysis.footprints import Footprint
+from ptoc.passes.analysis.outline import Item, Outline, Use
+from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space
+
+
+class Exemptions:
+    def __init__(self, outline: Outline, sites: Sites) -> None:
+        self._outline = outline
+        self._sites = sites
+
+    def apply(self, earlier: Use, later: Use, *, adjacent: bool = False) -> bool:
+        """`adjacent` says that both run in the same pass through their scope."""
+        pipe = earlier.pipe
+        if pipe is not later.pipe:
+            return False
+        if pipe in self._outline.target.in_order:
+            return True
+        if pipe not in (Pipe.V, Pipe.M):
+            return False
+        tile = self._exact(earlier)
+        if tile is None or tile != self._exact(later):
+            return False
+        *_, space, dtype, (rows, cols) = tile
+        if pipe is Pipe.M:
+            return space is Space.ACC and (rows // 16) * (cols // 16) >= CHAINED_FRACTALS
+        # Only where nothing can come between, as an older access might hide behind the producer.
+        return (
+            adjacent
+            and earlier.item.scope is later.item.scope
+            and math.prod((rows, cols, dtype.size)) >= CHAINED_BYTES
+            and self._has(earlier.item, Access.WRITE, tile)
+            and self._has(later.item, Access.READ, tile)
+        )
+
+    def _has(self, item: Item, access: Access, tile: "_Exact") -> bool:
+        return any(use.access is access and self._exact(use) == tile for use in item.uses)
+
+    def _exact(self, use: Use) -> "_Exact | None":
+        """What tells a tile from any other, if all of that is known."""
+        place = use.place
+        if not isinstance(place, Footprint) or place.layout is None or use.access is Access.SCRATCH:
+            return None
+        addresses = self._outline.address_range(place.root)
+        if use.value is None or (addresses and addresses[0] != addresses[1]):
+            return None
+        tile = cast(Tile, use.value)
+        rows, cols = static_valid_shape(tile)
+        if rows is None or cols is None:
+            return None
+        type: TileType = tile.type
+        layout = type.shape, type.strides, place.layout.strides
+        return self._sites.number[use], layout, type.space, type.dtype, (rows, cols)
+
+
+_Exact = tuple[int, object, Space, DType, tuple[int, int]]
