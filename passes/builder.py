@@ -49,7 +49,9 @@ class Constants:
 class Builder:
     """Inserts ops before `anchor`. They take the location of the op that they serve."""
 
-    def __init__(self, constants: Constants, anchor: Operation, serves: Operation | None = None) -> None:
+    def __init__(
+        self, constants: Constants, anchor: Operation, serves: Operation | None = None
+    ) -> None:
         self.constants = constants
         self._anchor = anchor
         self._after = False

@@ -55,7 +55,11 @@ class _Inliner:
                     message = f"{call.callee} calls itself, which a core cannot do"
                     raise CompileError(location_of(call), message)
                 defined = isinstance(callee, FuncOp) and callee.body.blocks
-                if defined and isinstance(callee, FuncOp) and self.expand(callee, (*callers, function)):
+                if (
+                    defined
+                    and isinstance(callee, FuncOp)
+                    and self.expand(callee, (*callers, function))
+                ):
                     self._inline(call, callee)
             self._touches_memory[function] = _touches_memory(function)
         return self._touches_memory[function]

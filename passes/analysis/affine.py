@@ -147,7 +147,12 @@ class Integers:
             self._forms[op.result] = self._known.setdefault((op.name,), identity)
         elif isinstance(op, _PURE):
             result = op.results[0]
-            key = (op.name, _width(result), *op.properties.values(), *(self[x] for x in op.operands))
+            key = (
+                op.name,
+                _width(result),
+                *op.properties.values(),
+                *(self[x] for x in op.operands),
+            )
             if key not in self._known:
                 self._known[key] = self._evaluate(op, *(self[x] for x in op.operands))
             self._forms[result] = self._known[key]
@@ -182,7 +187,9 @@ class Integers:
             if width == 64 or widens or -(1 << width - 1) <= low <= high < 1 << width - 1:
                 return exact
         loops = [symbol.loop for form in operands for symbol, _ in form.terms if symbol.loop]
-        symbol = Symbol(max(loops, key=lambda loop: loop.depth, default=None), _bounds(op, *operands))
+        symbol = Symbol(
+            max(loops, key=lambda loop: loop.depth, default=None), _bounds(op, *operands)
+        )
         if isinstance(op, arith.RemUIOp | arith.RemSIOp | arith.AndIOp):
             symbol.remainder = _remainder(op, *operands)
         return Linear.of(symbol)

@@ -68,7 +68,11 @@ class Footprint(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self.layout is not None and not self.slot and self.patch == (0, size_of(self.root), 1, 0)
+        return (
+            self.layout is not None
+            and not self.slot
+            and self.patch == (0, size_of(self.root), 1, 0)
+        )
 
 
 def size_of(root: SSAValue) -> int:
@@ -154,7 +158,9 @@ class Footprints:
             row, col = (self._integers[offset].value for offset in op.offsets)
             if row is None or col is None:
                 return whole._replace(layout=None)
-            return whole._replace(patch=_rectangle(tile, layout).moved(start + layout.offset(row, col)))
+            return whole._replace(
+                patch=_rectangle(tile, layout).moved(start + layout.offset(row, col))
+            )
         source = tile_type_of(op.aliased)
         if (source.shape, source.strides) == (tile.shape, tile.strides):
             return whole

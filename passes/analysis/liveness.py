@@ -108,7 +108,9 @@ class Liveness:
         """What an item needs and kills, in the first iteration of `first_of` or in any."""
         key = item, first_of if item.arms else None
         if key not in self._flows:
-            self._flows[key] = self._nested_flow(item, first_of) if item.arms else self._own_flow(item)
+            self._flows[key] = (
+                self._nested_flow(item, first_of) if item.arms else self._own_flow(item)
+            )
         return self._flows[key]
 
     def _own_flow(self, item: Item) -> Flow:

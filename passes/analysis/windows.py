@@ -79,7 +79,12 @@ def may_meet(earlier: Window, later: Window, carrier: Loop | None) -> bool:
     if earlier.root is not later.root:
         return False
     view = earlier.geometry
-    if view and earlier.by_axis and view == later.geometry and not (carrier and view.changes_in(carrier)):
+    if (
+        view
+        and earlier.by_axis
+        and view == later.geometry
+        and not (carrier and view.changes_in(carrier))
+    ):
         return not any(map(apart, earlier.corner, earlier.sizes, later.corner, later.sizes))
     first, second = earlier.span, later.span
     return not (first and second and apart(*first, *second))
@@ -123,7 +128,9 @@ class Windows:
         pointer = self[op.ptr]
         if pointer.geometry is None:
             return pointer
-        shape, strides = (tuple(self._integers[v] for v in values) for values in (op.shape, op.strides))
+        shape, strides = (
+            tuple(self._integers[v] for v in values) for values in (op.shape, op.strides)
+        )
         view = pointer.geometry._replace(shape=shape, strides=strides)
         sizes = tuple(size.bounds[1] for size in shape)
         return Window(pointer.root, view, (ZERO,) * len(shape), sizes, view.is_one_to_one)
@@ -132,7 +139,9 @@ class Windows:
         whole = self[op.source]
         if len(whole.corner) != len(op.offsets):
             return Window(whole.root)
-        corner = tuple(a.plus(self._integers[b]) for a, b in zip(whole.corner, op.offsets, strict=True))
+        corner = tuple(
+            a.plus(self._integers[b]) for a, b in zip(whole.corner, op.offsets, strict=True)
+        )
         sizes = tuple(self._integers[size].bounds[1] for size in op.sizes)
         return whole._replace(corner=corner, sizes=sizes)
 

@@ -71,7 +71,9 @@ class Overlaps:
             return
         flag = source, destination, op.event
         if op.SETS:
-            pending[flag] = Accesses(access for access in pending[source] if access[1] is not source)
+            pending[flag] = Accesses(
+                access for access in pending[source] if access[1] is not source
+            )
         elif flag in pending:
             pending[destination] &= pending.pop(flag)
 

@@ -97,7 +97,9 @@ def _run(start: int, length: int) -> int:
     return (1 << length) - 1 << start
 
 
-def _lowest_fit(block: Block, taken: int, capacity: int, placed: Placement, floor: int = 0) -> int | None:
+def _lowest_fit(
+    block: Block, taken: int, capacity: int, placed: Placement, floor: int = 0
+) -> int | None:
     starts, length = _run(0, capacity) & ~taken, 1
     while length < block.size:
         step = min(length, block.size - length)
@@ -117,7 +119,11 @@ def first_fit(order: Sequence[Block], capacity: int) -> Placement | Block:
     for block in sorted(order, key=lambda block: block.offset is None):
 
         def choose(taken: int, block: Block = block) -> int | None:
-            return _lowest_fit(block, taken, capacity, placed) if block.offset is None else block.offset
+            return (
+                _lowest_fit(block, taken, capacity, placed)
+                if block.offset is None
+                else block.offset
+            )
 
         if (offset := occupancy.place(block, choose)) is None:
             return block
@@ -146,7 +152,9 @@ def pack(blocks: Sequence[Block], capacity: int) -> Placement | None:
 def _independent_groups(blocks: Sequence[Block]) -> Iterator[list[Block]]:
     group, end = list[Block](), -1
     for block in sorted(blocks, key=lambda block: block.lifetime[0]):
-        if group and block.lifetime[0][0] > end:  # Partners' lifetimes touch, so they stay together.
+        if (
+            group and block.lifetime[0][0] > end
+        ):  # Partners' lifetimes touch, so they stay together.
             yield group
             group = []
         group.append(block)
@@ -200,7 +208,9 @@ class _Search:
         return _lowest_fit(block, taken, self._capacity, self._placed, floor)
 
     def _extend(self, floor: int, last_rank: int) -> bool:
-        waiting = {rank: block for rank, block in enumerate(self._free) if block not in self._placed}
+        waiting = {
+            rank: block for rank, block in enumerate(self._free) if block not in self._placed
+        }
         if not waiting:
             return True
         self._steps -= len(waiting)

@@ -60,7 +60,11 @@ def _solve(problem: Problem, manual: bool) -> Addresses:
     elif manual and problem.without_reuse() is None:
         overlaps = Overlaps(problem.outline)
         for tenant in problem.tenants:
-            own = overlaps.intervals(tenant.root) if tenant.root else [(0, 2 * problem.outline.length)]
+            own = (
+                overlaps.intervals(tenant.root)
+                if tenant.root
+                else [(0, 2 * problem.outline.length)]
+            )
             tenant.lifetime = packing.merged([*tenant.lifetime, *own])
         remedy = "in manual mode a tile lives until a flag or barrier orders its last use"
     found = problem.solve()
@@ -78,7 +82,9 @@ def _set_address(op: AllocOp, address: SSAValue) -> None:
 def _summary(problem: Problem, found: Addresses) -> Diagnostic:
     used = packing.merged((address, address + tenant.size) for tenant, address in found.items())
     total = sum(end - start for start, end in used)
-    message = f"placed {len(found)} tiles in {total} of the {problem.capacity} bytes of {problem.space}"
+    message = (
+        f"placed {len(found)} tiles in {total} of the {problem.capacity} bytes of {problem.space}"
+    )
     return Diagnostic(location_of(problem.outline.function), message, "remark")
 
 
@@ -95,7 +101,9 @@ def _overflow(problem: Problem, remedy: str) -> CompileError:
     if needed > problem.capacity:
         message = f"{space} overflows: {needed} bytes are live here, and {room}"
     else:
-        message = f"found no way to lay out {space}, though at most {needed} bytes are live and {room}"
+        message = (
+            f"found no way to lay out {space}, though at most {needed} bytes are live and {room}"
+        )
     return CompileError(location_of(at.op), message, notes=notes, help=remedy)
 
 

@@ -52,7 +52,9 @@ class Problem:
         found = self.without_reuse()
         slack = 2 * self.outline.length
         while found is None and slack:
-            found = self.with_slack(slack, min(slack, _SAME_PIPE_SLACK)) or self.with_slack(slack, 0)
+            found = self.with_slack(slack, min(slack, _SAME_PIPE_SLACK)) or self.with_slack(
+                slack, 0
+            )
             slack //= 2
         return found or self.tightly()
 
@@ -122,7 +124,9 @@ def _widened(lifetime: list[Interval], slack: int, loops: list[Item | None]) -> 
             loop = loops[min(point // 2, len(loops) - 1)]
             while loop is not None:
                 top, bottom = 2 * loop.start, 2 * loop.end
-                beyond = min(slack - (point - top if direction < 0 else bottom - point), bottom - top)
+                beyond = min(
+                    slack - (point - top if direction < 0 else bottom - point), bottom - top
+                )
                 if beyond <= 0:
                     break
                 spans.append((bottom - beyond, bottom) if direction < 0 else (top, top + beyond))

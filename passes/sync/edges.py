@@ -74,7 +74,9 @@ class Needs:
                 for use in item.uses:
                     for earlier in history.conflicts(use, scope.loop):
                         if not item.arms or holder[earlier] is not item:
-                            need(earlier, use, self._age(earlier, use, scope, holder[earlier], item))
+                            need(
+                                earlier, use, self._age(earlier, use, scope, holder[earlier], item)
+                            )
                         elif isinstance(use.place, Window):
                             # The scan of GM stops at the first conflict, and may have hidden others.
                             need(earlier, use, 1)
@@ -103,8 +105,15 @@ class Needs:
         increment = _increment(new, scope)
         if increment is not None and self._is_shifted(later, scope):
             ages = range(1, new.count + 1)
-            return next((a for a in ages if (new.offset + a * increment - old.offset) % new.count == 0), None)
-        if old == new and source.start >= sink.start and not _is_inside(later.place.slot.value, sink.op):
+            return next(
+                (a for a in ages if (new.offset + a * increment - old.offset) % new.count == 0),
+                None,
+            )
+        if (
+            old == new
+            and source.start >= sink.start
+            and not _is_inside(later.place.slot.value, sink.op)
+        ):
             return later.place.slot
         return None if old == new and source.start < sink.start else 1
 
@@ -144,7 +153,9 @@ class Needs:
             return
         (other,) = (arm for arm in parent.arms if arm is not scope)
         pairs = self._between(_uses(other), _uses(scope), parent.loop)
-        for pipes in dict.fromkeys((a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)):
+        for pipes in dict.fromkeys(
+            (a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)
+        ):
             yield Edge(pipes, None, scope.items[0])
 
     def _between(

@@ -106,7 +106,9 @@ def _mergeable(carried: list[Edge]) -> list[tuple[Edge, Edge]]:
     for edge in sorted(carried, key=lambda edge: edge.sink.start):
         alike[edge.sink.scope, edge.age].append(edge)
     pairs = [pair for group in alike.values() for pair in pairwise(group)]
-    return sorted(pairs, key=lambda p: p[1].sink.start - p[0].sink.start + abs(_start(p[1]) - _start(p[0])))
+    return sorted(
+        pairs, key=lambda p: p[1].sink.start - p[0].sink.start + abs(_start(p[1]) - _start(p[0]))
+    )
 
 
 def _start(edge: Edge) -> int:
@@ -128,7 +130,9 @@ def _assign_forward(
     for edge in sorted(edges, key=_start):
         assert edge.source is not None
         start, end = edge.source.end, edge.sink.start
-        blocked = {id for around, held in taken.items() if _meets(around, start, end) for id in held}
+        blocked = {
+            id for around, held in taken.items() if _meets(around, start, end) for id in held
+        }
         still_open = {id: other for id, other in holders.items() if other.sink.start > start}
         free = [id for id in order if id not in blocked and id not in still_open]
         alike = [other for other in still_open.values() if other.sink.scope is edge.sink.scope]

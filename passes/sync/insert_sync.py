@@ -134,7 +134,9 @@ def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:
 
 def _is_helper(function: FuncOp) -> bool:
     visibility = function.sym_visibility
-    return bool(function.function_type.outputs) or (visibility is not None and visibility.data == "private")
+    return bool(function.function_type.outputs) or (
+        visibility is not None and visibility.data == "private"
+    )
 
 
 def _end_with_barrier(last: Operation | None, constants: Constants) -> None:
