@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import operator
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
 
 from xdsl.dialects.func import FuncOp
 
@@ -16,9 +17,12 @@ from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.runs import CheckedProgram
+    from ptoc.interp.launch import Progress, Results
     from ptoc.interp.program import Program
 
 Arch = Literal["a3", "a5"]
+
+MAX_BLOCKS = 1 << 20
 
 
 def parse(source: str | Path, arch: str | None = None) -> Module:
@@ -70,18 +74,37 @@ class Kernel:
 
         return CheckedProgram(self._program)
 
-    def __getitem__(self, blocks: int) -> Callable[..., None]:
+    def __getitem__(self, blocks: SupportsIndex) -> Launcher:
+        return Launcher(self._program, self._checked, _block_count(blocks))
+
+    def __call__(self, *arguments: Any, check: bool = True) -> Results:
+        """Runs one block."""
+        return self[1](*arguments, check=check)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """What `kernel[blocks]` gives."""
+
+    _program: Program
+    _checked: CheckedProgram
+    blocks: int
+
+    def __call__(
+        self, *arguments: Any, check: bool = True, progress: Progress | None = None
+    ) -> Results:
+        """Runs the kernel, writing its arrays in place. With `check` off, only bounds are checked.
+
+        Each scalar that the function returns comes back as an array with an entry for each block.
+        """
         from ptoc.interp.launch import run
 
-        if blocks < 1:
-            raise ArgumentError(None, f"a launch needs at least one block, not {blocks}")
+        if check:
+            return self._checked.run(arguments, self.blocks, progress)
+        return run(self._program, arguments, self.blocks, progress=progress)
 
-        def launch(*arguments: Any, check: bool = True) -> None:
-            if check:
-                return self._checked.run(arguments, blocks)
-            return run(self._program, arguments, blocks)
 
-        return launch
-
-    def __call__(self, *arguments: Any, check: bool = True) -> None:
-        self[1](*arguments, check=check)
+def _block_count(blocks: object) -> int:
+    if not isinstance(blocks, SupportsIndex) or not 1 <= operator.index(blocks) <= MAX_BLOCKS:
+        raise ArgumentError(None, f"a launch has 1 to {MAX_BLOCKS:,} blocks, not {blocks!r}")
+    return operator.index(blocks)

@@ -2,56 +2,90 @@
 
 from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.dtypes import DType, dtype_of
+from ptoc.dialects.dtypes import DType
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.types import PtrType
-from ptoc.interp.arith import wrapper
+from ptoc.interp.arith import float_type, width_of, wrapper
 from ptoc.interp.values import NUMPY_TYPES, Array, Buffer, Pointer
+from ptoc.target import Space
 
 
 def argument_name(argument: BlockArgument) -> str:
     return argument.name_hint or f"arg{argument.index}"
 
 
+def bind_arguments(function: FuncOp, values: Sequence[Any]) -> list[Any]:
+    if len(values) != len(function.args):
+        names = ", ".join(map(argument_name, function.args))
+        message = f"takes {len(function.args)} arguments ({names}), not {len(values)}"
+        raise ArgumentError(location_of(function), f"@{function.sym_name.data} {message}")
+    return [bind_argument(*pair) for pair in zip(function.args, values, strict=True)]
+
+
+def bind_argument(argument: BlockArgument, value: Any) -> Any:
+    type, given = argument.type, _describe(value)
+    if isinstance(type, PtrType) and type.space is Space.GM:
+        return _pointer(argument, value, type.dtype)
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    if isinstance(type, IntegerType | IndexType):
+        if not isinstance(value, Integral):
+            raise _refusal(argument, "an integer", given)
+        # Integers are signless, so either reading of the bits will do.
+        width = width_of(type)
+        if not -(1 << width - 1) <= int(value) < 1 << width:
+            shown = str(value) if int(value).bit_length() <= 128 else "one so large"
+            raise _refusal(argument, f"an integer that fits {type}", shown)
+        return wrapper(type)(int(value))
+    if isinstance(type, AnyFloat):
+        try:
+            if isinstance(value, Real):
+                with np.errstate(over="ignore"):
+                    return np.array([float(value)], float_type(type))
+        except OverflowError:
+            given = "one so large"
+        raise _refusal(argument, "a number", given)
+    raise _refusal(argument, f"a {type}", given, "a launch passes only GM pointers and scalars")
+
+
+def _describe(value: Any) -> str:
+    return f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__  # pyright: ignore[reportUnknownMemberType]
+
+
+def _pointer(argument: BlockArgument, value: Any, dtype: DType) -> Pointer:
+    expected = f"an array of {dtype}"
+    if not isinstance(value, np.ndarray):
+        raise _refusal(argument, expected, _describe(value))
+    array = np.asarray(cast(Array, value))
+    if not array.dtype.isnative:
+        help = "convert it with array.astype(array.dtype.newbyteorder('='))"
+        raise _refusal(argument, "an array in this machine's byte order", str(array.dtype), help)
+    if not _holds(array, dtype):
+        raise _refusal(argument, expected, _describe(array))
+    if not array.flags.c_contiguous:
+        given = "a Fortran-ordered one" if array.flags.f_contiguous else "a strided one"
+        help = "a kernel sees raw memory: pass a copy made by np.ascontiguousarray"
+        raise _refusal(argument, "a C-contiguous array", given, help)
+    data = array.reshape(-1).view(np.uint8)
+    return Pointer(Buffer(f"%{argument_name(argument)}", data, data.ctypes.data), 0)
+
+
 def _holds(array: Array, dtype: DType) -> bool:
     if dtype.is_integer:
-        return array.dtype.kind in "iu" and array.itemsize == dtype.size and array.dtype.isnative
+        return array.dtype.kind in "iu" and array.itemsize == dtype.size
     return array.dtype == NUMPY_TYPES[dtype] or (dtype is DType.BF16 and array.dtype == np.uint16)
 
 
-def bind_arguments(function: FuncOp, values: Sequence[Any]) -> list[Any]:
-    def refuse(message: str) -> ArgumentError:
-        return ArgumentError(location_of(function), f"@{function.sym_name.data} {message}")
-
-    if len(values) != len(function.args):
-        names = ", ".join(map(argument_name, function.args))
-        raise refuse(f"takes {len(function.args)} arguments ({names}), not {len(values)}")
-    bound = list[Any]()
-    for argument, value in zip(function.args, values, strict=True):
-        name, type = argument_name(argument), argument.type
-        if isinstance(type, PtrType):
-            if not isinstance(value, np.ndarray) or not _holds(value, type.dtype):
-                given = getattr(value, "dtype", value.__class__.__name__)
-                raise refuse(f"expects an array of {type.dtype} as {name}, not {given}")
-            if not value.flags.c_contiguous:
-                raise refuse(f"expects a C-contiguous array as {name}")
-            bound.append(
-                Pointer(Buffer(f"%{name}", value.reshape(-1).view(np.uint8), value.ctypes.data), 0)
-            )
-        elif isinstance(type, IntegerType | IndexType):
-            if not isinstance(value, Integral):
-                raise refuse(f"expects an integer as {name}, not {value.__class__.__name__}")
-            bound.append(wrapper(type)(int(value)))
-        elif (dtype := dtype_of(type)) and isinstance(value, Real):
-            bound.append(np.array([value], NUMPY_TYPES[dtype]))
-        else:
-            raise refuse(f"cannot take {value.__class__.__name__} as {name}, which is a {type}")
-    return bound
+def _refusal(argument: BlockArgument, expected: str, given: str, help: str = "") -> ArgumentError:
+    function = cast(FuncOp, argument.block.parent_op())
+    name = argument_name(argument)
+    message = f"@{function.sym_name.data} expects {expected} as {name}, not {given}"
+    return ArgumentError(location_of(function), message, help=help)

@@ -16,18 +16,18 @@ from ptoc.interp.values import NUMPY_TYPES, Array, Integer, uniform
 Function = Callable[..., Any]
 
 
-def _width(type: Attribute) -> int:
+def width_of(type: Attribute) -> int:
     return type.width.data if isinstance(type, builtin.IntegerType) else 64
 
 
-def _float_type(type: Attribute) -> np.dtype[Any]:
+def float_type(type: Attribute) -> np.dtype[Any]:
     dtype = dtype_of(type)
     return NUMPY_TYPES[dtype] if dtype else np.dtype(np.float64)
 
 
 def wrapper(type: Attribute) -> Callable[[Integer], Integer]:
     """Brings an integer into its type's range: signed, but for `i1` and the `ui` types."""
-    width = _width(type)
+    width = width_of(type)
     mask, half = (1 << width) - 1, 1 << width - 1
     if width == 64:
         return lambda x: (x + half & mask) - half if isinstance(x, int) else x
@@ -110,7 +110,7 @@ _ORDERINGS: dict[str, Function] = {
 
 
 def _exact(op: Operation, function: Callable[..., int], unsigned: bool) -> Function:
-    mask = (1 << _width(op.operands[0].type)) - 1 if unsigned else -1
+    mask = (1 << width_of(op.operands[0].type)) - 1 if unsigned else -1
     wrap: Function = wrapper(op.results[0].type)
 
     def on_one_core(*values: int) -> int:
@@ -164,7 +164,7 @@ def constant(op: arith.ConstantOp) -> Any:
         case builtin.IntegerAttr():
             return wrapper(op.result.type)(op.value.value.data)
         case builtin.FloatAttr():
-            return np.array([op.value.value.data], _float_type(op.result.type))
+            return np.array([op.value.value.data], float_type(op.result.type))
         case _:
             return None  # A vector: only `tmrgsort` takes one, to write its counts in.
 
@@ -187,7 +187,7 @@ def function_of(op: Operation) -> Function | None:
             return _compare_floats(op)
         case arith.SelectOp():
             return _select
-        case arith.ExtSIOp() | arith.IndexCastOp() if _width(op.operands[0].type) == 1:
+        case arith.ExtSIOp() | arith.IndexCastOp() if width_of(op.operands[0].type) == 1:
             return lambda x: wrap(-x)
         case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():
             return wrap
@@ -200,10 +200,10 @@ def function_of(op: Operation) -> Function | None:
         case arith.BitcastOp():
             return _bitcast(op)
         case arith.ExtFOp() | arith.TruncFOp() | arith.SIToFPOp():
-            return lambda x: np.atleast_1d(x).astype(_float_type(result))
+            return lambda x: np.atleast_1d(x).astype(float_type(result))
         case arith.UIToFPOp():
-            unsigned = f"u{max(_width(op.operands[0].type) // 8, 1)}"
-            return lambda x: np.atleast_1d(x).astype(unsigned).astype(_float_type(result))
+            unsigned = f"u{max(width_of(op.operands[0].type) // 8, 1)}"
+            return lambda x: np.atleast_1d(x).astype(unsigned).astype(float_type(result))
         case arith.FPToSIOp() | arith.FPToUIOp():
             return lambda x: from_elements(x.astype(np.float64), result)
         case _:

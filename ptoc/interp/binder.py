@@ -19,9 +19,10 @@ from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.types import PtrType, ShapedType, show_shape
 from ptoc.interp.group import Group
-from ptoc.interp.ports import BoxedPort, Port, ScatteredPort, ViewPort
+from ptoc.interp.ports import BoxedPort, Port, ViewPort
 from ptoc.interp.steps import Action, Step, Touch
-from ptoc.interp.values import NUMPY_TYPES, Array, Integer, Pointer, Tile, View, extremes, uniform
+from ptoc.interp.values import NUMPY_TYPES, Array, Tile, View, uniform
+from ptoc.interp.windows import Window
 from ptoc.target import BLOCK_BYTES, Pipe, Space
 
 Shape = tuple[int, int]
@@ -51,6 +52,8 @@ class Binder:
         self._group = group
         self._registers = registers
         self._touches = list[Touch]()
+        self.windows = dict[int, Window]()
+        """By the position of their touches."""
         self.target = group.target
         self.cores = len(group)
 
@@ -173,8 +176,7 @@ class Binder:
         space, dtype = tile.type.space, NUMPY_TYPES[tile.type.dtype]
         if 0 in shape:
             return np.empty((self.cores, *shape), dtype)
-        memory = self._group.space(space)
-        start, capacity = tile.address + offset, memory.shape[1]
+        start, capacity = tile.address + offset, self.target.capacity[space]
         end = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
         if start < 0 or end + dtype.itemsize > capacity:
             raise self.fault(
@@ -191,7 +193,8 @@ class Binder:
         self._touches.append(
             Touch(operand, writes, space, start, shape, strides, dtype.itemsize, tile)
         )
-        return np.ndarray((self.cores, *shape), dtype, memory, start, (capacity, *strides))
+        memory = self._group.chip.memory(space, end + dtype.itemsize)
+        return np.ndarray((self.cores, *shape), dtype, memory, start, (memory.shape[1], *strides))
 
     def window_shape(self, operand: SSAValue) -> tuple[int, ...]:
         view: View = self.value(operand)
@@ -210,72 +213,21 @@ class Binder:
         shape = shape or self.window_shape(operand)
         dtype = NUMPY_TYPES[operand.type.dtype]
         strides = tuple(uniform(stride) * dtype.itemsize for stride in view.strides)
-        if 0 not in shape:
-            self._check_within_parents(operand, view, shape)
-        return self._in_gm(
-            operand, Pointer(view.buffer, view.offset), shape, strides, dtype, writes, atomic
+        if min(shape) == 0:
+            return ViewPort(np.empty((self.cores, *shape), dtype))
+        touch = Touch(
+            operand, writes, view.buffer, 0, shape, strides, dtype.itemsize, atomic=atomic
         )
+        window = Window(self._op, self.cores, dtype, touch)
+        self._touches.append(window.move_to(view))
+        self.windows[len(self._touches) - 1] = window
+        return window
 
     def element(self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False) -> Port:
         """One element of GM for each core."""
-        pointer: Pointer = self.value(operand)
+        buffer, offset = self.value(operand)
         dtype = NUMPY_TYPES[operand.type.dtype]
-        moved = Pointer(pointer.buffer, pointer.offset + self.value(index) * dtype.itemsize)
-        return self._in_gm(operand, moved, (), (), dtype, writes, False)
-
-    def _check_within_parents(self, operand: SSAValue, view: View, shape: tuple[int, ...]) -> None:
-        corner: list[Integer] = [0] * len(shape)
-        while view.parent is not None:
-            corner = [a + b for a, b in zip(corner, view.corner, strict=True)]
-            view = view.parent
-            for axis, (start, size, limit) in enumerate(
-                zip(corner, shape, view.shape, strict=True)
-            ):
-                if extremes(start)[0] < 0 or extremes(limit - start)[0] < size:
-                    start, limit = uniform(start), uniform(limit)
-                    raise self.fault(
-                        "bounds",
-                        f"reaches {start}..{start + size} on axis {axis} through "
-                        f"{name_of(operand)}, but the view has {limit} there",
-                    )
-
-    def _in_gm(
-        self,
-        operand: SSAValue,
-        at: Pointer,
-        shape: tuple[int, ...],
-        strides: tuple[int, ...],
-        dtype: np.dtype[Any],
-        writes: bool,
-        atomic: bool,
-    ) -> Port:
-        buffer, offset = at
-        if min(shape, default=1) < 0:
-            raise self.fault("bounds", f"is given a window of shape {show_shape(shape)}")
-        if 0 in shape:
-            return ViewPort(np.empty((self.cores, *shape), dtype))
-        reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-        below, above = sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0)
-        lowest, highest = extremes(offset)
-        if lowest + below < 0 or highest + above + dtype.itemsize > len(buffer.bytes):
-            first = uniform(offset)
-            raise self.fault(
-                "bounds",
-                f"{'writes' if writes else 'reads'} elements {(first + below) // dtype.itemsize}.."
-                f"{(first + above) // dtype.itemsize + 1} of {buffer.name}, "
-                f"but the array has {len(buffer.bytes) // dtype.itemsize}",
-            )
-        self._touches.append(
-            Touch(operand, writes, buffer, offset, shape, strides, dtype.itemsize, atomic=atomic)
-        )
-        starts: list[int] = [offset] if isinstance(offset, int) else offset.tolist()
-        pitch = starts[1] - starts[0] if lowest != highest else 0
-        if lowest == highest or (
-            pitch and starts == [*range(starts[0], starts[-1] + pitch, pitch)]
-        ):
-            full = (self.cores, *shape)
-            return ViewPort(np.ndarray(full, dtype, buffer.bytes, starts[0], (pitch, *strides)))
-        windows = np.ndarray(
-            (highest - lowest + 1, *shape), dtype, buffer.bytes, lowest, (1, *strides)
-        )
-        return ScatteredPort(windows, np.asarray(offset - lowest))
+        touch = Touch(operand, writes, buffer, 0, (), (), dtype.itemsize)
+        window = Window(self._op, self.cores, dtype, touch)
+        self._touches.append(window.place(buffer, offset + self.value(index) * dtype.itemsize))
+        return window

@@ -7,17 +7,67 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from ptoc.interp.steps import Monitor, Step
+from ptoc.dialects.locations import location_of
+from ptoc.interp.steps import Monitor
 from ptoc.interp.values import Array, for_cores
 from ptoc.target import Space, Target
 
 Loop = tuple[Operation, int, int, "Loop"] | None
 """The innermost loop, its iteration from 1, its least trip count (0 if unknown), and the next."""
 
+_SKEW = 320
+"""Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
+
+
+def iterations(loop: Loop) -> list[str]:
+    """Such as `iteration 2 of the loop at line 14`, from the outermost loop in."""
+    parts = list[str]()
+    while loop is not None:
+        op, trip, _, loop = loop
+        location = location_of(op)
+        place = f"the loop at line {location.line}" if location else "a loop"
+        parts.append(f"iteration {trip} of {place}")
+    return parts[::-1]
+
+
+@dataclass(eq=False, slots=True)
+class Chip:
+    """The on-chip memories of some cores. Bytes that nothing has written are zero."""
+
+    target: Target
+    cores: int
+    bindings: dict[Any, Any] = field(default_factory=dict[Any, Any])
+    """The ops that have been bound to these memories, by their operands."""
+    _memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
+    _used: dict[Space, int] = field(default_factory=dict[Space, int])
+
+    def memory(self, space: Space, end: int) -> Array:
+        """A row of bytes for each core, to be used up to `end`."""
+        if space not in self._memory:
+            shape = self.cores, self.target.capacity[space] + _SKEW
+            self._memory[space] = np.zeros(shape, np.uint8)
+        self._used[space] = max(self._used.get(space, 0), end)
+        return self._memory[space]
+
+    def clear(self) -> None:
+        for space, end in self._used.items():
+            self._memory[space][:, :end] = 0
+
+    def part(self, cores: Array) -> "Chip":
+        """Hands over the memories of some cores."""
+        part = Chip(self.target, len(cores), _used=self._used.copy())
+        for space, rows in self._memory.items():
+            if cores[-1] - cores[0] == len(cores) - 1:
+                part._memory[space] = rows[cores[0] : cores[-1] + 1]
+            else:
+                end = self._used[space]
+                part.memory(space, end)[:, :end] = rows[cores, :end]
+        return part
+
 
 @dataclass(eq=False, slots=True)
 class Group:
-    target: Target
+    chip: Chip
     blocks: Array
     """The block that each core runs."""
     block_count: int
@@ -25,28 +75,20 @@ class Group:
     monitors: Sequence[Monitor] = ()
     computes: bool = True
     """If not, ops are bound and shown to the monitors, but only those with a result are run."""
-    filler: int = 0
-    """The byte that unwritten memory holds."""
+    pulse: Callable[["Group"], None] | None = None
+    """Called whenever a loop goes round."""
     counter: int = 0
     """The next instruction."""
     loop: Loop = None
     iterations: int = 0
     jumps: int = 0
-    pulse: Callable[["Group"], None] | None = None
-    """Called whenever a loop goes round."""
-    memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
-    steps: dict[Any, Step] = field(default_factory=dict[Any, Step])
 
     def __len__(self) -> int:
         return len(self.blocks)
 
-    def space(self, space: Space) -> Array:
-        """The bytes of an on-chip memory, a row for each core."""
-        if space not in self.memory:
-            self.memory[space] = np.zeros((len(self), self.target.capacity[space]), np.uint8)
-            if self.filler:
-                self.memory[space].fill(self.filler)
-        return self.memory[space]
+    @property
+    def target(self) -> Target:
+        return self.chip.target
 
     def split(self, labels: Array) -> list["Group"]:
         """A group for each label, in the order of their first blocks."""
@@ -56,9 +98,8 @@ class Group:
     def _of(self, cores: Array) -> "Group":
         return replace(
             self,
+            chip=self.chip.part(cores),
             blocks=self.blocks[cores],
             registers=[for_cores(value, cores) for value in self.registers],
             monitors=[monitor.split(cores) for monitor in self.monitors],
-            memory={space: rows[cores] for space, rows in self.memory.items()},
-            steps={},
         )

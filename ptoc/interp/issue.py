@@ -20,34 +20,57 @@ from ptoc.interp.values import uniform
 _CACHED_STEPS = 1 << 15
 
 
+Finder = Callable[[Group, list[Any]], Step]
+
+
 def _key_function(code: Code, op: PipeOp) -> Callable[[list[Any]], Any]:
-    """What tells one step of the op from another, given the registers."""
+    """What decides how the op is bound, given the registers: all but where its windows lie."""
     site = code.fresh()
     code.constant(site, site)
     varying = [value for value in op.operands if code.register(value) not in code.constants]
-    floats = [code.register(value) for value in varying if isinstance(value.type, AnyFloat)]
-    others = itemgetter(site, *(r for r in code.registers(varying) if r not in floats))
-    if floats:
-        return lambda r: (others(r), *[r[register].tobytes() for register in floats])
-    return others
+    floats = code.registers([value for value in varying if isinstance(value.type, AnyFloat)])
+    views = code.registers([value for value in varying if isinstance(value.type, ShapedType)])
+    others = itemgetter(site, *(r for r in code.registers(varying) if r not in floats + views))
+    if not floats and not views:
+        return others
+    return lambda r: (
+        others(r),
+        *[r[register].tobytes() for register in floats],
+        *[(r[register].shape, r[register].strides) for register in views],
+    )
 
 
-def step_finder(code: Code, op: PipeOp) -> Callable[[Group, list[Any]], Step]:
+def step_finder(code: Code, op: PipeOp) -> Finder:
     """Binds the op to its operands, or finds the step that they were bound in before."""
-    registers = {value: code.register(value) for value in op.operands}
-    if any(isinstance(value.type, PtrType | ShapedType) for value in op.operands):
+    registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
+    if any(isinstance(value.type, PtrType) for value in op.operands):
         return lambda group, r: Binder(op, group, registers).bind()
     key_of = _key_function(code, op)
 
     def find(group: Group, r: list[Any]) -> Step:
         try:
-            return group.steps[key_of(r)]
+            step, windows = group.chip.bindings[key_of(r)]
         except KeyError:
-            if len(group.steps) >= _CACHED_STEPS:
-                group.steps.clear()
+            return bind(group, key_of(r))
         except TypeError:  # The cores differ in an integer, which is then an array and no key.
             return Binder(op, group, registers).bind()
-        step = group.steps[key_of(r)] = Binder(op, group, registers).bind()
+        if not windows:
+            return step
+        touches = step.touches.copy()
+        for position, register, window in windows:
+            touches[position] = window.move_to(r[register])
+        return Step(op, step.pipe, touches, step.action, step)
+
+    def bind(group: Group, key: Any) -> Step:
+        binder, bindings = Binder(op, group, registers), group.chip.bindings
+        step = binder.bind()
+        if len(bindings) >= _CACHED_STEPS:
+            bindings.clear()
+        if not any(window.is_pinned for window in binder.windows.values()):
+            windows = [
+                (at, registers[step.touches[at].operand], w) for at, w in binder.windows.items()
+            ]
+            bindings[key] = step, windows
         return step
 
     return find

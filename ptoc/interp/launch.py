@@ -1,18 +1,29 @@
 """Runs a program on every block of a launch."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ptoc.diagnostics import Diagnostic, ExecutionError, KernelFault
 from ptoc.interp.arguments import bind_arguments
-from ptoc.interp.group import Group
+from ptoc.interp.group import Chip, Group, Loop, iterations
 from ptoc.interp.program import Program
 from ptoc.interp.steps import Monitor
-from ptoc.interp.values import Diverged
+from ptoc.interp.values import Array, Diverged
 
 GROUP_CORES = 64
 """Bounds the memory of a run, whatever its number of blocks."""
+
+_PROGRESS_SECONDS = 0.1
+
+Progress = Callable[[float], None]
+"""Is told, about ten times a second, roughly what share of the work is done."""
+
+Results = Array | tuple[Array | None, ...] | None
+"""What the function returns: for each scalar, an array with an entry for each block."""
 
 
 def run(
@@ -22,42 +33,100 @@ def run(
     *,
     monitors: Callable[[], Sequence[Monitor]] = tuple,
     computes: bool = True,
-) -> None:
-    """Runs `blocks` blocks. Each group of cores is watched by its own `monitors()`."""
-    run_bound(program, bind_arguments(program.function, arguments), blocks, monitors, computes)
+    progress: Progress | None = None,
+) -> Results:
+    """Runs `blocks` blocks, with no checks. Each group is watched by its own `monitors()`."""
+    values = bind_arguments(program.function, arguments)
+    return Launch(program, values, blocks, progress).run(monitors, computes)
 
 
-def run_bound(
-    program: Program,
-    values: Sequence[Any],
-    blocks: int,
-    monitors: Callable[[], Sequence[Monitor]] = tuple,
-    computes: bool = True,
-) -> None:
-    registers = program.code.initial_registers.copy()
-    for register, value in zip(program.arguments, values, strict=True):
-        registers[register] = value
-    with np.errstate(all="ignore"):
-        for first in range(0, blocks, GROUP_CORES):
-            cores = np.arange(first, min(first + GROUP_CORES, blocks))
-            run_group(
-                program,
-                Group(program.target, cores, blocks, registers.copy(), monitors(), computes),
-            )
+@dataclass
+class Launch:
+    program: Program
+    values: Sequence[Any]
+    """The arguments, as registers hold them."""
+    blocks: int
+    progress: Progress | None = None
+
+    def run(self, monitors: Callable[[], Sequence[Monitor]], computes: bool = True) -> Results:
+        program, blocks = self.program, self.blocks
+        registers = program.registers_for(self.values)
+        results = program.new_results(blocks)
+        meter = _Meter(self.progress, blocks) if self.progress else None
+        width = 1 if computes and program.is_serial else GROUP_CORES
+        chip = None
+        for first in range(0, blocks, width):
+            cores = np.arange(first, min(first + width, blocks))
+            if chip is None or chip.cores != len(cores):
+                chip = Chip(program.target, len(cores))
+            chip.clear()
+            whole = Group(chip, cores, blocks, registers.copy(), monitors(), computes, meter)
+            for group in run_group(program, whole):
+                for array, register in zip(results, program.results, strict=True):
+                    if array is not None:
+                        array[group.blocks] = group.registers[register]
+                if group is not whole:
+                    chip = None  # Its parts may have used more of it than it knows.
+                if meter:
+                    meter.finished(group)
+        return results[0] if len(results) == 1 else tuple(results) or None
 
 
-def run_group(program: Program, whole: Group) -> None:
-    code, end, pending = program.code.instructions, len(program.code.instructions), [whole]
+def run_group(program: Program, whole: Group) -> Iterator[Group]:
+    """Runs a group to the end, and yields the parts that it splits into as they finish."""
+    code, pending = program.code.instructions, [whole]
+    end = len(code)
     while pending:
         group = pending.pop()
         counter, registers = group.counter, group.registers
         try:
-            while counter < end:
-                target = code[counter](group, registers)
-                counter = counter + 1 if target is None else target
+            with np.errstate(all="ignore"):
+                while counter < end:
+                    target = code[counter](group, registers)
+                    counter = counter + 1 if target is None else target
         except Diverged as divergence:
             group.counter = counter
             pending += reversed(group.split(divergence.labels))
+        except (KernelFault, ExecutionError) as error:
+            if not isinstance(error, KernelFault) or error.kind == "bounds":
+                error.diagnostic = _dated(error.diagnostic, group)
+            raise
         else:
             for monitor in group.monitors:
                 monitor.finish(group)
+            yield group
+
+
+def _dated(diagnostic: Diagnostic, group: Group) -> Diagnostic:
+    """Says which blocks went wrong, and when. The checks' own reports already do."""
+    first, *others = group.blocks.tolist()
+    blocks = f"among blocks {first} to {others[-1]}" if others else f"block {first}"
+    when = ", ".join([blocks, *iterations(group.loop)])
+    return replace(diagnostic, message=f"{diagnostic.message} [{when}]")
+
+
+class _Meter:
+    """Estimates progress from the blocks that have finished and the loops that are running."""
+
+    def __init__(self, progress: Progress, blocks: int) -> None:
+        self._progress = progress
+        self._blocks = blocks
+        self._finished = 0
+        self._due = time.monotonic() + _PROGRESS_SECONDS
+
+    def finished(self, group: Group) -> None:
+        self._finished += len(group)
+        self(group)
+
+    def __call__(self, group: Group) -> None:
+        if (now := time.monotonic()) >= self._due:
+            self._due = now + _PROGRESS_SECONDS
+            self._progress((self._finished + len(group) * _share(group.loop)) / self._blocks)
+
+
+def _share(loop: Loop) -> float:
+    share = 0.0
+    while loop is not None:
+        _, trip, trips, loop = loop
+        share = (trip - 1 + share) / max(trip, trips) if trips else 0.0
+    return share

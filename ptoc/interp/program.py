@@ -2,10 +2,13 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.arith import ConstantOp
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
@@ -14,10 +17,15 @@ from ptoc.dialects.locations import location_of
 from ptoc.dialects.module import target_of
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops import buffers, scalar, sync
+from ptoc.dialects.ops.debug import PrintOp, TPrintOp
+from ptoc.dialects.ops.indexed import MScatterOp
+from ptoc.dialects.ops.transfer import TStoreOp
 from ptoc.interp import arith, core_state, issue, meanings, naming
 from ptoc.interp.binder import MEANINGS
 from ptoc.interp.code import Code
 from ptoc.interp.control import ControlFlow
+from ptoc.interp.flow import Flow
+from ptoc.interp.values import Array
 
 for _family in pkgutil.iter_modules(meanings.__path__):
     importlib.import_module(f"{meanings.__name__}.{_family.name}")
@@ -29,10 +37,38 @@ class Program:
         self.target = target_of(function)
         self.code = Code()
         self.registers = self.code.register_of
-        self.arguments = self.code.registers(function.args)
+        self._arguments = self.code.registers(function.args)
         self._control = ControlFlow(self.code, self.translate)
         with np.errstate(all="ignore"):
             self.results = self._control.translate_from(function)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return Flow(self.walk())
+
+    @cached_property
+    def is_serial(self) -> bool:
+        """Whether the outcome depends on the order of the blocks, which then run one by one."""
+        return any(
+            isinstance(op, PrintOp | TPrintOp | MScatterOp)
+            or (isinstance(op, TStoreOp) and op.is_atomic)
+            for op in self.walk()
+        )
+
+    def registers_for(self, arguments: Sequence[Any]) -> list[Any]:
+        registers = self.code.initial_registers.copy()
+        for register, value in zip(self._arguments, arguments, strict=True):
+            registers[register] = value
+        return registers
+
+    def new_results(self, blocks: int) -> list[Array | None]:
+        """Room for the scalars that the blocks return. Tiles and views end with the launch."""
+        return [
+            np.zeros(blocks, arith.float_type(type) if isinstance(type, AnyFloat) else np.int64)
+            if isinstance(type, AnyFloat | IntegerType | IndexType)
+            else None
+            for type in self.function.function_type.outputs
+        ]
 
     def walk(self) -> Iterator[Operation]:
         """The ops of the function, and of those that it calls."""

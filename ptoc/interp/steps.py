@@ -1,6 +1,6 @@
 """One execution of a pipe op, and those who watch executions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -35,14 +35,16 @@ class Touch(NamedTuple):
     atomic: bool = False
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Step:
     """An op, bound to its operands. One that stays on chip is reused whenever they recur."""
 
     op: PipeOp
     pipe: Pipe
-    touches: Sequence[Touch]
+    touches: list[Touch]
     action: Action
+    original: "Step | None" = None
+    """An earlier step that differs from this one only in where its windows lie."""
 
 
 class Monitor(Protocol):

@@ -80,6 +80,8 @@ class Buffer:
     bytes: Array
     address: int
     """On the host. Two arguments may share memory."""
+    is_imagined: bool = False
+    """Stands for an array that was not given: it has no end, and nothing is kept in it."""
 
 
 class Pointer(NamedTuple):

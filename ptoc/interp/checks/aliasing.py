@@ -5,6 +5,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from ptoc.dialects.op import PipeOp
+from ptoc.dialects.ops.sort import TMrgSortOp
 from ptoc.interp.checks.footprints import Footprint, shared_bytes
 from ptoc.interp.checks.reports import Finding, Moment, byte_range, deed, finding
 from ptoc.interp.steps import Touch
@@ -48,7 +49,8 @@ def _broken_rule(op: PipeOp, written: Touch, other: Touch, target: Target) -> st
         return None if other.scratch else "its results must lie apart"
     if not op.may_share(written.operand, other.operand, target):
         return "the op cannot work in place"
-    if not _aligned(written.tile, other.tile):
+    # A merge goes through its scratch, so its result may lie anywhere on its sources.
+    if not _aligned(written.tile, other.tile) and not isinstance(op, TMrgSortOp):
         return "a result may lie exactly on a source, but not at an offset"
     return None
 

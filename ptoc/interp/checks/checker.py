@@ -9,6 +9,7 @@ from ptoc.interp.checks.clocks import Clocks
 from ptoc.interp.checks.footprints import shared_bytes
 from ptoc.interp.checks.global_memory import Traffic
 from ptoc.interp.checks.reports import Moment, Party, Report
+from ptoc.interp.checks.unwritten import Unwritten
 from ptoc.interp.group import Group, Loop
 from ptoc.interp.steps import Step
 from ptoc.interp.values import Array, Buffer
@@ -23,18 +24,29 @@ _Event = tuple[int, Plan, Loop]
 class Checker(Clocks):
     """The cores of a group touch the same on-chip bytes, so one check serves them all."""
 
-    def __init__(self, atlas: Atlas, traffic: Traffic, report: Report = reports.stop) -> None:
+    def __init__(
+        self,
+        atlas: Atlas,
+        traffic: Traffic,
+        unwritten: Unwritten | None = None,
+        report: Report = reports.stop,
+    ) -> None:
         super().__init__(report)
         self._atlas = atlas
         self._traffic = traffic
+        self._unwritten = unwritten
+        self._originals = dict[Step, Plan]()
         self._plans = dict[Step, Plan]()
+        """Of the steps that need only be checked for races on chip."""
         self._newest = defaultdict[Area, int](int)
         self._history = defaultdict[Area, dict[Access, _Event]](dict)
         """The last time of each access to an area, oldest first."""
 
     def split(self, cores: Array) -> Self:
         twin = self.copy()
-        twin._plans, twin._newest, twin._history = {}, self._newest.copy(), self._history.copy()
+        twin._plans, twin._originals = {}, {}
+        twin._unwritten = self._unwritten and self._unwritten.copy()
+        twin._newest, twin._history = self._newest.copy(), self._history.copy()
         twin._history.update((area, past.copy()) for area, past in self._history.items())
         return twin
 
@@ -54,16 +66,24 @@ class Checker(Clocks):
             past[access] = event
 
     def _meet(self, step: Step, group: Group) -> Plan:
-        """Checks what cannot change when a step recurs. One that touches GM never recurs."""
-        plan = self._atlas.plan(step)
-        if plan.overlap:
-            self.report(plan.overlap.finding(Moment(step.op, group.loop, int(group.blocks[0]))))
-        in_gm = [touch for touch in step.touches if isinstance(touch.memory, Buffer)]
-        for touch in in_gm:
-            self._traffic.record(step, touch, group, self.now + 1, self.known[plan.pipe])
-        if not in_gm:
-            if len(self._plans) >= _CACHED_STEPS:
+        """The checks that a step skips when it recurs, unless it touches GM or spoils values."""
+        if len(self._plans) >= _CACHED_STEPS:
+            self._plans.clear()
+            self._originals.clear()
+        original = step.original or step
+        if (plan := self._originals.get(original)) is None:
+            plan = self._originals[original] = self._atlas.plan(step)
+            if plan.overlap:
+                self.report(plan.overlap.finding(Moment.of(step.op, group)))
+            if self._unwritten and self._unwritten.follow(plan, group):
                 self._plans.clear()
+                self._originals.clear()
+        on_chip = True
+        for touch in step.touches:
+            if isinstance(touch.memory, Buffer):
+                self._traffic.record(step, touch, group, self.now + 1, self.known[plan.pipe])
+                on_chip = False
+        if on_chip and original in self._originals:
             self._plans[step] = plan
         return plan
 
@@ -77,7 +97,7 @@ class Checker(Clocks):
                 continue
             if shared := shared_bytes(other.footprint, access.footprint):
                 then = Moment(earlier.op, loop)
-                now = Moment(plan.op, group.loop, int(group.blocks[0]))
+                now = Moment.of(plan.op, group)
                 self.report(
                     reports.race(
                         Party(then, PIPES[earlier.pipe], earlier.accesses[other]),

@@ -37,10 +37,6 @@ def _later(a: Clock, b: Clock) -> Clock:
     return [x if x > y else y for x, y in zip(a, b)]  # noqa: B905 (a third quicker)
 
 
-def moment(op: FlagOp | AnyBarrierOp | BufferLockOp, group: Group) -> Moment:
-    return Moment(op, group.loop, int(group.blocks[0]))
-
-
 class Clocks:
     """The half of a monitor that follows synchronisation."""
 
@@ -74,11 +70,11 @@ class Clocks:
             self.known[destination] = _later(self.known[destination], clock)
         elif not 0 <= event < EVENT_IDS:
             message = f"is given id {event}, but ids run from 0 to {EVENT_IDS - 1}"
-            self.report(finding("flag", moment(op, group), message))
+            self.report(finding("flag", Moment.of(op, group), message))
         elif source == _ALL or destination == _ALL:
             message = "names PIPE_ALL, but a flag joins two single pipes"
             help = "`pto.barrier <PIPE_ALL>` orders all the pipes"
-            self.report(finding("flag", moment(op, group), message, help=help))
+            self.report(finding("flag", Moment.of(op, group), message, help=help))
         elif source == destination == _S:
             self._refuse_barrier_on_s(op, group)
         elif op.SETS:
@@ -89,14 +85,14 @@ class Clocks:
             flag = flag_text(*op.pipes, event)
             message = f"stalls {op.pipes[1]} for ever: flag {flag} is not up"
             help = f"every path must run `pto.set_flag{flag}` once before each wait"
-            self.report(finding("deadlock", moment(op, group), message, help=help))
+            self.report(finding("deadlock", Moment.of(op, group), message, help=help))
 
     def _report_second_set(self, op: FlagOp, key: tuple[int, int, int], group: Group) -> None:
         flag, (_, first, loop) = flag_text(*op.pipes, key[2]), self._raised[key]
         self.report(
             finding(
                 "flag",
-                moment(op, group),
+                Moment.of(op, group),
                 f"sets flag {flag} twice, which may hang the core",
                 [(Moment(first, loop), "set it first, and no wait has lowered it")],
                 f"put `pto.wait_flag{flag}` between the two, or give one another id",
@@ -115,10 +111,10 @@ class Clocks:
     def _refuse_barrier_on_s(self, op: FlagOp | AnyBarrierOp, group: Group) -> None:
         message = "makes PIPE_S wait for itself, which is a hardware error"
         help = "remove it: scalar ops already run in order"
-        self.report(finding("flag", moment(op, group), message, help=help))
+        self.report(finding("flag", Moment.of(op, group), message, help=help))
 
     def lock(self, op: BufferLockOp, buffer: int, group: Group) -> None:
-        pipe, at = _pipe_of(op), moment(op, group)
+        pipe, at = _pipe_of(op), Moment.of(op, group)
         holder = self._held.pop((pipe, buffer), None)
         released = self._released.get(buffer, [0] * len(PIPES))
         deferred = op.mode.value.data == 1

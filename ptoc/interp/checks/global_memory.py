@@ -68,6 +68,10 @@ class Traffic:
                 Visit(step.op, step.pipe, touch, group.blocks, group.loop, time, known.copy())
             )
 
+    def check(self) -> None:
+        for finding in self.races():
+            raise finding.fault from None
+
     def races(self) -> Iterator[Finding]:
         for visits in self._logs:
             if len(visits) == 1 == len(visits[0].blocks) or not any(v.touch.writes for v in visits):

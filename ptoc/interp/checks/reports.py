@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, note
 from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.ops.sync import FlagOp
-from ptoc.interp.group import Loop
+from ptoc.interp.group import Group, Loop, iterations
 from ptoc.interp.steps import Touch
 from ptoc.interp.values import Buffer
 from ptoc.target import EVENT_IDS, Pipe
@@ -22,19 +22,14 @@ class Moment(NamedTuple):
     loop: Loop
     block: int | None = None
 
-    def when(self) -> str:
-        """Such as `block 3, iteration 2 of the loop at line 14`."""
-        parts, loop = list[str](), self.loop
-        while loop is not None:
-            op, trip, _, loop = loop
-            location = location_of(op)
-            place = f"the loop at line {location.line}" if location else "a loop"
-            parts.append(f"iteration {trip} of {place}")
-        parts += [] if self.block is None else [f"block {self.block}"]
-        return ", ".join(reversed(parts))
+    @classmethod
+    def of(cls, op: Operation, group: Group) -> Self:
+        return cls(op, group.loop, int(group.blocks[0]))
 
     def says(self, message: str) -> str:
-        return f"{self.op.name} {message}" + (f" [{when}]" if (when := self.when()) else "")
+        block = [] if self.block is None else [f"block {self.block}"]
+        when = ", ".join(block + iterations(self.loop))
+        return f"{self.op.name} {message}" + (f" [{when}]" if when else "")
 
     def note(self, message: str) -> Diagnostic:
         return note(location_of(self.op), self.says(message))

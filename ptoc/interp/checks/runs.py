@@ -1,46 +1,80 @@
 """Runs a launch under every check."""
 
+import io
+from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from typing import Any
 
-from ptoc.diagnostics import PtocError
-from ptoc.interp import launch
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import ExecutionError, KernelFault
 from ptoc.interp.arguments import bind_arguments
 from ptoc.interp.checks.accesses import Atlas
+from ptoc.interp.checks.arrays import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import Traffic
-from ptoc.interp.checks.reports import stop
+from ptoc.interp.checks.snapshots import Snapshot, snapshot
+from ptoc.interp.checks.unwritten import Suspect, Unwritten
+from ptoc.interp.launch import Launch, Progress, Results
 from ptoc.interp.program import Program
-from ptoc.interp.values import Buffer, Pointer
-
-
-def _sharing_memory(buffers: Sequence[Buffer]) -> list[list[Buffer]]:
-    """Sorts arrays into sets that overlap no other set."""
-    sets, reach = list[list[Buffer]](), 0
-    for buffer in sorted(buffers, key=lambda buffer: buffer.address):
-        if buffer.address >= reach:
-            sets.append([])
-        sets[-1].append(buffer)
-        reach = max(reach, buffer.address + len(buffer.bytes))
-    return sets
 
 
 class CheckedProgram:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._atlas = Atlas(program.target)
+        self._arrays = ArrayUses(program)
 
-    def run(self, arguments: Sequence[Any], blocks: int) -> None:
-        program = self._program
-        values = bind_arguments(program.function, arguments)
-        buffers = [value.buffer for value in values if isinstance(value, Pointer)]
-        traffic = Traffic(program.target, _sharing_memory(buffers))
-        try:
-            launch.run_bound(program, values, blocks, lambda: [Checker(self._atlas, traffic)])
-        except PtocError:
-            # A race in GM is found late, but it came first and may be the cause.
-            for finding in traffic.races():
-                stop(finding)
-            raise
-        for finding in traffic.races():
-            stop(finding)
+    def run(
+        self, arguments: Sequence[Any], blocks: int, progress: Progress | None = None
+    ) -> Results:
+        """Raises the first fault."""
+        values = bind_arguments(self._program.function, arguments)
+        launch = Launch(self._program, values, blocks, progress)
+        traffic = Traffic(self._program.target, self._arrays.watched(values))
+        suspects = dict[Operation, Suspect]()
+        with snapshot(self._arrays.updated(values)) as before:
+            try:
+                results = launch.run(lambda: [Checker(self._atlas, traffic, Unwritten(suspects))])
+            except (KernelFault, ExecutionError):
+                traffic.check()  # A race in GM is found late, but it came first.
+                raise
+            traffic.check()
+            if suspects:
+                self._try_suspects(launch, list(suspects.values()), before, results)
+        return results
+
+    def _try_suspects(
+        self, launch: Launch, suspects: Sequence[Suspect], before: Snapshot, results: Results
+    ) -> None:
+        """Runs again with poison in the unwritten bytes. If it matters, finds whose they are."""
+        unwatched = Traffic(self._program.target, ())
+
+        def harm(count: int) -> str | None:
+            poisoned = {suspect.at.op for suspect in suspects[:count]}
+            before.restore()
+            try:
+                with redirect_stdout(io.StringIO()):  # The kernel has already printed.
+                    again = launch.run(
+                        lambda: [Checker(self._atlas, unwatched, Unwritten({}, poisoned))]
+                    )
+                changed = after.first_change()
+            except (KernelFault, ExecutionError) as error:
+                after.restore()
+                return f"with other contents the run fails: {error.diagnostic.message}"
+            if changed:
+                after.restore()
+                return f"that changes {changed[0].name} from byte {changed[1]}"
+            return None if _bits(again) == _bits(results) else "that changes what is returned"
+
+        with snapshot(self._arrays.written(launch.values)) as after:
+            if outcome := harm(len(suspects)):
+                counts = range(1, len(suspects))
+                guilty = bisect_left(counts, True, key=lambda count: bool(harm(count)))
+                raise suspects[guilty].finding(harm(guilty + 1) or outcome).fault
+
+
+def _bits(results: Results) -> list[bytes]:
+    arrays = results if isinstance(results, tuple) else [results]
+    return [array.tobytes() for array in arrays if array is not None]

@@ -1,0 +1,108 @@
+"""Ports into GM. One can be moved, so that a transfer in a loop is bound only once."""
+
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import ArgumentError, KernelFault
+from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.types import show_shape
+from ptoc.interp.ports import ScatteredPort
+from ptoc.interp.steps import Touch
+from ptoc.interp.values import Array, Buffer, Integer, View, extremes, uniform
+
+
+def _spacing(offset: Integer) -> tuple[int, int, int | None]:
+    """The lowest offset, the highest, and the step from core to core if there is only one."""
+    if isinstance(offset, int):
+        return offset, offset, 0
+    starts: list[int] = offset.tolist()
+    first, last = starts[0], starts[-1]
+    pitch = (last - first) // max(len(starts) - 1, 1)
+    if starts == ([*range(first, last + pitch, pitch)] if pitch else [first] * len(starts)):
+        return min(first, last), max(first, last), pitch
+    return min(starts), max(starts), None
+
+
+class Window(ScatteredPort):
+    """Where the cores' offsets are evenly spaced, `windows` is theirs alone, and in order."""
+
+    def __init__(self, op: Operation, cores: int, dtype: np.dtype[Any], touch: Touch) -> None:
+        """Takes all but the place from the touch."""
+        self._op = op
+        self._dtype = dtype
+        self._touch = touch
+        self._cores = np.arange(cores)
+        self.is_pinned = False
+        """Whether its contents have been asked for, and so a view of this place may be held."""
+        if min(touch.shape, default=1) < 0:
+            raise self._fault(f"is given a window of shape {show_shape(touch.shape)}")
+        reaches = [(n - 1) * stride for n, stride in zip(touch.shape, touch.strides, strict=True)]
+        self._below = sum(reach for reach in reaches if reach < 0)
+        self._above = sum(reach for reach in reaches if reach > 0) + touch.size
+
+    def get(self) -> Array:
+        self.is_pinned = True
+        return self.windows if self.starts is self._cores else super().get()
+
+    def set(self, values: Array) -> None:
+        self.windows[... if self.starts is self._cores else self.starts] = values
+
+    def move_to(self, view: View) -> Touch:
+        """Takes the corner of a view, which must lie within the views that it was cut from."""
+        corner, parent = view.corner, view.parent
+        while parent is not None:
+            for axis, (start, limit) in enumerate(zip(corner, parent.shape, strict=True)):
+                low, high = extremes(start)
+                if not isinstance(limit, int):
+                    high, limit = extremes(start - limit)[1], 0
+                if low < 0 or high + self._touch.shape[axis] > limit:
+                    raise self._outside(axis, uniform(start), uniform(parent.shape[axis]))
+            if parent.corner:
+                corner = tuple(a + b for a, b in zip(corner, parent.corner, strict=True))
+            parent = parent.parent
+        return self.place(view.buffer, view.offset)
+
+    def place(self, buffer: Buffer, offset: Integer) -> Touch:
+        operand, writes, _, _, shape, strides, size, _, _, atomic = self._touch
+        lowest, highest, pitch = _spacing(offset)
+        first = highest if pitch and pitch < 0 else lowest
+        count, self.starts = len(self._cores), self._cores
+        if buffer.is_imagined:
+            first, pitch, strides = 0, 0, (0,) * len(strides)
+        elif lowest + self._below < 0 or highest + self._above > len(buffer.bytes):
+            raise self._beyond(buffer, uniform(offset))
+        elif writes and not buffer.bytes.flags.writeable:
+            message = f"{self._op.name} writes {buffer.name}, but that array is read-only"
+            raise ArgumentError(location_of(self._op), message, help="pass a copy")
+        if pitch is None:
+            count, pitch, self.starts = highest - lowest + 1, 1, np.asarray(offset - lowest)
+        try:
+            self.windows = np.ndarray(
+                (count, *shape), self._dtype, buffer.bytes, first, (pitch, *strides)
+            )
+        except (ValueError, OverflowError):
+            message = f"is given a {show_shape(shape)} window whose size or strides are too large"
+            raise self._fault(message) from None
+        return Touch(
+            operand, writes, buffer, offset, shape, self._touch.strides, size, None, False, atomic
+        )
+
+    def _outside(self, axis: int, start: int, limit: int) -> KernelFault:
+        assert self._touch.operand is not None
+        return self._fault(
+            f"reaches {start}..{start + self._touch.shape[axis]} on axis {axis} through "
+            f"{name_of(self._touch.operand)}, but the view has {limit} there"
+        )
+
+    def _beyond(self, buffer: Buffer, offset: int) -> KernelFault:
+        size = self._touch.size
+        return self._fault(
+            f"{'writes' if self._touch.writes else 'reads'} elements "
+            f"{(offset + self._below) // size}..{(offset + self._above) // size} "
+            f"of {buffer.name}, but the array has {len(buffer.bytes) // size}"
+        )
+
+    def _fault(self, message: str) -> KernelFault:
+        return KernelFault("bounds", location_of(self._op), f"{self._op.name} {message}")
