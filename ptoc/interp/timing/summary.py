@@ -94,7 +94,9 @@ class Profile:
         ]
         if self.stalls:
             lines += ["", f"longest stalls in block {self.timeline.block}"]
-        for stall in self.stalls[:_SHOWN_STALLS]:
+        # The longest are often an idle pipe's. The bottleneck's is the one that costs time.
+        costly = [stall for stall in self.stalls if stall.pipe == self.bottleneck][:1]
+        for stall in dict.fromkeys(self.stalls[:_SHOWN_STALLS] + costly):
             lines += [
                 f"{stall.cycles:>11,.0f} cycles  {stall.location}: {stall.pipe} waits "
                 f"{_count(stall.times, 'time')} at {stall.flag}",
