@@ -111,7 +111,7 @@ class VectorOp(TileOp):
         return self.default_scratch() if needed else None
 
     def default_scratch(self) -> TileType | None:
-        """A `tmp` that is large enough, or None if the op can do without one."""
+        """A `tmp` that is large enough, or None if the op needs none or can take none."""
         return None
 
 

@@ -218,14 +218,17 @@ class TPReluOp(BinaryScratchOp):
     def check_scratch(self, tmp: Tile) -> None:
         rules.distinct(**self.tiles(), tmp=tmp)
         rules.dtype_in(by_arch("i8"), A3, tmp=tmp)
-        rules.require(None not in self.dst.type.valid, "needs a static valid shape on A3")
-        least = self.default_scratch()
+        rules.require(None not in self.dst.type.valid, "takes a tmp only with a static valid shape")
+        least = self._mask_type()
         rules.require(tmp.type.rows >= least.rows, f"needs {least.rows} rows in tmp")
         rules.valid_at_least(None, math.ceil(largest_valid(self.dst.type)[1] / 8), tmp=tmp)
         rules.holds_bytes(least.size, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
-        # A bit for each element, and one more row for the select.
+    def default_scratch(self) -> TileType | None:
+        return None if None in self.dst.type.valid else self._mask_type()
+
+    def _mask_type(self) -> TileType:
+        """A bit for each element, and one more row for the select."""
         rows, cols = largest_valid(self.dst.type)
         return scratch_of(DType.UI8, rows + 1, math.ceil(cols / 8))
 

@@ -221,13 +221,15 @@ class TColSumOp(VectorOp):
 
     def check_scratch(self, tmp: Tile) -> None:
         src = self.src.type
-        rules.require(None not in src.valid, "needs a static valid shape with isBinary")
+        rules.require(None not in src.valid, "takes a tmp only with a static valid shape")
         rows, cols = largest_valid(src)
         rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
         rules.holds_bytes(math.ceil(rows / 2) * cols * src.dtype.size, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
-        rows, cols = largest_valid(self.src.type)
+    def default_scratch(self) -> TileType | None:
+        rows, cols = self.src.type.valid
+        if rows is None or cols is None:
+            return None
         return scratch_of(self.src.type.dtype, math.ceil(rows / 2), cols)
 
     def print(self, printer: Printer) -> None:
