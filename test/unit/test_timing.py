@@ -1,0 +1,241 @@
+"""The timing model, on kernels whose times can be worked out by hand."""
+
+import json
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import ptoc
+from ptoc.costs import A3_COSTS, Rate
+from ptoc.diagnostics import ArgumentError
+from ptoc.dialects import cost
+from ptoc.dialects.op import PipeOp
+from ptoc.dialects.registry import pto_dialect
+from ptoc.interp.program import Program
+from ptoc.interp.timing import export, profile
+from ptoc.interp.timing.lifetimes import lifetimes
+from ptoc.target import A3
+from ptoc.tools.ptoc import main
+
+# A load takes 100 cycles, a store 50, and an exp 32 with a latency of 8. Issue is free.
+ROUND = replace(
+    A3_COSTS,
+    rates=A3_COSTS.rates
+    | {"vector launch": Rate(0), "scalar": Rate(0), "exp": Rate(8, 2)}
+    | {"gm->vec": Rate(100), "vec->gm": Rate(50)},
+)
+
+LOAD = "pto.tload ins(%part : !part) outs(%a : !tile)"
+STORE = "pto.tstore ins(%a : !tile) outs(%part : !part)"
+EXP = "pto.texp ins(%a : !tile) outs(%a : !tile)"
+
+
+def flag(source, destination):
+    ends = f"[<PIPE_{source}>, <PIPE_{destination}>, <EVENT_ID1>]"
+    return f"pto.set_flag{ends}\npto.wait_flag{ends}"
+
+
+def repeated(times, *lines):
+    return "\n".join([f"scf.for %i = %c0 to {times} step %c1 {{", *lines, "}"])
+
+
+def text(*lines):
+    return "\n".join(
+        [
+            "!tile = !pto.tile_buf<vec, 1x1024xf32>",
+            "!part = !pto.partition_tensor_view<1x1024xf32>",
+            "func.func @k(%x: !pto.ptr<f32>, %counts: !pto.ptr<i32>, %n: index) {",
+            *(f"%c{n} = arith.constant {n} : index" for n in (0, 1, 1024)),
+            *(f"%at{n} = arith.constant {n} : i64" for n in (0, 4096)),
+            "%view = pto.make_tensor_view %x, shape = [%c1, %c1024], strides = [%c1024, %c1]"
+            " : !pto.tensor_view<?x?xf32>",
+            "%part = pto.partition_view %view, offsets = [%c0, %c0], sizes = [%c1, %c1024]"
+            " : !pto.tensor_view<?x?xf32> -> !part",
+            "%a = pto.alloc_tile addr = %at0 : !tile",
+            "%b = pto.alloc_tile addr = %at4096 : !tile",
+            *lines,
+            "return",
+            "}",
+        ]
+    )
+
+
+def timed(*lines, arguments=(1,), blocks=1, arch="a3", costs=ROUND):
+    kernel = ptoc.compile(text(*lines), arch, "manual")
+    return profile(Program(kernel.function), arguments, blocks, costs)
+
+
+def lock(action, stage, mode=0):
+    return f"pto.{action}_buf[#pto.pipe_event_type<{stage}>, 3, {mode}]"
+
+
+CHAIN = LOAD, flag("MTE2", "V"), EXP, flag("V", "MTE3"), STORE
+
+
+@pytest.mark.parametrize(
+    ("lines", "cycles"),
+    [
+        ([LOAD, EXP, STORE], 100),
+        ([LOAD, LOAD], 200),
+        (CHAIN, 190),
+        ([EXP, EXP], 72),
+        ([EXP, "pto.barrier <PIPE_V>", EXP], 80),
+        ([LOAD, "pto.barrier <PIPE_MTE2>", STORE], 100),
+        ([LOAD, "pto.barrier <PIPE_ALL>", STORE], 150),
+        ([LOAD, flag("MTE2", "V"), STORE], 100),
+        ([LOAD, flag("MTE2", "S"), STORE], 150),
+        ([LOAD, flag("MTE2", "V"), flag("V", "MTE3"), STORE], 150),
+    ],
+)
+def test_only_synchronisation_orders_pipes(lines, cycles):
+    assert timed(*lines).cycles == cycles
+
+
+@pytest.mark.parametrize(("mode", "cycles"), [(0, 140), (1, 100)])
+def test_a_buffer_lock_waits_for_the_release_before_it(mode, cycles):
+    first = lock("get", "TLOAD"), LOAD, lock("rls", "TLOAD")
+    second = lock("get", "TVEC", mode), EXP, lock("rls", "TVEC", mode)
+    assert timed(*first, *second, arch="a5").cycles == cycles
+
+
+def test_a_wait_without_a_set_is_a_deadlock():
+    with pytest.raises(ptoc.KernelFault, match="deadlock"):
+        timed(flag("V", "MTE2").splitlines()[1])
+
+
+def test_the_report_names_the_flag_and_the_lines_behind_a_stall():
+    result, lines = timed(*CHAIN), text(*CHAIN).splitlines()
+    assert result.bottleneck == "MTE2"
+    assert result.busy["V"] == pytest.approx(40 / 190)
+    assert result.memory == {"vec": 4096}
+    assert [(s.pipe, s.cycles, s.flag) for s in result.stalls] == [
+        ("MTE3", 140, "flag V->MTE3 1"),
+        ("V", 100, "flag MTE2->V 1"),
+    ]
+    assert lines[result.stalls[1].location.line - 1].startswith("pto.wait_flag[<PIPE_MTE2>")
+    assert lines[result.stalls[1].cause_location.line - 1] == LOAD
+
+
+def test_blocks_beyond_the_cores_wait_for_one_and_the_launch_is_paid_once():
+    costs = replace(ROUND, rates=ROUND.rates | {"vector launch": Rate(1000)})
+    results = [timed(LOAD, blocks=blocks, costs=costs) for blocks in (1, 48, 49, 144)]
+    assert [result.cycles for result in results] == [1100, 1100, 1200, 1300]
+    assert results[3].busy["MTE2"] == pytest.approx(300 / 1300)
+
+
+def test_blocks_that_diverge_are_timed_apart():
+    block = "%id = pto.get_block_idx\n%block = arith.index_cast %id : i64 to index"
+    result = timed(LOAD, block, repeated("%block", LOAD), blocks=4)
+    assert (result.cycles, result.timeline.block, len(result.timeline.spans)) == (400, 3, 4)
+    assert result.busy["MTE2"] == pytest.approx(250 / 400)
+
+
+def test_cost_follows_the_valid_shape_at_run_time():
+    type = "!pto.tile_buf<vec, 1x1024xf32, valid=?x?>"
+    lines = [
+        f"%d = pto.alloc_tile addr = %at0 valid_row = %c1 valid_col = %n : {type}",
+        f"pto.texp ins(%d : {type}) outs(%d : {type})",
+    ]
+    assert [timed(*lines, arguments=[n]).cycles for n in (64, 65, 1024)] == [10, 12, 40]
+    (exp,) = (op for op in ptoc.parse(text(*lines)).walk() if isinstance(op, PipeOp))
+    assert cost.static_cycles(exp, A3) == 31 + 2 * 16
+
+
+def test_the_cost_table_names_only_real_ops_and_rates():
+    assert {*cost.INSTRUCTIONS, *cost.ROW_REDUCTIONS} <= {o.name for o in pto_dialect().operations}
+    assert {name for names in cost.INSTRUCTIONS.values() for name in names} <= {*A3_COSTS.rates}
+
+
+def test_a5_is_called_uncalibrated():
+    assert "uncalibrated" in str(timed(LOAD, arch="a5", costs=None))
+    assert "uncalibrated" not in str(timed(LOAD, costs=None))
+
+
+COUNT_IN_GM = (
+    "%read = pto.load %counts[%c0] : !pto.ptr<i32> -> i32",
+    "%count = arith.index_cast %read : i32 to index",
+    repeated("%count", LOAD),
+)
+COUNT_IN_A_TILE = (
+    *CHAIN,
+    flag("V", "S"),
+    "%float = pto.tgetval ins(%a, %c0 : !tile, index) outs : f32",
+    "%read = arith.fptosi %float : f32 to i32",
+    "%count = arith.index_cast %read : i32 to index",
+    repeated("%count", LOAD),
+)
+
+
+def test_only_the_arrays_that_steer_are_needed():
+    assert timed(*COUNT_IN_GM, arguments=[None, np.int32([7]), 0]).cycles == 700
+    with pytest.raises(ArgumentError, match="give an array for %counts"):
+        timed(*COUNT_IN_GM)
+
+
+def test_tile_data_is_computed_if_it_steers_and_the_arrays_are_left_alone():
+    x = np.full(1024, 2, np.float32)
+    assert timed(*COUNT_IN_A_TILE, arguments=[x, None, 0]).cycles == 140 + int(np.exp(2)) * 100
+    assert (x == 2).all()
+    with pytest.raises(ArgumentError, match="give an array for %x"):
+        timed(*COUNT_IN_A_TILE)
+
+
+def test_a_value_that_only_feeds_tile_ops_needs_no_data():
+    scale = "pto.tmuls ins(%a, %float : !tile, f32) outs(%b : !tile)"
+    assert timed(*COUNT_IN_A_TILE[:-3], scale).timeline.spans[-1].op.name == "pto.tmuls"
+
+
+def test_a_lifetime_runs_from_a_write_to_its_last_read():
+    spans = timed(*CHAIN, flag("MTE3", "MTE2"), LOAD).timeline.spans
+    found = [(life.extent.name, life.start, life.end) for life in lifetimes(spans)]
+    assert found == [("%a", 0, 190), ("%a", 190, 290)]
+
+
+def test_slices_of_a_trace_do_not_cross():
+    events = json.loads(export.as_trace(timed(EXP, EXP, EXP)))["traceEvents"]
+    slices = [event for event in events if event["ph"] == "X"]
+    assert len(slices) == 3
+    assert all(a["ts"] + a["dur"] <= b["ts"] + 1e-9 for a, b in pairwise(slices))
+    assert slices[-1]["ts"] + slices[-1]["dur"] == pytest.approx(104 / 1850, abs=1e-3)
+
+
+def test_source_text_stays_text_in_the_page():
+    comment = "// </script><b>bold</b> PROFILE_DATA"
+    page = export.as_html(timed(f"{LOAD} {comment}"))
+    data = json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
+    assert data["sites"][0]["at"]["text"].endswith(comment)
+    assert "<b>" not in page
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "k.pto").write_text(text(repeated("%n", LOAD, EXP, STORE)))
+    return lambda line: CliRunner().invoke(main, ["profile", "k.pto", *line.split()])
+
+
+def test_the_command_needs_no_arrays(command, tmp_path):
+    report = json.loads(command("--in n=3 --json --trace t.json --html p.html").output)
+    events = json.loads((tmp_path / "t.json").read_text())["traceEvents"]
+    assert sum(event["name"] == "pto.texp" for event in events) == 3
+    assert "<canvas" in (tmp_path / "p.html").read_text()
+    assert f"{report['microseconds']:.2f} us modelled" in command("--in n=3").output
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "give --in n=NUMBER"),
+        ("--in n=1 --html k.pto", "would be overwritten"),
+        ("--in n=1 --html a --trace ./a", "both name"),
+        ("--in n=1 --json --html -", "standard output"),
+    ],
+)
+def test_the_command_refuses_bad_usage(command, line, message):
+    result = command(line)
+    assert result.exit_code == 2
+    assert message in result.output
