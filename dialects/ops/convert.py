@@ -20,8 +20,6 @@ from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.op import Access, Effect, TileOp, may_read, reads, scratch, writes
 from ptoc.dialects.ops.rearrange import (
     MAX_REPEATS,
-    check_capacity,
-    check_valid_rows,
     check_vectors,
     round_up,
     scratch_like,
@@ -135,7 +133,7 @@ class TCvtOp(TileOp):
             )
         check_vectors(tmp=self.tmp)
         if self.uses_scratch(target):
-            check_capacity(self.tmp, self._scratch_bytes())
+            rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
 
     def uses_scratch(self, target: Target) -> bool:
         """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
@@ -207,13 +205,13 @@ class TQuantOp(TileOp):
         rules.same_valid_shape(src=self.src, dst=self.dst)
         if target is not A3:
             return
-        rules.row_major(src=self.src, tmp=self.tmp, dst=self.dst)
+        rules.rows_first(src=self.src, tmp=self.tmp, dst=self.dst)
         rules.same_valid_shape(src=self.src, tmp=self.tmp)
         require(
             self.tmp is None or self.tmp.type.shape == self.src.type.shape,
             f"expects tmp to be {show_shape(self.src.type.shape)}, as src is",
         )
-        check_valid_rows(self.dst, scale=self.scale, offset=self.offset)
+        rules.same_valid_rows(dst=self.dst, scale=self.scale, offset=self.offset)
         for name, tile in ("scale", self.scale), ("offset", self.offset):
             require(
                 tile is None or not (tile.type.is_row_major or differ(tile.type.valid[1], 1)),
@@ -249,4 +247,4 @@ class TDequantOp(TileOp):
         rules.dtype_in(self.DTYPES, target, src=self.src)
         rules.dtype_in(_F32, target, scale=self.scale, offset=self.offset, dst=self.dst)
         if target is A3:
-            rules.row_major(src=self.src, dst=self.dst)
+            rules.rows_first(src=self.src, dst=self.dst)

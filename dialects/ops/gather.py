@@ -27,13 +27,12 @@ from ptoc.dialects.ops.rearrange import (
     UP_TO_32_BITS,
     SourceSizedOp,
     check_same_size,
-    check_valid_rows,
     check_vectors,
     round_up,
     scratch_like,
     scratch_row,
 )
-from ptoc.dialects.rules import differ, exceeds, require
+from ptoc.dialects.rules import differ, require
 from ptoc.dialects.types import Extent, TileType, show_shape
 from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Target
 
@@ -180,7 +179,7 @@ class TGatherOp(MaskableOp):
         rules.dtype_in(by_arch(a3="i32", a5="i16 i32"), target, indices=indices)
         self._check_dense(dst=self.dst, indices=indices)
         if target is A3:
-            rules.row_major(indices=indices, tmp=self.tmp, dst=self.dst)
+            rules.rows_first(indices=indices, tmp=self.tmp, dst=self.dst)
             rules.same_dtype(indices=indices, tmp=self.tmp)
             rules.same_valid_shape(indices=indices, tmp=self.tmp)
 
@@ -244,6 +243,7 @@ class TGatherBOp(TileOp):
 
     name = "pto.tgatherb"
     DTYPES: ClassVar = UP_TO_32_BITS
+    OFFSETS: ClassVar = by_arch("i32")
     IN_PLACE: ClassVar[bool] = False
 
     src = reads()
@@ -254,9 +254,9 @@ class TGatherBOp(TileOp):
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
         if target is A5:
             return
-        rules.row_major(offsets=self.offsets, dst=self.dst)
-        rules.dtype_in(by_arch("i32"), target, offsets=self.offsets)
-        check_valid_rows(self.dst, offsets=self.offsets)
+        rules.rows_first(offsets=self.offsets, dst=self.dst)
+        rules.dtype_in(self.OFFSETS, target, offsets=self.offsets)
+        rules.same_valid_rows(dst=self.dst, offsets=self.offsets)
         cols, given = self.dst.type.valid[1], self.offsets.type.valid[1]
         if cols is not None:
             needed = round_up(cols * self.dst.type.dtype.size, 8 * BLOCK_BYTES) // BLOCK_BYTES
@@ -289,10 +289,7 @@ class TScatterOp(MaskableOp):
         width = "i32" if self.src.type.dtype.size == 4 else "i16"
         rules.dtype_in(by_arch(width), target, indices=self.indices)
         rules.same_valid_shape(src=self.src, indices=self.indices)
-        require(
-            not any(map(exceeds, self.src.type.valid, self.dst.type.valid)),
-            f"expects dst to have a valid shape of at least {show_shape(self.src.type.valid)}",
-        )
+        rules.valid_at_least(*self.src.type.valid, dst=self.dst)
 
     def produced(self) -> tuple[Extent, Extent]:
         return self.dst.type.shape

@@ -49,14 +49,9 @@ def scratch_like(tile: TileType) -> TileType:
     return TileType(Space.VEC, tile.dtype, *tile.shape, (rows, cols))
 
 
-def check_capacity(tmp: Tile | None, size: int) -> None:
-    if tmp is not None:
-        require(tmp.type.size >= size, f"needs a tmp of {size} bytes, not {tmp.type.size}")
-
-
 def check_vectors(**tiles: Tile | None) -> None:
     rules.in_space(Space.VEC, **tiles)
-    rules.row_major(**tiles)
+    rules.rows_first(**tiles)
 
 
 def check_same_size(src: Tile, dst: Tile) -> None:
@@ -64,16 +59,6 @@ def check_same_size(src: Tile, dst: Tile) -> None:
         src.type.dtype.size == dst.type.dtype.size,
         f"expects elements of one size, but src is {src.type.dtype} and dst is {dst.type.dtype}",
     )
-
-
-def check_valid_rows(dst: Tile, **tiles: Tile | None) -> None:
-    for name, tile in tiles.items():
-        if tile is not None:
-            rows, expected = tile.type.valid[0], dst.type.valid[0]
-            require(
-                not differ(rows, expected),
-                f"expects {name} to have {expected} valid rows, as dst does, not {rows}",
-            )
 
 
 class SourceSizedOp(TileOp):
@@ -110,9 +95,9 @@ class TTransOp(SourceSizedOp):
     def check(self, target: Target) -> None:
         rules.same_dtype(src=self.src, tmp=self.tmp, dst=self.dst)
         rules.dtype_in(self.DTYPES, target, src=self.src)
-        require(self.src is not self.dst, "cannot transpose a tile onto itself")
+        rules.distinct(src=self.src, dst=self.dst)
         if target is A3:
-            rules.row_major(src=self.src)
+            rules.rows_first(src=self.src)
         else:
             for name, tile in ("src", self.src.type), ("dst", self.dst.type):
                 line = (tile.cols if tile.is_row_major else tile.rows) * tile.dtype.size
@@ -121,7 +106,9 @@ class TTransOp(SourceSizedOp):
                     f"expects the lines of {name} to be a multiple of {BLOCK_BYTES} bytes, "
                     f"not {line}",
                 )
-        check_capacity(self.tmp, self.src.type.size if self.uses_scratch(target) else BLOCK_BYTES)
+        rules.holds_bytes(
+            self.src.type.size if self.uses_scratch(target) else BLOCK_BYTES, tmp=self.tmp
+        )
 
     def produced(self) -> tuple[Extent, Extent]:
         rows, cols = static_valid_shape(self.src)
@@ -132,16 +119,17 @@ class TTransOp(SourceSizedOp):
         """The rows that A3 transposes at once."""
         return 32 if self.src.type.dtype.size == 1 else 16
 
+    def scratch_bytes(self, rows: int, cols: int) -> int:
+        return round_up(rows, self._strip) * cols * self.src.type.dtype.size
+
     def uses_scratch(self, target: Target) -> bool:
         blocks, rest = divmod(self.src.type.cols * self.src.type.dtype.size, BLOCK_BYTES)
         aligned = self.dst.type.cols % self._strip == 0 and rest == 0
         return target is A3 and aligned and blocks <= MAX_REPEATS
 
     def scratch_type(self, target: Target) -> TileType | None:
-        src = self.src.type
-        if self.uses_scratch(target):
-            return TileType.full(src.dtype, round_up(src.rows, self._strip), src.cols)
-        return scratch_row(src.dtype, BLOCK_BYTES) if target is A3 else None
+        size = self.scratch_bytes(*self.src.type.shape) if self.uses_scratch(target) else 0
+        return scratch_row(self.src.type.dtype, size) if target is A3 else None
 
 
 class ConcatOp(SourceSizedOp):
@@ -155,10 +143,10 @@ class ConcatOp(SourceSizedOp):
         sources = {"src0": self.src0, "src1": self.src1}
         rules.same_dtype(**sources, dst=dst)
         rules.dtype_in(self.DTYPES, target, dst=dst)
-        check_valid_rows(dst, **sources, **counts)
+        rules.same_valid_rows(dst=dst, **sources, **counts)
         rules.in_space(Space.VEC, **sources, **counts, dst=dst)
         if target is A5:
-            rules.row_major(**sources, **counts, dst=dst)
+            rules.rows_first(**sources, **counts, dst=dst)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         cols = SSAValue.get(written, type=TileType).type.cols
@@ -337,7 +325,7 @@ class TCIOp(SourceSizedOp):
             check_vectors(tmp=self.tmp)
             rules.dtype_in(by_arch("i32 f32"), target, tmp=self.tmp)
             require(self.tmp.type.fractal == 512, "expects tmp to have fractal=512")
-            check_capacity(self.tmp, needed.size)
+            rules.holds_bytes(needed.size, tmp=self.tmp)
 
     def produced(self) -> tuple[Extent, Extent]:
         return 1, self.dst.type.cols

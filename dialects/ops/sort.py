@@ -19,7 +19,6 @@ from ptoc.dialects.ops.buffers import static_valid_shape
 from ptoc.dialects.ops.rearrange import (
     INTEGER,
     SourceSizedOp,
-    check_capacity,
     check_vectors,
     round_up,
     scratch_row,
@@ -57,7 +56,7 @@ class TSort32Op(SourceSizedOp):
         rules.dtype_in(self.DTYPES, target, src=self.src)
         rules.dtype_in(by_arch("i32"), target, idx=self.idx)
         if target is A3:
-            check_capacity(self.tmp, self.src.type.size)
+            rules.holds_bytes(self.src.type.size, tmp=self.tmp)
 
     def produced(self) -> tuple[Extent, Extent]:
         pairs = round_up(static_valid_shape(self.src)[1] or 0, SORTED_BLOCK)
@@ -133,7 +132,7 @@ class TMrgSortOp(SourceSizedOp):
         require(
             self.executed and self.executed.type == _COUNTS, f"expects outs(dst, {_COUNTS} counts)"
         )
-        check_capacity(self.tmp, self._merged_bytes)
+        rules.holds_bytes(self._merged_bytes, tmp=self.tmp)
 
     @property
     def _merged_bytes(self) -> int:
