@@ -29,7 +29,8 @@
 
 module {
   func.func @topk_auto_f16(%src: !pto.ptr<f16>, %idx: !pto.ptr<ui32>, %values: !pto.ptr<f16>,
-      %indices: !pto.ptr<ui32>, %rows: index) attributes {pto.entry} {
+      %indices: !pto.ptr<ui32>, %rows: index)
+      attributes {pto.entry, pto.kernel_kind = #pto.kernel_kind<vector>} {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
     %k = arith.constant 1008 : index

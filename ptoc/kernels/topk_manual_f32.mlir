@@ -35,7 +35,8 @@
 
 module attributes {pto.target_arch = "a3"} {
   func.func @topk_manual_f32(%src: !pto.ptr<f32>, %idx: !pto.ptr<ui32>, %values: !pto.ptr<f32>,
-      %indices: !pto.ptr<ui32>, %rows: index) attributes {pto.entry} {
+      %indices: !pto.ptr<ui32>, %rows: index)
+      attributes {pto.entry, pto.kernel_kind = #pto.kernel_kind<vector>} {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
     %c2 = arith.constant 2 : index

@@ -7,7 +7,8 @@
 !window = !pto.partition_tensor_view<64x64xf16>
 
 module {
-  func.func @transpose(%src: !pto.ptr<f16>, %dst: !pto.ptr<f16>) attributes {pto.entry} {
+  func.func @transpose(%src: !pto.ptr<f16>, %dst: !pto.ptr<f16>)
+      attributes {pto.entry, pto.kernel_kind = #pto.kernel_kind<vector>} {
     %c0 = arith.constant 0 : index
     %c1 = arith.constant 1 : index
     %n = arith.constant 64 : index
