@@ -17,6 +17,7 @@ from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.runs import CheckedProgram
+    from ptoc.interp.checks.survey import Survey
     from ptoc.interp.launch import Progress, Results
     from ptoc.interp.program import Program
 
@@ -73,6 +74,20 @@ class Kernel:
         from ptoc.interp.checks.runs import CheckedProgram
 
         return CheckedProgram(self._program)
+
+    def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Survey:
+        """Checks the entry function with no data, given any scalars by name. Raises a fault.
+
+        Without `blocks`, races between blocks go unchecked. `str` of the result says what else did.
+        """
+        from ptoc.interp.arguments import bind_named
+        from ptoc.interp.checks.survey import survey
+
+        count = None if blocks is None else _block_count(blocks)
+        found = survey(self.function, bind_named(self.function, known), count)
+        for error in found.errors:
+            raise error
+        return found
 
     def __getitem__(self, blocks: SupportsIndex) -> Launcher:
         return Launcher(self._program, self._checked, _block_count(blocks))

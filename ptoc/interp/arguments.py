@@ -1,13 +1,13 @@
 """Turns the caller's arguments into register values."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, SSAValue
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.dtypes import DType
@@ -28,6 +28,25 @@ def bind_arguments(function: FuncOp, values: Sequence[Any]) -> list[Any]:
         message = f"takes {len(function.args)} arguments ({names}), not {len(values)}"
         raise ArgumentError(location_of(function), f"@{function.sym_name.data} {message}")
     return [bind_argument(*pair) for pair in zip(function.args, values, strict=True)]
+
+
+def bind_named(function: FuncOp, values: Mapping[str, Any]) -> dict[BlockArgument, Any]:
+    """Some of the scalars, each by its own name or as `arg` and its position."""
+    scalars = scalars_by_name(function)
+    for name in values.keys() - scalars.keys():
+        names = ", ".join(map(argument_name, dict.fromkeys(scalars.values()))) or "none"
+        message = f"@{function.sym_name.data} has no scalar called {name}; it has {names}"
+        raise ArgumentError(location_of(function), message)
+    return {scalars[name]: bind_argument(scalars[name], value) for name, value in values.items()}
+
+
+def scalars_by_name(function: FuncOp) -> dict[str, BlockArgument]:
+    scalars = list(filter(is_scalar, function.args))
+    return {f"arg{a.index}": a for a in scalars} | {argument_name(a): a for a in scalars}
+
+
+def is_scalar(value: SSAValue) -> bool:
+    return isinstance(value.type, IntegerType | IndexType | AnyFloat)
 
 
 def bind_argument(argument: BlockArgument, value: Any) -> Any:
@@ -75,7 +94,7 @@ def _pointer(argument: BlockArgument, value: Any, dtype: DType) -> Pointer:
         help = "a kernel sees raw memory: pass a copy made by np.ascontiguousarray"
         raise _refusal(argument, "a C-contiguous array", given, help)
     data = array.reshape(-1).view(np.uint8)
-    return Pointer(Buffer(f"%{argument_name(argument)}", data, data.ctypes.data), 0)
+    return Pointer(Buffer(f"%{argument_name(argument)}", data, data.ctypes.data, len(data)), 0)
 
 
 def _holds(array: Array, dtype: DType) -> bool:

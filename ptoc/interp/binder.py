@@ -178,7 +178,7 @@ class Binder:
             return np.empty((self.cores, *shape), dtype)
         start, capacity = tile.address + offset, self.target.capacity[space]
         end = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
-        if start < 0 or end + dtype.itemsize > capacity:
+        if not self._group.chip.holds(space, start, end + dtype.itemsize):
             raise self.fault(
                 "bounds",
                 f"touches {space} bytes {start}..{end + dtype.itemsize} of {name_of(tile.origin)}, "

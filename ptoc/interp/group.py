@@ -15,6 +15,9 @@ from ptoc.target import Space, Target
 Loop = tuple[Operation, int, int, "Loop"] | None
 """The innermost loop, its iteration from 1, its least trip count (0 if unknown), and the next."""
 
+ANNEX = 1 << 20
+"""Past the end of every memory. A function that is checked alone finds its callers' tiles here."""
+
 _SKEW = 320
 """Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
 
@@ -36,6 +39,7 @@ class Chip:
 
     target: Target
     cores: int
+    annex_bytes: int = 0
     bindings: dict[Any, Any] = field(default_factory=dict[Any, Any])
     """The ops that have been bound to these memories, by their operands."""
     _memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
@@ -44,10 +48,15 @@ class Chip:
     def memory(self, space: Space, end: int) -> Array:
         """A row of bytes for each core, to be used up to `end`."""
         if space not in self._memory:
-            shape = self.cores, self.target.capacity[space] + _SKEW
-            self._memory[space] = np.zeros(shape, np.uint8)
+            size = ANNEX + self.annex_bytes if self.annex_bytes else self.target.capacity[space]
+            self._memory[space] = np.zeros((self.cores, size + _SKEW), np.uint8)
         self._used[space] = max(self._used.get(space, 0), end)
         return self._memory[space]
+
+    def holds(self, space: Space, start: int, end: int) -> bool:
+        if start >= ANNEX:
+            return end <= ANNEX + self.annex_bytes
+        return start >= 0 and end <= self.target.capacity[space]
 
     def clear(self) -> None:
         for space, end in self._used.items():
@@ -55,7 +64,7 @@ class Chip:
 
     def part(self, cores: Array) -> "Chip":
         """Hands over the memories of some cores."""
-        part = Chip(self.target, len(cores), _used=self._used.copy())
+        part = Chip(self.target, len(cores), self.annex_bytes, _used=self._used.copy())
         for space, rows in self._memory.items():
             if cores[-1] - cores[0] == len(cores) - 1:
                 part._memory[space] = rows[cores[0] : cores[-1] + 1]

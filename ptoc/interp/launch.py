@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ptoc.diagnostics import Diagnostic, ExecutionError, KernelFault
+from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
 from ptoc.interp.arguments import bind_arguments
 from ptoc.interp.group import Chip, Group, Loop, iterations
 from ptoc.interp.program import Program
@@ -89,7 +89,7 @@ def run_group(program: Program, whole: Group) -> Iterator[Group]:
             pending += reversed(group.split(divergence.labels))
         except (KernelFault, ExecutionError) as error:
             if not isinstance(error, KernelFault) or error.kind == "bounds":
-                error.diagnostic = _dated(error.diagnostic, group)
+                dated(error, group)
             raise
         else:
             for monitor in group.monitors:
@@ -97,12 +97,13 @@ def run_group(program: Program, whole: Group) -> Iterator[Group]:
             yield group
 
 
-def _dated(diagnostic: Diagnostic, group: Group) -> Diagnostic:
-    """Says which blocks went wrong, and when. The checks' own reports already do."""
+def dated(error: PtocError, group: Group) -> PtocError:
+    """Adds which blocks went wrong, and when. The checks' own reports already say."""
     first, *others = group.blocks.tolist()
     blocks = f"among blocks {first} to {others[-1]}" if others else f"block {first}"
     when = ", ".join([blocks, *iterations(group.loop)])
-    return replace(diagnostic, message=f"{diagnostic.message} [{when}]")
+    error.diagnostic = replace(error.diagnostic, message=f"{error.diagnostic.message} [{when}]")
+    return error
 
 
 class _Meter:

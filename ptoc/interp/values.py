@@ -80,8 +80,8 @@ class Buffer:
     bytes: Array
     address: int
     """On the host. Two arguments may share memory."""
-    is_imagined: bool = False
-    """Stands for an array that was not given: it has no end, and nothing is kept in it."""
+    size: int
+    """More than `bytes` has if the array was not given, and this only stands in for it."""
 
 
 class Pointer(NamedTuple):

@@ -69,13 +69,13 @@ class Window(ScatteredPort):
         lowest, highest, pitch = _spacing(offset)
         first = highest if pitch and pitch < 0 else lowest
         count, self.starts = len(self._cores), self._cores
-        if buffer.is_imagined:
-            first, pitch, strides = 0, 0, (0,) * len(strides)
-        elif lowest + self._below < 0 or highest + self._above > len(buffer.bytes):
+        if lowest + self._below < 0 or highest + self._above > buffer.size:
             raise self._beyond(buffer, uniform(offset))
-        elif writes and not buffer.bytes.flags.writeable:
+        if writes and not buffer.bytes.flags.writeable:
             message = f"{self._op.name} writes {buffer.name}, but that array is read-only"
             raise ArgumentError(location_of(self._op), message, help="pass a copy")
+        if buffer.size > len(buffer.bytes):
+            first, pitch, strides = 0, 0, (0,) * len(strides)
         if pitch is None:
             count, pitch, self.starts = highest - lowest + 1, 1, np.asarray(offset - lowest)
         try:
@@ -101,7 +101,7 @@ class Window(ScatteredPort):
         return self._fault(
             f"{'writes' if self._touch.writes else 'reads'} elements "
             f"{(offset + self._below) // size}..{(offset + self._above) // size} "
-            f"of {buffer.name}, but the array has {len(buffer.bytes) // size}"
+            f"of {buffer.name}, but the array has {buffer.size // size}"
         )
 
     def _fault(self, message: str) -> KernelFault:

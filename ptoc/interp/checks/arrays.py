@@ -44,7 +44,7 @@ class ArrayUses:
             if buffer.address >= reach:
                 sets.append([])
             sets[-1].append(buffer)
-            reach = max(reach, buffer.address + len(buffer.bytes))
+            reach = max(reach, buffer.address + buffer.size)
         written = set(self.written(arguments))
         return [each for each in sets if not written.isdisjoint(each)]
 

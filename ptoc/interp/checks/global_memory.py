@@ -4,10 +4,11 @@ A window is seldom touched twice, so a launch only logs its windows, and they ar
 bulk when it ends. Most launches are cleared at once, because no two windows meet.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from ptoc.dialects.op import PipeOp
 from ptoc.interp.checks import reports
@@ -55,22 +56,29 @@ def _conflict(a: Touch, b: Touch) -> bool:
 class Traffic:
     """The GM accesses of a launch."""
 
-    def __init__(self, target: Target, watched: Sequence[Collection[Buffer]]) -> None:
-        """Each set of `watched` arrays may be written, and shares no memory with another set."""
+    def __init__(
+        self,
+        target: Target,
+        watched: Sequence[Collection[Buffer]],
+        ignored: Container[SSAValue | None] = (),
+    ) -> None:
+        """Watches sets of arrays that share no memory, except through the `ignored` operands."""
         self._target = target
+        self._ignored = ignored
         self._logs = [list[Visit]() for _ in watched]
         self._log_of = {b: log for log, each in zip(self._logs, watched, strict=True) for b in each}
 
     def record(self, step: Step, touch: Touch, group: Group, time: int, known: Clock) -> None:
         assert isinstance(touch.memory, Buffer)
-        if (log := self._log_of.get(touch.memory)) is not None:
+        log = self._log_of.get(touch.memory)
+        if log is not None and touch.operand not in self._ignored:
             log.append(
                 Visit(step.op, step.pipe, touch, group.blocks, group.loop, time, known.copy())
             )
 
     def check(self) -> None:
         for finding in self.races():
-            raise finding.fault from None
+            raise finding.error from None
 
     def races(self) -> Iterator[Finding]:
         for visits in self._logs:

@@ -1,12 +1,12 @@
 """The wording that the checks' reports share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
 from typing import NamedTuple, Self, cast
 
 from xdsl.ir import Operation
 
-from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, note
+from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, PtocError, note
 from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.ops.sync import FlagOp
 from ptoc.interp.group import Group, Loop, iterations
@@ -36,9 +36,19 @@ class Moment(NamedTuple):
 
 
 class Finding(NamedTuple):
-    fault: KernelFault
+    error: PtocError
     ops: tuple[Operation, ...]
-    """The op that the fault is reported at, then any other that takes part."""
+    """The op that it is reported at, then any other that takes part."""
+    is_between_cores: bool = False
+
+    @property
+    def kind(self) -> FaultKind | None:
+        return self.error.kind if isinstance(self.error, KernelFault) else None
+
+    @property
+    def key(self) -> Hashable:
+        """The same for two findings of one mistake in the source."""
+        return self.kind, self.is_between_cores, *map(location_of, self.ops)
 
 
 Report = Callable[[Finding], None]
@@ -46,7 +56,7 @@ Report = Callable[[Finding], None]
 
 
 def stop(finding: Finding) -> None:
-    raise finding.fault
+    raise finding.error
 
 
 def finding(
@@ -147,4 +157,4 @@ def race_between_cores(other: Party, one: Party, shared: range) -> Finding:
         f"{byte_range(one.touch, shared)}",
         [(other.moment, f"on {other.pipe} {deed(other.touch)}, and nothing orders two cores")],
         cure,
-    )
+    )._replace(is_between_cores=True)

@@ -72,7 +72,7 @@ class CheckedProgram:
             if outcome := harm(len(suspects)):
                 counts = range(1, len(suspects))
                 guilty = bisect_left(counts, True, key=lambda count: bool(harm(count)))
-                raise suspects[guilty].finding(harm(guilty + 1) or outcome).fault
+                raise suspects[guilty].finding(harm(guilty + 1) or outcome).error
 
 
 def _bits(results: Results) -> list[bytes]:

@@ -1,0 +1,55 @@
+"""Values for the arguments that name memory. Distinct ones are taken not to overlap."""
+
+from itertools import accumulate
+from operator import mul
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument
+
+from ptoc.diagnostics import Unsupported
+from ptoc.dialects.locations import location_of
+from ptoc.dialects.types import (
+    MultiTileType,
+    PartitionType,
+    PtrType,
+    TensorViewType,
+    TileType,
+)
+from ptoc.interp.arguments import argument_name, is_scalar
+from ptoc.interp.group import ANNEX
+from ptoc.interp.values import Buffer, Pointer, Tile, View
+from ptoc.target import BLOCK_BYTES, Space
+
+_ARRAY_BYTES = 1 << 40
+_OPEN_EXTENT = 4096
+
+
+def stand_ins(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
+    """A value for each argument but the scalars, and the bytes of annex that the tiles need."""
+    values, annex = dict[BlockArgument, Any](), 0
+    for argument in function.args:
+        name, type = f"%{argument_name(argument)}", argument.type
+        buffer = Buffer(name, np.zeros(8, np.uint8), argument.index * _ARRAY_BYTES, _ARRAY_BYTES)
+        match type:
+            case PtrType(space=Space.GM):
+                values[argument] = Pointer(buffer, 0)
+            case TensorViewType() | PartitionType():
+                shape = tuple(_OPEN_EXTENT if size is None else size for size in type.shape)
+                strides = [*accumulate(shape[:0:-1], mul, initial=1)][::-1]
+                values[argument] = View(buffer, 0, shape, tuple(strides))
+            case TileType() | MultiTileType() if type.size <= ANNEX:
+                tile = type.slot if isinstance(type, MultiTileType) else type
+                rows, cols = (
+                    size if valid is None else valid
+                    for valid, size in zip(tile.valid, tile.shape, strict=True)
+                )
+                values[argument] = Tile(tile, ANNEX + annex, (rows, cols), tile, argument)
+                annex += type.size + -type.size % BLOCK_BYTES
+            case _ if not is_scalar(argument):
+                message = f"ptoc cannot check a function that takes a {type}, as {name} is"
+                raise Unsupported(location_of(function), message)
+            case _:
+                pass
+    return values, annex
