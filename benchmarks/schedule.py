@@ -2,6 +2,7 @@
 
 \b
 streams  generated loops and the kernels in --bench, against the busiest pipe's total time
+topk     the auto top-k kernel against the manual one, on 4800 rows
 models   the model kernels in --cases: synchronisation against ptoas's, and --replan
 fits     whatever ptoas places in --cases, ptoc places too
 
@@ -26,6 +27,7 @@ from streams import stream
 from xdsl.dialects.builtin import AnyFloat
 
 import ptoc
+from ptoc import kernels
 from ptoc.costs import costs_of
 from ptoc.diagnostics import PtocError
 from ptoc.dialects.module import target_of
@@ -162,6 +164,18 @@ class Benchmark:
             claim = f"worst stream {worst:+.1%}, at most 10% (ptoas {worst_theirs:+.1%})"
             self.target(claim, worst <= 0.1)
 
+    def topk(self):
+        for dtype in kernels.TOPK_K:
+            auto, manual = (
+                self.time(ptoc.compile(kernels.topk(mode, dtype)), [4800], 48)[0]
+                for mode in ("auto", "manual")
+            )
+            theirs = self.time(official(kernels.topk("auto", dtype).read_text()), [4800], 48)[0]
+            claim = (
+                f"{dtype}: auto {auto:,.0f}, at most manual's {manual:,.0f} (ptoas {theirs:,.0f})"
+            )
+            self.target(claim, auto <= manual)
+
     def model_arguments(self, case, kernel):
         """The recorded arguments, or else the first plausible ones that give the kernel work."""
         if "data" in case:
@@ -190,10 +204,10 @@ class Benchmark:
                 continue
             try:
                 module = ptoc.parse(text, arch)
-                kernels = [ptoc.compile(module, None, "auto", entry, r) for r in (False, True)]
-                ours, afresh = (self.time(kernel, arguments)[0] for kernel in kernels)
+                builds = [ptoc.compile(module, None, "auto", entry, r) for r in (False, True)]
+                ours, afresh = (self.time(kernel, arguments)[0] for kernel in builds)
                 if "data" in case:
-                    same[name] = outputs(kernels[0], arguments) == outputs(kernels[1], arguments)
+                    same[name] = outputs(builds[0], arguments) == outputs(builds[1], arguments)
             except PtocError as error:
                 failed[name] = first_line(error)
                 continue
@@ -241,7 +255,7 @@ def outputs(kernel, arguments):
     return [value.tobytes() for value in values if isinstance(value, np.ndarray)]
 
 
-SECTIONS = ["streams", "models", "fits"]
+SECTIONS = ["streams", "topk", "models", "fits"]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -258,7 +272,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 )
 def main(sections, **options):
     benchmark = Benchmark(**options)
-    for section in sections or (SECTIONS if benchmark.cases else SECTIONS[:1]):
+    for section in sections or (SECTIONS if benchmark.cases else SECTIONS[:2]):
         print(f"== {section}")
         getattr(benchmark, section)()
     sys.exit(benchmark.missed)

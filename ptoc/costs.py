@@ -50,17 +50,17 @@ A3_COSTS = Costs(
     calibrated=True,
     rates={
         # Once for a whole launch, by the kind of core.
-        "vector launch": Rate(Fitted(30000)),
-        "cube launch": Rate(Fitted(22000)),
+        "vector launch": Rate(Fitted(29030)),
+        "cube launch": Rate(Fitted(21020)),
         # Issuing any op, and running a set, wait, barrier or scalar access. A unit is an element.
         "scalar": Rate(0, 1),
         # Transfers. A unit is a byte, and the fixed part holds the pipe.
-        "gm->vec": Rate(Fitted(1250), 1 / 58.6),
-        "vec->gm": Rate(Fitted(550), 1 / 109.4),
-        "gm->mat": Rate(0, Fitted(1 / 81, 1 / 78.4)),
-        "mat->left": Rate(Fitted(45), 1 / 256),
-        "mat->right": Rate(Fitted(45), 1 / 128),
-        "acc->gm": Rate(0, Fitted(1 / 70, 1 / 40.6)),
+        "gm->vec": Rate(Fitted(1286), 1 / 58.6),
+        "vec->gm": Rate(Fitted(551), 1 / 109.4),
+        "gm->mat": Rate(0, Fitted(1 / 81.8, 1 / 78.4)),
+        "mat->left": Rate(Fitted(43.8), 1 / 256),
+        "mat->right": Rate(Fitted(43.8), 1 / 128),
+        "acc->gm": Rate(0, Fitted(1 / 71.2, 1 / 40.6)),
         "acc->mat": Rate(0, 1 / 74.3),
         "other transfer": Rate(0, 1 / 18.6),
         # A unit is a 16x16 fractal of the result and 32 bytes of the inner dimension.
@@ -88,8 +88,8 @@ A3_COSTS = Costs(
         "reduce": Rate(46, 7),
         "mask gather": Rate(34, 14),
         # A unit is a pair of a value and an index. One slope was fitted for both.
-        "sort": Rate(6, Fitted(1.25, 2 / 32)),
-        "merge": Rate(20, Fitted(1.25, 78 / 128)),
+        "sort": Rate(6, Fitted(1.294, 2 / 32)),
+        "merge": Rate(20, Fitted(1.294, 78 / 128)),
     },
 )
 
