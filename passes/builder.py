@@ -55,6 +55,7 @@ class Builder:
         self.constants = constants
         self._anchor = anchor
         self._after = False
+        self.inserted = list[Operation]()
         self._location = (serves or anchor).location
 
     @classmethod
@@ -71,6 +72,7 @@ class Builder:
             self._anchor = op
         else:
             self._anchor.parent.insert_op_before(op, self._anchor)
+        self.inserted.append(op)
         return op
 
     def insert(self, op: _Op, name: str | None = None) -> _Op:
@@ -141,6 +143,6 @@ def is_pure(op: Operation) -> bool:
 def erase_unused(ops: Iterable[Operation]) -> None:
     """Erases the pure ops among these whose results nothing uses. Give users before producers."""
     for op in ops:
-        if is_pure(op) and not any(result.first_use for result in op.results):
+        if op.parent and is_pure(op) and not any(result.first_use for result in op.results):
             op.detach()
             op.erase()

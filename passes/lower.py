@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import i64
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.locations import location_of, name_of, set_name
-from ptoc.dialects.ops.buffers import AllocMultiTileOp, AllocOp, AllocTileOp, MultiTileGetOp
+from ptoc.dialects.ops.buffers import (
+    AllocMultiTileOp,
+    AllocOp,
+    AllocTileOp,
+    CarveOp,
+    MultiTileGetOp,
+)
 from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, flag_op
+from ptoc.passes.analysis.affine import Integers
 from ptoc.passes.analysis.outline import Outline
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
@@ -23,19 +30,23 @@ class LowerPass(Pass):
     name = "pto-lower"
 
     def rewrite(self, function: FuncOp) -> None:
-        rings = list[AllocMultiTileOp]()
+        rings, carved, constants = list[AllocMultiTileOp](), list[CarveOp](), Constants(function)
         for op in list(function.walk()):
             if isinstance(op, AllocOp) and op.addr is None:
                 message = f"{name_of(op.results[0])} has no address"
                 raise CompileError(location_of(op), message, help="run pto-plan-memory first")
             if isinstance(op, AllocMultiTileOp):
                 rings.append(op)
+            elif isinstance(op, CarveOp):
+                carved.append(op)
             elif isinstance(op, EventOp):
                 _replace(op, flag_op(op.SETS, op.pipes, op.event))
             elif isinstance(op, BarrierSyncOp):
                 _replace(op, BarrierOp.on(op.pipe))
         if rings:
-            _lower_rings(function, rings)
+            _lower_rings(rings, Outline(function).integers, constants)
+        for op in carved:
+            _lower_carve(op, constants)
 
 
 def _replace(old: Operation, new: Operation) -> None:
@@ -43,8 +54,23 @@ def _replace(old: Operation, new: Operation) -> None:
     Rewriter.replace_op(old, new)
 
 
-def _lower_rings(function: FuncOp, rings: list[AllocMultiTileOp]) -> None:
-    integers, constants = Outline(function).integers, Constants(function)
+def _lower_carve(op: CarveOp, constants: Constants) -> None:
+    whole = op.source.owner
+    if not isinstance(whole, AllocTileOp) or whole.addr is None:
+        raise CompileError(location_of(op), f"{op.name} expects a tile from pto.alloc_tile")
+    _allocate(op, Builder(constants, op).add(whole.addr, op.offset.value.data), op)
+    if whole.result.first_use is None:
+        Rewriter.erase_op(whole)
+
+
+def _allocate(old: Operation, address: SSAValue, shaped: AllocOp | CarveOp) -> None:
+    operands = [address, shaped.valid_row, shaped.valid_col]
+    tile = AllocTileOp.build(operands=operands, result_types=old.result_types)
+    set_name(tile.result, old.results[0].name_hint)
+    _replace(old, tile)
+
+
+def _lower_rings(rings: list[AllocMultiTileOp], integers: Integers, constants: Constants) -> None:
     for ring in rings:
         assert ring.addr is not None
         for get in [use.operation for use in ring.result.uses]:
@@ -55,9 +81,6 @@ def _lower_rings(function: FuncOp, rings: list[AllocMultiTileOp]) -> None:
                 continue  # Left as it is, so that a slot out of range is caught when it runs.
             builder = Builder(constants, get)
             offset = builder.cast(builder.mul(get.slot, ring.tile_type.size), i64)
-            operands = [builder.add(offset, ring.addr), ring.valid_row, ring.valid_col]
-            tile = AllocTileOp.build(operands=operands, result_types=[ring.tile_type])
-            set_name(tile.result, get.result.name_hint)
-            _replace(get, tile)
+            _allocate(get, builder.add(offset, ring.addr), ring)
         if ring.result.first_use is None:
             Rewriter.erase_op(ring)

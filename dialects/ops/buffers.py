@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Self, cast
 
-from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, i64
+from xdsl.dialects.builtin import I64, ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -213,6 +213,31 @@ class SubviewOp(AliasOp):
         syntax.emit(printer, " : ", self.source.type, " -> ", self.result.type)
 
 
+@irdl_op_definition
+class CarveOp(AliasOp):
+    """A tile at a byte offset in another. It is ptoc's own: `pto-lower` gives it an address."""
+
+    name = "pto.carve"
+
+    source = _tile()
+    valid_row = opt_operand_def(IndexType)
+    valid_col = opt_operand_def(IndexType)
+    offset = prop_def(IntegerAttr[I64])
+    result = result_def(TileType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    assembly_format = (
+        "$source `[` $offset `]` (`valid_row` `=` $valid_row^)? (`valid_col` `=` $valid_col^)? "
+        "attr-dict `:` type($source) `->` type($result)"
+    )
+
+    def check(self, target: Target) -> None:
+        whole, part, offset = self.source.type, self.result.type, self.offset.value.data
+        require(part.space is whole.space, f"expects a tile in {whole.space}")
+        require(0 <= offset <= whole.size - part.size, f"reaches outside its {whole.size} bytes")
+
+
 class ReinterpretOp(AliasOp):
     """The same bytes, from the same address, under another type."""
 
@@ -312,7 +337,7 @@ def static_valid_shape(tile: Tile) -> tuple[Extent, Extent]:
     maker = tile.owner
     if isinstance(maker, MultiTileGetOp):
         maker = maker.source.owner
-    if (rows is None or cols is None) and isinstance(maker, AllocOp | SubviewOp):
+    if (rows is None or cols is None) and isinstance(maker, AllocOp | SubviewOp | CarveOp):
         if is_resized(tile):
             return None, None
         rows = constant_of(maker.valid_row) if rows is None else rows

@@ -154,6 +154,8 @@ class Footprints:
             if index.value is not None:
                 return whole._replace(patch=Patch(index.value * tile.size, tile.size))
             return Footprint(whole.root, Patch(0, tile.size), layout, self._slot(op, index))
+        if isinstance(op, buffers.CarveOp):
+            return whole._replace(patch=Patch(start + op.offset.value.data, tile.size), layout=tile)
         if isinstance(op, buffers.SubviewOp):
             row, col = (self._integers[offset].value for offset in op.offsets)
             if row is None or col is None:

@@ -1,5 +1,6 @@
 """States the placement of a function's tiles, a space at a time, as blocks for the packer."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -49,30 +50,42 @@ class Problem:
 
     def solve(self) -> Addresses | None:
         """Reuse makes one op wait for another, so tiles are kept as far apart as will fit."""
-        found = self.without_reuse()
-        slack = 2 * self.outline.length
-        while found is None and slack:
-            found = self.with_slack(slack, min(slack, _SAME_PIPE_SLACK)) or self.with_slack(
-                slack, 0
-            )
-            slack //= 2
-        return found or self.tightly()
+        return self.without_reuse() or self._spaced(True) or self._spaced(False) or self.tightly()
 
     def without_reuse(self) -> Addresses | None:
         if sum(tenant.size for tenant in self.unplaced) > self.capacity:
             return None
         return self.fit({tenant: [(0, 1)] for tenant in self.tenants}, in_order=True)
 
-    def with_slack(self, across_pipes: int, within_pipe: int) -> Addresses | None:
+    def _spaced(self, keep_for_loop: bool) -> Addresses | None:
+        """The placement with the most slack between tiles that share memory.
+
+        With `keep_for_loop`, a tile that passes between pipes shares with nothing in its loop.
+        """
         loops = self._innermost_loops()
-        return self.fit(
-            {
-                tenant: _widened(
-                    tenant.lifetime, across_pipes if len(tenant.pipes) > 1 else within_pipe, loops
+        if keep_for_loop and not any(loops):
+            return None
+
+        def lifetimes(slack: int, same_pipe: int = 0) -> dict[Tenant, list[Interval]]:
+            return {
+                t: _widened(
+                    _whole_loops(t.lifetime, loops) if keep_for_loop else t.lifetime, slack, loops
                 )
-                for tenant in self.tenants
+                if len(t.pipes) > 1
+                else _widened(t.lifetime, same_pipe, loops)
+                for t in self.tenants
             }
-        )
+
+        slacks = [*(1 << bit for bit in reversed(range(self.outline.length.bit_length() + 2))), 0]
+        first = bisect_left(slacks, True, key=lambda slack: self._has_room(lifetimes(slack)))
+        for slack in slacks[first:]:
+            if found := self.fit(lifetimes(slack, _SAME_PIPE_SLACK)) or self.fit(lifetimes(slack)):
+                return found
+        return None
+
+    def _has_room(self, lifetimes: Mapping[Tenant, list[Interval]]) -> bool:
+        blocks = (self._block(tenant, lifetimes[tenant]) for tenant in self.unplaced)
+        return packing.peak(blocks)[0] * alignment(self.space) <= self.capacity
 
     def tightly(self) -> Addresses | None:
         return self.fit({tenant: tenant.lifetime for tenant in self.tenants}, search=True)
@@ -84,13 +97,13 @@ class Problem:
         in_order: bool = False,
         search: bool = False,
     ) -> Addresses | None:
+        if not self._has_room(lifetimes):
+            return None
         unit = alignment(self.space)
         capacity = self.capacity // unit
         blocks = {tenant: self._block(tenant, lifetimes[tenant]) for tenant in self.tenants}
-        if packing.peak(blocks[tenant] for tenant in self.unplaced)[0] > capacity:
-            return None
         for tenant, block in blocks.items():
-            block.partners = [blocks[partner] for partner in tenant.partners]
+            block.partners = [blocks[partner] for partner in tenant.partners if partner in blocks]
         order = list(blocks.values()) if in_order else packing.largest_first(blocks.values())
         found = packing.pack(order, capacity) if search else packing.first_fit(order, capacity)
         if not isinstance(found, dict):
@@ -111,6 +124,13 @@ class Problem:
             if item.loop:
                 loops[item.start + 1 : item.end] = [item] * (item.end - item.start - 1)
         return loops
+
+
+def _whole_loops(lifetime: list[Interval], loops: list[Item | None]) -> list[Interval]:
+    around = (
+        loops[min(p // 2, len(loops) - 1)] for start, end in lifetime for p in (start, end - 1)
+    )
+    return merged([*lifetime, *((2 * loop.start, 2 * loop.end) for loop in around if loop)])
 
 
 def _widened(lifetime: list[Interval], slack: int, loops: list[Item | None]) -> list[Interval]:

@@ -1,0 +1,1 @@
+"""`pto-double-buffer`: find the tiles that could rotate, share out memory, rewrite the loops."""

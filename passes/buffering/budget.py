@@ -1,0 +1,76 @@
+"""Gives out slots while they fit, first to the tiles that hold their loops back most."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.liveness import Interval
+from ptoc.passes.analysis.outline import Item
+from ptoc.passes.buffering.candidates import Candidate, LoopPlan
+from ptoc.passes.planning.problem import Problem, Tenant
+
+Claim = tuple[Candidate, LoopPlan]
+
+
+def share_out(plans: list[LoopPlan], problem: Problem, reserve: int) -> None:
+    """Sets `slots` in the candidates of one space, leaving `reserve` bytes of it unused."""
+    nests = defaultdict[Item, list[Claim]](list)
+    for plan in plans:
+        outermost = [plan.item, *(item for item in plan.item.scope.ancestors() if item.loop)][-1]
+        for candidate in plan.candidates:
+            if tile_type_of(candidate.root).space is problem.space:
+                candidate.slots = candidate.wanted
+                nests[outermost].append((candidate, plan))
+    for nest, tenants in _tenants_by_nest(list(nests), problem.tenants):
+        if reserve:
+            tenants.append(Tenant(None, reserve, [_span(nest)]))
+        _trim(nests[nest], replace(problem, tenants=tenants))
+
+
+def _span(loop: Item) -> Interval:
+    return 2 * loop.start, 2 * loop.end + 2
+
+
+def _tenants_by_nest(
+    nests: list[Item], tenants: list[Tenant]
+) -> Iterator[tuple[Item, list[Tenant]]]:
+    waiting = sorted(tenants, key=lambda tenant: -tenant.lifetime[0][0])
+    started = list[Tenant]()
+    for nest in sorted(nests, key=lambda nest: nest.start):
+        top, bottom = _span(nest)
+        while waiting and waiting[-1].lifetime[0][0] < bottom:
+            started.append(waiting.pop())
+        started = [tenant for tenant in started if tenant.lifetime[-1][1] > top]
+        yield nest, started.copy()
+
+
+def _trim(claims: list[Claim], problem: Problem) -> None:
+    optional = [c for c, plan in claims if plan.forced is None and c.slots > 1]
+    if not optional or _fits(claims, problem):
+        return
+    for candidate in optional:
+        candidate.slots = 1
+    if not _fits(claims, problem):
+        return
+    # With n slots, a tile lets an iteration start every `pressure / n` periods at best.
+    steps = [(c.pressure / slots, slots, c) for c in optional for slots in range(1, c.wanted)]
+    for _, slots, candidate in sorted(steps, key=lambda step: -step[0]):
+        if candidate.slots == slots:
+            candidate.slots += 1
+            candidate.slots -= not _fits(claims, problem)
+
+
+def _fits(claims: list[Claim], problem: Problem) -> bool:
+    """Whether each candidate can have its slots to itself throughout its loop.
+
+    A tile that had to share would stall the loop as surely as a missing slot.
+    """
+    lifetimes = {tenant: tenant.lifetime for tenant in problem.tenants}
+    by_root = {tenant.root: tenant for tenant in problem.tenants}
+    for candidate, plan in claims:
+        if tenant := by_root.get(candidate.root):
+            top, bottom = _span(plan.item)
+            lifetimes[tenant] = [(s, e) for s, e in lifetimes[tenant] if s < top or e > bottom]
+            lifetimes[Tenant(None, candidate.slots * tenant.size, [])] = [(top, bottom)]
+    return replace(problem, tenants=list(lifetimes)).fit(lifetimes) is not None

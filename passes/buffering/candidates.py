@@ -1,0 +1,168 @@
+"""The tiles of each loop that could take turns between slots, and why the others cannot."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from ptoc.diagnostics import CompileError
+from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.ops.buffers import MAX_SLOTS, AliasOp, AllocTileOp, is_resized
+from ptoc.dialects.ops.sync import SyncOp
+from ptoc.dialects.rules import constant_of
+from ptoc.dialects.types import Compact
+from ptoc.passes.analysis.dependences import History, Sites
+from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.liveness import Liveness
+from ptoc.passes.analysis.outline import Item, Outline, Use
+from ptoc.passes.analysis.windows import Window
+from ptoc.passes.buffering.schedule import Scheduler
+from ptoc.target import Pipe
+
+SLOTS_ATTRIBUTE = "pto.slots"
+
+_FEW_TILES = 6
+"""A loop with more candidates than this mostly overlaps with itself."""
+
+
+@dataclass(eq=False)
+class Candidate:
+    root: SSAValue
+    wanted: int
+    """One slot for each pipe that the tile passes through."""
+    pressure: float
+    """How many iterations' worth of the busiest pipe's time each use of the tile lasts."""
+    slots: int = 1
+
+
+@dataclass(eq=False)
+class LoopPlan:
+    item: Item
+    op: scf.ForOp
+    forced: int | None
+    """The number of slots that the author asks for."""
+    candidates: list[Candidate] = field(default_factory=list[Candidate])
+    refusals: list[str] = field(default_factory=list[str])
+
+
+class Finder:
+    def __init__(self, outline: Outline, liveness: Liveness) -> None:
+        self._outline = outline
+        self._liveness = liveness
+        self._sites = Sites(outline)
+        self._scheduler = Scheduler(outline.target)
+        self._claimed = defaultdict[SSAValue, list[Item]](list)
+
+    def plans(self) -> list[LoopPlan]:
+        """Inner loops come first, and have the first claim on a tile."""
+        loops = sorted((item for item in self._outline.items if item.loop), key=lambda i: i.end)
+        return [self._plan(item, item.op) for item in loops if isinstance(item.op, scf.ForOp)]
+
+    def _plan(self, loop: Item, op: scf.ForOp) -> LoopPlan:
+        assert loop.loop is not None
+        plan = LoopPlan(loop, op, _forced_slots(op))
+        if plan.forced == 1:
+            plan.refusals.append(f"{SLOTS_ATTRIBUTE} asks for one slot")
+        elif loop.loop.trips[1] <= 1:
+            plan.refusals.append("it runs at most once")
+        elif any(isinstance(inner, SyncOp) for inner in op.walk()):
+            plan.refusals.append("it holds synchronisation of its own")
+        else:
+            self._add_candidates(plan)
+        return plan
+
+    def _add_candidates(self, plan: LoopPlan) -> None:
+        loop, by_root = plan.item, defaultdict[SSAValue, list[Use]](list)
+        for use, place in loop.tile_uses():
+            by_root[place.root].append(use)
+        dependent = self._dependent_loads(loop)
+        eligible = dict[SSAValue, int]()
+        for root, uses in by_root.items():
+            pipes = {use.pipe for use in uses} - {Pipe.S}
+            if len(pipes) < 2 or not any(use.writes for use in uses):
+                continue
+            claimed = self._claimed[root]
+            if not isinstance(root.owner, AllocTileOp) or (
+                claimed and claimed[-1].start > loop.start
+            ):
+                continue
+            if reason := self._obstacle(root.owner, uses, loop, dependent):
+                plan.refusals.append(f"{name_of(root)} {reason}")
+            else:
+                eligible[root] = min(len(pipes), 3)
+        if not eligible:
+            return
+        period, held = self._scheduler.schedule(loop.arms[0])
+        for root, wanted in eligible.items():
+            pressure = held[root] / period
+            pays = pressure > 0.5 or len(eligible) <= _FEW_TILES
+            plan.candidates.append(
+                Candidate(root, plan.forced or (wanted if pays else 1), pressure)
+            )
+            self._claimed[root].append(loop)
+
+    def _obstacle(
+        self, alloc: AllocTileOp, uses: list[Use], loop: Item, dependent: set[Item]
+    ) -> str:
+        root, names = (
+            alloc.result,
+            [name for use in uses if use.value for name in lineage(use.value)],
+        )
+        if alloc.addr is not None:
+            return "has an address"
+        if root in self._liveness.passed_on or any(
+            u.value and lineage(u.value)[-1] is not root for u in uses
+        ):
+            return "is passed on as a value"
+        if self._liveness.enters(root, loop):
+            return "carries its contents from one iteration to the next"
+        if self._liveness.survives(root, loop):
+            return "is read after the loop"
+        if any(use.item in dependent for use in uses):
+            return "is loaded from memory that an earlier store may have written"
+        if any(is_resized(name) and not loop.op.is_ancestor(name.owner) for name in names):
+            return "keeps a valid shape that changes"
+        if varies(alloc, loop.op) and tile_type_of(root).valid != (None, None):
+            return "has a valid shape that is only partly dynamic"
+        if tile_type_of(root).compact is Compact.ROW_PLUS_ONE:
+            return "has a layout that slots cannot have"
+        return ""
+
+    def _dependent_loads(self, loop: Item) -> set[Item]:
+        in_gm = [use for use in loop.uses if isinstance(use.place, Window)]
+        all_stores = History(self._sites, (use for use in in_gm if use.writes))
+        stores_so_far, dependent = History(self._sites), set[Item]()
+        for use in in_gm:
+            if use.writes:
+                stores_so_far.record([use])
+            elif any(all_stores.conflicts(use, loop.loop)) or any(
+                stores_so_far.conflicts(use, None)
+            ):
+                dependent.add(use.item)
+        return dependent
+
+
+def lineage(tile: SSAValue) -> list[SSAValue]:
+    """A tile, what it is an alias of, and so on."""
+    names = [tile]
+    while isinstance(names[-1].owner, AliasOp):
+        names.append(names[-1].owner.aliased)
+    return names
+
+
+def varies(alloc: AllocTileOp, loop: Operation) -> bool:
+    """Whether the tile's valid shape is worked out inside the loop."""
+    return any(constant_of(v) is None and loop.is_ancestor(v.owner) for v in alloc.operands)
+
+
+def _forced_slots(op: scf.ForOp) -> int | None:
+    match op.attributes.get(SLOTS_ATTRIBUTE):
+        case None:
+            return None
+        case IntegerAttr() as count if 1 <= count.value.data <= MAX_SLOTS:
+            return count.value.data
+        case other:
+            message = f"{SLOTS_ATTRIBUTE} is a number from 1 to {MAX_SLOTS}, not {other}"
+            raise CompileError(location_of(op), message)

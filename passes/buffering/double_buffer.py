@@ -1,0 +1,145 @@
+"""`pto-double-buffer`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from ptoc.diagnostics import Diagnostic
+from ptoc.dialects.locations import clone, location_of, name_of
+from ptoc.dialects.ops.buffers import AllocTileOp, is_resized
+from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.liveness import Liveness
+from ptoc.passes.analysis.outline import Item, Outline
+from ptoc.passes.analysis.windows import Window
+from ptoc.passes.base import Pass
+from ptoc.passes.buffering.budget import share_out
+from ptoc.passes.buffering.candidates import Finder, LoopPlan
+from ptoc.passes.buffering.rewrite import Rotation
+from ptoc.passes.builder import Builder, Constants, is_pure
+from ptoc.passes.modes import Mode, is_manual
+from ptoc.passes.planning.problem import problems
+from ptoc.passes.scratch import add_scratch
+
+_LONG_LOOP = 16
+"""An inner loop with fewer iterations is not split, since it would drain each time it ends."""
+
+_RESERVES = (0, 1 / 8, 1 / 2, 1)
+"""Shares of memory to leave unused, in turn, if a rewritten function turns out not to fit."""
+
+
+@dataclass(frozen=True)
+class DoubleBufferPass(Pass):
+    """Give a loop's tiles several slots, so that one iteration can overlap the next."""
+
+    name = "pto-double-buffer"
+
+    mode: Mode | None = None
+
+    def rewrite(self, function: FuncOp) -> list[Diagnostic]:
+        ops = list(function.walk())
+        if is_manual(function, self.mode) or not any(isinstance(op, scf.ForOp) for op in ops):
+            return []
+        add_scratch(function)
+        remarks = list[Diagnostic]()
+        for reserve in _RESERVES:
+            outline = Outline(function)
+            if not outline.is_structured:
+                return []
+            plans, is_tight = _decide(outline, reserve)
+            original = clone(function, {}) if is_tight and reserve < 1 else None
+            constants = Constants(function)
+            loads = {plan: _loads_to_move(plan) for plan in plans}
+            remarks = [r for plan in plans for r in _apply(plan, loads[plan], constants)]
+            if original is None or _fits(function):
+                break
+            function.detach_region(0)
+            function.add_region(original.detach_region(0))
+        return remarks
+
+
+def _decide(outline: Outline, reserve: float) -> tuple[list[LoopPlan], bool]:
+    """The slots for each loop, and whether they leave some space short of room."""
+    liveness = Liveness(outline)
+    plans, is_tight = Finder(outline, liveness).plans(), False
+    candidates = [candidate for plan in plans for candidate in plan.candidates]
+    for problem in problems(outline, liveness) if candidates else ():
+        share_out(plans, problem, int(reserve * problem.capacity))
+        tiles = [(tile_type_of(c.root), c.slots) for c in candidates if c.slots > 1]
+        added = sum(slots * tile.size for tile, slots in tiles if tile.space is problem.space)
+        # The last iteration, once split off, has copies of the tiles allocated in the loop.
+        needed = added + 2 * sum(tenant.size for tenant in problem.tenants)
+        is_tight |= added > 0 and (needed > problem.capacity or problem.tenants != problem.unplaced)
+    return plans, is_tight
+
+
+def _fits(function: FuncOp) -> bool:
+    outline = Outline(function)
+    return all(problem.tightly() for problem in problems(outline, Liveness(outline)))
+
+
+def _apply(plan: LoopPlan, loads: list[Operation], constants: Constants) -> list[Diagnostic]:
+    slots = {c.root: c.slots for c in plan.candidates if c.slots > 1}
+    messages = [f"left alone: {reason}" for reason in plan.refusals]
+    for candidate in plan.candidates:
+        if candidate.slots == 1 < candidate.wanted:
+            space = tile_type_of(candidate.root).space
+            messages.append(
+                f"left alone: {name_of(candidate.root)} has no room in {space} for more slots"
+            )
+    if slots:
+        given = ", ".join(f"{name_of(root)} {count} slots" for root, count in slots.items())
+        how = "split into prologue, main loop and epilogue" if loads else "rotated in place"
+        messages.insert(0, f"{how}: {given}")
+        rotation = Rotation(plan.op, slots, constants)
+        if loads:
+            rotation.split(loads)
+        else:
+            rotation.in_place(_earlier_iterations(plan.item, set(slots.values()), constants))
+    return [Diagnostic(location_of(plan.op), message, "remark") for message in messages]
+
+
+def _earlier_iterations(loop: Item, counts: set[int], constants: Constants) -> SSAValue | None:
+    """How often an inner loop's body has run before, where slots would not line up without it."""
+    assert loop.loop is not None
+    trips, outer = loop.loop.static_trips, loop.scope.loop
+    if trips is None or all(trips % count == 0 for count in counts):
+        return None
+    if outer is None or not isinstance(outer.op, scf.ForOp):
+        return None
+    builder = Builder(constants, loop.op)
+    return builder.mul(builder.iteration(outer.op), trips)
+
+
+def _loads_to_move(plan: LoopPlan) -> list[Operation]:
+    """The loads that can run an iteration early."""
+    loop = plan.item
+    assert loop.loop is not None
+    is_short = loop.loop.parent is not None and loop.loop.trips[0] < _LONG_LOOP
+    if is_short or any(isinstance(op, scf.ForOp | scf.WhileOp) for op in plan.op.body.walk()):
+        return []
+    untouched = {candidate.root for candidate in plan.candidates if candidate.slots > 1}
+    early = _known_early(plan.op, untouched)
+    loads = list[Operation]()
+    for item in loop.arms[0].items:
+        roots = {place.root for _, place in item.tile_uses()}
+        is_load = roots and all(use.writes != isinstance(use.place, Window) for use in item.uses)
+        is_load = is_load and not item.arms and any(not use.writes for use in item.uses)
+        if is_load and roots <= untouched and all(early(value) for value in item.op.operands):
+            loads.append(item.op)
+        else:
+            untouched -= roots
+    return loads
+
+
+def _known_early(loop: scf.ForOp, rotating: set[SSAValue]) -> Callable[[SSAValue], bool]:
+    """Tells the values that follow from the loop's index alone, whatever earlier iterations did."""
+    body = loop.body.block
+    late = set[SSAValue](body.args[1:])
+    for op in body.ops:
+        movable = is_pure(op) or (isinstance(op, AllocTileOp) and op.result in rotating)
+        if not movable or not late.isdisjoint(op.operands) or any(map(is_resized, op.results)):
+            late.update(op.results)
+    return lambda value: value not in late
