@@ -98,7 +98,6 @@ class TCvtOp(TileOp):
 
     name = "pto.tcvt"
     DTYPES: ClassVar = by_arch("i8 i16 i32 i64 f16 bf16 f32")
-    IN_PLACE: ClassVar[bool] = False
 
     src = reads()
     tmp = scratch()
@@ -134,6 +133,10 @@ class TCvtOp(TileOp):
         check_vectors(tmp=self.tmp)
         if self.uses_scratch(target):
             rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        """Unless the elements grow, the writes never overtake the reads."""
+        return self.dst.type.dtype.size <= self.src.type.dtype.size
 
     def uses_scratch(self, target: Target) -> bool:
         """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
