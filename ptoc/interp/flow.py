@@ -64,5 +64,5 @@ class Flow:
 def _defined_by(op: Operation) -> Iterator[SSAValue]:
     yield from op.results
     for region in op.regions:
-        for block in region.blocks[isinstance(op, func.FuncOp) :]:
+        for block in list(region.blocks)[isinstance(op, func.FuncOp) :]:
             yield from block.args
