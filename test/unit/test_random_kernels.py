@@ -1,0 +1,61 @@
+"""The compiler as a whole: a random kernel, compiled and checked, equals its sequential meaning.
+
+For a long run, give this file a range of seeds: `python test/unit/test_random_kernels.py 0 20000`.
+"""
+
+import random
+import sys
+import traceback
+from collections import Counter
+
+import numpy as np
+from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import strategies as st
+from random_kernels import RandomKernel
+
+import ptoc
+
+LAUNCHES = [(1, 0, 0), (1, 1, 2), (2, 2, 1), (1, 5, 0), (3, 4, 3)]
+"""Blocks, n and m."""
+
+
+def agrees(random):
+    """Raises if the compiled kernel is wrong. Returns False if its live tiles cannot fit."""
+    placed = random.random() < 0.3
+    source = RandomKernel(random, placed)
+    options = {
+        "arch": random.choice(["a3", "a3", "a5"]),
+        "replan": placed and random.random() < 0.6,
+    }
+    try:
+        kernel = ptoc.compile(source.text, **options)
+    except ptoc.CompileError as error:
+        if "overflows" in error.diagnostic.message:
+            return False
+        raise
+    for blocks, n, m in LAUNCHES:
+        got, expected = source.arrays(blocks), source.arrays(blocks)
+        kernel[blocks](*got, n, m)
+        source.run(*expected, n, m)
+        np.testing.assert_array_equal(got, expected)
+    return True
+
+
+@settings(
+    max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+@given(st.integers(0, 2**32))
+def test_compiled_kernels_are_faultless_and_exact(seed):
+    assume(agrees(random.Random(seed)))
+
+
+if __name__ == "__main__":
+    outcomes = Counter()
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        try:
+            outcomes["exact" if agrees(random.Random(seed)) else "too large"] += 1
+        except Exception as error:
+            outcomes["failed"] += 1
+            print(f"seed {seed}:", *traceback.format_exception(error, limit=-1)[1:], flush=True)
+    print(dict(outcomes))
+    sys.exit(outcomes["failed"] > 0)
