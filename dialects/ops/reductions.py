@@ -1,6 +1,7 @@
 """Reductions of each row to one column, and of each column to one row."""
 
 import math
+from collections.abc import Iterator
 from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import BoolAttr
@@ -9,7 +10,7 @@ from xdsl.printer import Printer
 
 from ptoc.dialects import rules
 from ptoc.dialects.dtypes import DType, by_arch
-from ptoc.dialects.op import Access, Role, Tile, reads, scratch, writes
+from ptoc.dialects.op import Access, Effect, Role, Tile, reads, scratch, writes
 from ptoc.dialects.types import TileType
 from ptoc.dialects.vector import (
     ANY_ELEMENT,
@@ -21,6 +22,8 @@ from ptoc.dialects.vector import (
     scratch_of,
 )
 from ptoc.target import A3, REPEAT_BYTES, Target
+
+DOWN, ACROSS = 0, 1
 
 _INDICES = by_arch("i32")
 _ROW_SUMS = by_arch("i16 i32 f16 f32")
@@ -55,7 +58,19 @@ def _candidate_cols(dtype: DType, cols: int) -> int:
     return (math.ceil(2 * repeats / block) + math.ceil(repeats / block)) * block
 
 
-class RowReductionOp(VectorOp):
+class ReductionOp(VectorOp):
+    AXIS: ClassVar[int]
+    """The axis that disappears."""
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        # Only the first row or column of a result is written, and more of it may be valid.
+        for value, access in super().effects(target):
+            keeps = access is Access.WRITE and largest_valid(cast(Tile, value).type)[self.AXIS] > 1
+            yield Effect(value, Access.UPDATE if keeps else access)
+
+
+class RowReductionOp(ReductionOp):
+    AXIS: ClassVar = ACROSS
     IN_PLACE: ClassVar = False
 
     src = reads()
@@ -72,7 +87,9 @@ class RowReductionOp(VectorOp):
         return scratch_of(self.src.type.dtype, *self.src.type.shape)
 
 
-class ColumnReductionOp(VectorOp):
+class ColumnReductionOp(ReductionOp):
+    AXIS: ClassVar = DOWN
+
     src = reads()
     dst = writes()
 
@@ -80,7 +97,7 @@ class ColumnReductionOp(VectorOp):
         _one_per_column(self.src, needs_data=target is not A3, dst=self.dst)
 
 
-class ArgReductionOp(VectorOp):
+class ArgReductionOp(ReductionOp):
     """Finds where the extreme is, and optionally the extreme itself."""
 
     IN_PLACE: ClassVar = False
@@ -114,6 +131,7 @@ class ArgReductionOp(VectorOp):
 
 
 class RowArgReductionOp(ArgReductionOp):
+    AXIS: ClassVar = ACROSS
     DTYPES: ClassVar = PRODUCTS
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -139,6 +157,7 @@ class RowArgReductionOp(ArgReductionOp):
 
 
 class ColumnArgReductionOp(ArgReductionOp):
+    AXIS: ClassVar = DOWN
     DTYPES: ClassVar = ANY_ELEMENT
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -201,10 +220,11 @@ class TRowArgMinOp(RowArgReductionOp):
 
 
 @irdl_op_definition
-class TColSumOp(VectorOp):
+class TColSumOp(ReductionOp):
     """dst[0, j] = the sum of column j of src. With isBinary, hardware adds rows in pairs."""
 
     name = "pto.tcolsum"
+    AXIS: ClassVar = DOWN
 
     src = reads()
     tmp = scratch()

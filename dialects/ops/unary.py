@@ -2,6 +2,7 @@
 
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects import rules
@@ -97,7 +98,6 @@ class TRsqrtOp(ElementwiseOp):
 
     name = "pto.trsqrt"
     DTYPES: ClassVar = FLOATS
-    IN_PLACE: ClassVar = False
 
     src = reads()
     tmp = scratch()
@@ -108,6 +108,10 @@ class TRsqrtOp(ElementwiseOp):
         rules.rows_first(tmp=self.tmp)
         if self.precision == RsqrtPrecisionAttr(Precision.HIGH):
             rules.require(self.tmp, "needs a tmp for high_precision")
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        # A5 goes through registers, and front ends rely on that.
+        return target is not A3
 
 
 @irdl_op_definition

@@ -39,8 +39,7 @@ def test_f16_is_summed_in_f32():
 
 def test_a_row_reduction_can_fill_the_first_column_of_a_row_major_tile():
     data = sample("i32", 0)
-    ins = [Tile(data, VALID), blank("i32")]
-    (got,) = execute("trowmax", ins, [blank("i32", (ROWS, 1))], "a3")
+    (got,) = execute("trowmax", [Tile(data, VALID)], [blank("i32", (ROWS, 1))], "a3")
     assert_corner(got, data[:ROWS, :COLS].max(1, keepdims=True))
 
 
