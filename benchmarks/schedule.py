@@ -6,7 +6,8 @@ topk     the auto top-k kernel against the manual one, on 4800 rows
 models   the model kernels in --cases: synchronisation against ptoas's, and --replan
 fits     whatever ptoas places in --cases, ptoc places too
 
-Times leave out the launch. The exit status is 1 if a target is missed.
+Times leave out the launch. The fitted start-up of a load makes MTE2 the limit of nearly every
+stream, so --published, where the pipes are better matched, is the harder test. The exit status is 1 if a target is missed.
 """
 
 import getpass
