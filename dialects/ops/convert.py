@@ -20,6 +20,7 @@ from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.op import Access, Effect, TileOp, may_read, reads, scratch, writes
 from ptoc.dialects.ops.rearrange import (
     MAX_REPEATS,
+    UP_TO_64_BITS,
     check_vectors,
     round_up,
     scratch_like,
@@ -97,7 +98,7 @@ class TCvtOp(TileOp):
     """dst[i, j] = src[i, j] in dst's type. By default it rounds to even and saturates."""
 
     name = "pto.tcvt"
-    DTYPES: ClassVar = by_arch("i8 i16 i32 i64 f16 bf16 f32")
+    DTYPES: ClassVar = UP_TO_64_BITS
 
     src = reads()
     tmp = scratch()
@@ -131,6 +132,7 @@ class TCvtOp(TileOp):
                 f"cannot convert {src.dtype} to {dst.dtype} on {target}",
             )
         check_vectors(tmp=self.tmp)
+        rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
         if self.uses_scratch(target):
             rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
 
@@ -205,6 +207,7 @@ class TQuantOp(TileOp):
         )
         rules.dtype_in(by_arch("i8"), target, dst=self.dst)
         rules.dtype_in(self.DTYPES, target, src=self.src, offset=self.offset, tmp=self.tmp)
+        rules.dtype_in(UP_TO_64_BITS, target, scale=self.scale)
         rules.same_valid_shape(src=self.src, dst=self.dst)
         if target is not A3:
             return

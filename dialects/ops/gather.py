@@ -19,12 +19,13 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects import rules, syntax
 from ptoc.dialects.attributes import BracketedEnum
-from ptoc.dialects.dtypes import DType, by_arch
+from ptoc.dialects.dtypes import DType, by_arch, dtype_of
 from ptoc.dialects.op import Access, Effect, Role, Tile, TileOp, may_read, reads, scratch, writes
 from ptoc.dialects.ops.buffers import static_valid_shape
 from ptoc.dialects.ops.compare import CmpMode, CmpModeAttr
 from ptoc.dialects.ops.rearrange import (
     UP_TO_32_BITS,
+    UP_TO_64_BITS,
     SourceSizedOp,
     check_same_size,
     check_vectors,
@@ -182,21 +183,20 @@ class TGatherOp(MaskableOp):
             rules.rows_first(indices=indices, tmp=self.tmp, dst=self.dst)
             rules.same_dtype(indices=indices, tmp=self.tmp)
             rules.same_valid_shape(indices=indices, tmp=self.tmp)
+            rules.same_valid_shape(indices=indices, dst=self.dst)
 
     def _check_compare(self, target: Target) -> None:
         if self.k is None or self.counts is None or self.indices:
             raise VerifyException("compares as ins(src, k, [tmp]) outs(dst, counts)")
         check_vectors(src=self.src, tmp=self.tmp, dst=self.dst, counts=self.counts)
-        rules.dtype_in(by_arch("i32"), target, dst=self.dst)
+        rules.dtype_in(by_arch(a3="i32", a5="ui32"), target, dst=self.dst)
         rules.same_dtype(dst=self.dst, counts=self.counts)
         require(self.mode in (CmpMode.EQ, CmpMode.GT), f"compares by eq or gt, not {self.mode}")
         on_a3 = "i32 f16 f32" if self.mode is CmpMode.EQ else "f16 f32"
         rules.dtype_in(by_arch(a3=on_a3, a5="i16 i32 f16 f32"), target, src=self.src)
-        dtype = self.src.type.dtype
-        require(
-            isinstance(self.k.type, TileType) or self.k.type == dtype.scalar_type,
-            f"expects k to be {dtype}, as src is, not {self.k.type}",
-        )
+        dtype, k = self.src.type.dtype, self.k.type
+        given = k.dtype if isinstance(k, TileType) else dtype_of(k)
+        require(given is dtype, f"expects k to be {dtype}, as src is, not {given or k}")
 
     def produced(self) -> tuple[Extent, Extent]:
         if self.mask is None:
@@ -252,6 +252,7 @@ class TGatherBOp(TileOp):
 
     def check(self, target: Target) -> None:
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        rules.dtype_in(UP_TO_64_BITS, target, src=self.src, offsets=self.offsets)
         if target is A5:
             return
         rules.rows_first(offsets=self.offsets, dst=self.dst)

@@ -30,6 +30,7 @@ from ptoc.dialects.types import Extent, Pad, TileType, show_shape
 from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Space, Target
 
 UP_TO_32_BITS = by_arch("i8 i16 i32 f16 bf16 f32")
+UP_TO_64_BITS = by_arch("i8 i16 i32 i64 f16 bf16 f32")
 INTEGER = Role(IntegerType, "an integer")
 MAX_REPEATS = 255
 
@@ -320,9 +321,11 @@ class TCIOp(SourceSizedOp):
             self.start.type == dst.dtype.scalar_type,
             f"expects start to be {dst.dtype}, as dst is, not {self.start.type}",
         )
+        rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
         require(dst.cols != 1, "fills a row, so dst needs more than one column")
         if self.tmp is not None and (needed := self.scratch_type(target)):
             check_vectors(tmp=self.tmp)
+            rules.unboxed(tmp=self.tmp)
             rules.dtype_in(by_arch("i32 f32"), target, tmp=self.tmp)
             require(self.tmp.type.fractal == 512, "expects tmp to have fractal=512")
             rules.holds_bytes(needed.size, tmp=self.tmp)
