@@ -9,7 +9,6 @@ from ptoc.dialects.ops.sort import TMrgSortOp
 from ptoc.interp.checks.footprints import Footprint, shared_bytes
 from ptoc.interp.checks.reports import Finding, Moment, byte_range, deed, finding
 from ptoc.interp.steps import Touch
-from ptoc.interp.values import Tile
 from ptoc.target import Target
 
 
@@ -50,14 +49,17 @@ def _broken_rule(op: PipeOp, written: Touch, other: Touch, target: Target) -> st
     if not op.may_share(written.operand, other.operand, target):
         return "the op cannot work in place"
     # A merge goes through its scratch, so its result may lie anywhere on its sources.
-    if not _aligned(written.tile, other.tile) and not isinstance(op, TMrgSortOp):
-        return "a result may lie exactly on a source, but not at an offset"
-    return None
+    if isinstance(op, TMrgSortOp) or _keeps_pace(written, other):
+        return None
+    return "a result may lie exactly on a source, but not at an offset"
 
 
-def _aligned(a: Tile, b: Tile) -> bool:
-    """Whether each row of one starts where that row of the other does."""
-    if a.address != b.address:
-        return False
-    comparable = a.valid == b.valid and min(a.valid) > 1 and a.type.dtype.size == b.type.dtype.size
-    return not comparable or a.layout.strides == b.layout.strides
+def _keeps_pace(written: Touch, read: Touch) -> bool:
+    """Whether the writes lie on the reads, or pack their rows more tightly from further down."""
+    assert written.tile is not None and read.tile is not None
+    ours, theirs = Footprint.of(written).start, Footprint.of(read).start
+    lies_on = ours == theirs or written.tile.address == read.tile.address
+    if written.shape != read.shape or min(written.shape) == 1:
+        return lies_on
+    pitch, their_pitch = max(written.strides), max(read.strides)
+    return lies_on if pitch == their_pitch else pitch < their_pitch and ours <= theirs

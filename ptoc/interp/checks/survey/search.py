@@ -91,7 +91,9 @@ def _search(program: GuessingProgram, steps: int) -> Iterator[tuple[Trial, int]]
         tried.add(guesses)
         spent += allowance - max(trial.allowance, 0)
         yield trial, spent
-        if not any(map(unknowns.candidates, trial.drawn)) and trial.has_returned:
+        if not any(map(unknowns.candidates, trial.drawn)) and (
+            trial.has_returned or not unknowns.guessed
+        ):
             return
         if not (covered >= trial.cases and executed >= trial.executed) or len(tried) == 1:
             variations.append(_variations(program, trial))

@@ -5,6 +5,7 @@ from operator import mul
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import VectorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
@@ -47,6 +48,8 @@ def stand_ins(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
                 )
                 values[argument] = Tile(tile, ANNEX + annex, (rows, cols), tile, argument)
                 annex += type.size + -type.size % BLOCK_BYTES
+            case VectorType():
+                values[argument] = None
             case _ if not is_scalar(argument):
                 message = f"ptoc cannot check a function that takes a {type}, as {name} is"
                 raise Unsupported(location_of(function), message)
