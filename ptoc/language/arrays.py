@@ -1,0 +1,72 @@
+"""The caller's arrays: NumPy's, or anything in host memory that speaks DLPack."""
+
+import ctypes
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ptoc.diagnostics import ArgumentError
+from ptoc.dialects.dtypes import DType
+from ptoc.interp.values import NUMPY_TYPES, Array
+
+_TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+"""Where each version of DLPack's structure keeps the kind of its elements."""
+
+_DL_UINT, _DL_BFLOAT = 1, 4
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def type_code(capsule: object) -> ctypes.c_uint8:
+    name = _capsule_name(capsule)
+    return ctypes.c_uint8.from_address(_capsule_pointer(capsule, name) + _TYPE_CODE_OFFSETS[name])
+
+
+@dataclass
+class _Exporter:
+    """Passes a tensor on to NumPy, which refuses bf16, with that relabelled as uint16."""
+
+    tensor: Any
+    is_bf16: bool = False
+
+    def __dlpack__(self, **options: Any) -> object:
+        capsule = self.tensor.__dlpack__(**options)
+        if (code := type_code(capsule)).value == _DL_BFLOAT:
+            code.value, self.is_bf16 = _DL_UINT, True
+        return capsule
+
+
+def as_array(value: Any, name: str) -> Array:
+    """The same memory, as a NumPy array."""
+    if isinstance(value, np.ndarray):
+        array: Array = value
+        return array
+    if not hasattr(value, "__dlpack__"):
+        given = type(value).__name__
+        raise ArgumentError(None, f"{name} must be a NumPy array or support DLPack, unlike {given}")
+    exporter: Any = _Exporter(value)
+    try:
+        array = np.from_dlpack(exporter)
+    except (BufferError, RuntimeError) as error:
+        raise ArgumentError(None, f"cannot share the memory of {name}: {error}") from None
+    return array.view(NUMPY_TYPES[DType.BF16]) if exporter.is_bf16 else array
+
+
+_DTYPES = {numpy: dtype for dtype, numpy in NUMPY_TYPES.items() if not dtype.startswith("si")}
+
+
+def element_type(dtype: Any, name: str) -> DType:
+    """A `pl` type, from one or from whatever NumPy takes as a type."""
+    if isinstance(dtype, DType) and dtype in NUMPY_TYPES:
+        return dtype
+    try:
+        return _DTYPES[np.dtype(dtype)]
+    except (KeyError, TypeError):
+        names = ", ".join(map(str, _DTYPES))
+        raise ArgumentError(None, f"{name} is {dtype}, but a core only has {names}") from None

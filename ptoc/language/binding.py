@@ -1,0 +1,46 @@
+"""Turns the call of a `pl` op into an op of the dialect."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, cast
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.parser import Parser
+from xdsl.utils.exceptions import VerifyException
+
+from ptoc.dialects.op import TileOp
+from ptoc.dialects.registry import context
+from ptoc.language.builder import builder, emit
+from ptoc.language.scalars import as_type, expect
+from ptoc.language.tiles import Tile
+
+
+@cache
+def attribute(text: str) -> Attribute:
+    return Parser(context(), text).parse_attribute()
+
+
+def op_named(name: str) -> type[TileOp]:
+    return cast(type[TileOp], context().get_op(f"pto.{name}"))
+
+
+def attributes(**spellings: str | None) -> dict[str, Attribute]:
+    return {key: attribute(text) for key, text in spellings.items() if text}
+
+
+def element(number: Any, tile: Tile) -> SSAValue:
+    """A number as a scalar operand for a tile."""
+    return as_type(number, expect(tile, Tile).dtype.signless.scalar_type)
+
+
+def issue(name: str, out: Any, *ins: Any, outs: Sequence[SSAValue] = (), **entries: str | None):
+    """Emits `pto.name ins(...) outs(out)`. A `tmp` that is None is left to the compiler."""
+    try:
+        emit(op_named(name).of(_values(ins), [*_values([out]), *outs], attributes(**entries)))
+    except VerifyException as error:
+        raise builder().error(f"pto.{name} {error}") from None
+
+
+def _values(operands: Sequence[Any]) -> list[SSAValue]:
+    given = (operand for operand in operands if operand is not None)
+    return [each if isinstance(each, SSAValue) else expect(each, Tile).value for each in given]

@@ -1,0 +1,244 @@
+"""Run-time loops and branches, and the variables that they carry."""
+
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
+
+from ptoc.dialects.locations import set_name
+from ptoc.dialects.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
+from ptoc.language.builder import builder, emit, intrinsic, require
+from ptoc.language.scalars import (
+    INDEX,
+    Scalar,
+    as_type,
+    choose,
+    index,
+    is_natural,
+    is_number,
+    kind_of,
+    truth,
+)
+from ptoc.language.tiles import Tile
+
+Variables = dict[Hashable, Any]
+
+_DIVISIONS = arith.DivUIOp, arith.RemUIOp, arith.FloorDivSIOp
+
+
+class Unavailable(NamedTuple):
+    """Stands in for a variable that has no one value here."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Range:
+    start: Any
+    stop: Any
+    step: Any
+
+    def __iter__(self) -> NoReturn:
+        raise builder().error("pl.range belongs directly in a `for` statement of a kernel")
+
+
+@intrinsic
+def range(start: Any, stop: Any = None, step: Any = 1, /) -> Any:
+    """Like Python's `range`, but the loop stays a loop, and its bounds may be run-time values."""
+    require(isinstance(step, Scalar) or step != 0, "the step of pl.range must not be zero")
+    return Range(0, start, step) if stop is None else Range(start, stop, step)
+
+
+@dataclass(frozen=True)
+class Section:
+    op: type[SectionOp]
+
+    def build(self, body: Callable[[], None]) -> None:
+        with builder().inside(block := Block()):
+            body()
+        emit(self.op.create(regions=[Region(block)]))
+
+
+@intrinsic
+def section_vector() -> Any:
+    """Opens, in a `with` statement, code for the vector core."""
+    return Section(SectionVectorOp)
+
+
+@intrinsic
+def section_cube() -> Any:
+    """Opens, in a `with` statement, code for the cube core."""
+    return Section(SectionCubeOp)
+
+
+def _snapshot(names: Variables) -> Variables:
+    return names | builder().state
+
+
+def _restore(names: Variables, snapshot: Variables) -> None:
+    for variables in (names, builder().state):
+        variables.clear()
+    for key, value in snapshot.items():
+        (names if isinstance(key, str) else builder().state)[key] = value
+
+
+def _same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, int | float | str) and a == b)
+
+
+def _common_type(*values: Any) -> Attribute | None:
+    """The type of a run-time value that could hold any of these."""
+    if all(map(is_number, values)):
+        return kind_of(*values)
+    types = {value.value.type if isinstance(value, Tile) else None for value in values}
+    return types.pop() if len(types) == 1 else None
+
+
+def _lower(value: Any, type: Attribute) -> SSAValue:
+    return value.value if isinstance(value, Tile) else as_type(value, type)
+
+
+def _lift(value: SSAValue, key: Hashable, like: Any) -> Any:
+    set_name(value, key if isinstance(key, str) and key.isascii() else None)
+    # Cursors and valid shapes are never negative.
+    return Tile(value) if isinstance(like, Tile) else Scalar(value, not isinstance(key, str))
+
+
+def loop(
+    bounds: Range, names: Variables, assigned: Collection[str], body: Callable[[Scalar], None]
+) -> None:
+    """Builds an `scf.for`. `body` may rebind the `assigned` names, and any unnamed state."""
+    start, stop, step = bounds.start, bounds.stop, bounds.step
+    sign = 1 if is_natural(step) else choose(step < 0, -1, 1)
+    limits = [index(limit * sign) for limit in (start, stop, step)]
+    line, before = builder().location.line, _snapshot(names)
+    changing = [key for key in before if key in assigned or not isinstance(key, str)]
+    types = {key: type for key in changing if (type := _common_type(before[key]))}
+    lost = Unavailable(f"is set in the loop on line {line}, which cannot carry it here")
+
+    block = Block(arg_types=[INDEX, *types.values()])
+    arguments = dict(zip(types, block.args[1:], strict=True))
+    entering = {key: _lift(value, key, before[key]) for key, value in arguments.items()}
+    _restore(names, before | dict.fromkeys(changing, lost) | entering)
+    with builder().inside(block):
+        body(Scalar(block.args[0], is_natural(start) and is_natural(step)) * sign)
+    after, carried = _snapshot(names), list[Hashable]()
+    outside = dict.fromkeys([*assigned, *changing], lost)
+    for key, argument in arguments.items():
+        if after[key] is entering[key]:
+            argument.replace_all_uses_with(_lower(before[key], types[key]))
+            outside[key] = before[key]
+        elif _common_type(entering[key], after[key]) == types[key]:
+            carried.append(key)
+            continue
+        require(
+            argument.first_use is None,
+            f"`{key}` changes its type from one round of this loop to the next",
+            help="start it with a value of the type that the loop gives it",
+        )
+        block.erase_arg(argument)
+    with builder().inside(block):
+        emit(scf.YieldOp(*(_lower(after[key], types[key]) for key in carried)))
+    initial = [_lower(before[key], types[key]) for key in carried]
+    results = emit(scf.ForOp(limits[0], limits[1], limits[2], initial, block)).results
+    for key, result in zip(carried, results, strict=True):
+        outside[key] = _lift(result, key, before[key])
+    _restore(names, before | outside)
+
+
+def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> None:
+    """Builds an `scf.if` of two arms, or selects if they only do arithmetic."""
+    line, before = builder().location.line, _snapshot(names)
+    blocks, ends = [Block(), Block()], list[Variables]()
+    for block, arm in zip(blocks, arms, strict=True):
+        with builder().inside(block):
+            arm()
+        ends.append(_snapshot(names))
+        _restore(names, before)
+    yes, no = ends
+    differing = [key for key in yes | no if not _same(yes.get(key, yes), no.get(key, no))]
+    types = {key: type for key in differing if (type := _common_type(yes.get(key), no.get(key)))}
+    lost = Unavailable(f"needs a number, or a tile of one type, from both arms on line {line}")
+    merged = yes | {key: lost for key in differing if isinstance(key, str)}
+
+    ops = [op for block in blocks for op in block.ops]
+    if all(map(_is_harmless, ops)) and all(is_number(yes[key]) for key in types):
+        for op in ops:
+            op.detach()
+            builder().place(op)
+        merged |= {key: choose(condition, yes[key], no[key]) for key in types}
+    else:
+        for block, end in zip(blocks, ends, strict=True):
+            with builder().inside(block):
+                emit(scf.YieldOp(*(_lower(end[key], type) for key, type in types.items())))
+        otherwise = Region(blocks[1] if types or len(blocks[1].ops) > 1 else [])
+        op = emit(scf.IfOp(condition.value, [*types.values()], Region(blocks[0]), otherwise))
+        for key, result in zip(types, op.results, strict=True):
+            merged[key] = _lift(result, key, yes[key])
+    # State that is born in an arm dies with it.
+    _restore(names, {k: v for k, v in merged.items() if isinstance(k, str) or k in before})
+
+
+def either(test: Any, yes: Callable[[], Any], no: Callable[[], Any]) -> Any:
+    """`yes() if test else no()`."""
+    condition = truth(test)
+    if not isinstance(condition, Scalar):
+        return yes() if condition else no()
+    names = Variables()
+    branch(condition, names, lambda: names.update(choice=yes()), lambda: names.update(choice=no()))
+    chosen = names["choice"]
+    require(not isinstance(chosen, Unavailable), "expected two numbers, or two tiles of one type")
+    return chosen
+
+
+def pick(items: Sequence[Any], position: Any, first: int = 0) -> Any:
+    """One of some numbers or tiles. A run-time position that is out of range picks the last."""
+    if first == len(items) - 1:
+        return items[first]
+    return either(position == first, lambda: items[first], lambda: pick(items, position, first + 1))
+
+
+def _is_harmless(op: Operation) -> bool:
+    return op.dialect_name() == "arith" and not isinstance(op, _DIVISIONS)
+
+
+def prune(block: Block) -> None:
+    """Removes the scalars and the results that nothing uses."""
+    for op in reversed([*block.ops]):
+        unused = [result.first_use is None for result in op.results]
+        if isinstance(op, scf.ForOp):
+            carried = op.body.block.args[1:]
+            unused = [u and a.first_use is None for u, a in zip(unused, carried, strict=True)]
+        if isinstance(op, scf.IfOp | scf.ForOp) and any(unused):
+            op = _without_results(op, unused)
+        for region in op.regions:
+            for inner in region.blocks:
+                prune(inner)
+        if unused and all(unused) and (_is_harmless(op) or (op.has_trait(Pure) and not op.regions)):
+            block.erase_op(op)
+
+
+def _without_results(op: scf.IfOp | scf.ForOp, dropped: Sequence[bool]) -> Operation:
+    def kept(values: Sequence[Any]) -> list[Any]:
+        return [value for value, drop in zip(values, dropped, strict=True) if not drop]
+
+    for region in op.regions:
+        end = region.block.last_op
+        assert end is not None
+        end.operands = kept(end.operands)
+    operands = [*op.operands]
+    if isinstance(op, scf.ForOp):
+        operands = [op.lb, op.ub, op.step, *kept(op.iter_args)]
+        for argument, drop in zip(op.body.block.args[1:], dropped, strict=True):
+            if drop:
+                op.body.block.erase_arg(argument)
+    regions = [op.detach_region(region) for region in op.regions]
+    new = op.create(operands=operands, result_types=kept(op.result_types), regions=regions)
+    new.location = op.location
+    results = iter(new.results)
+    Rewriter.replace_op(op, new, [None if drop else next(results) for drop in dropped])
+    return new

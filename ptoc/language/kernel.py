@@ -1,0 +1,175 @@
+"""`@pl.jit`: a Python function as a kernel, compiled once for each signature."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Hashable
+from functools import cached_property, update_wrapper
+from types import FunctionType
+from typing import Any, NamedTuple, overload
+
+from xdsl.dialects.builtin import StringAttr, UnitAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region
+
+from ptoc import api
+from ptoc.diagnostics import ArgumentError
+from ptoc.dialects.locations import locate
+from ptoc.dialects.module import ARCH, Module, target_named
+from ptoc.dialects.ops.sync import BufferLockOp, FlagOp
+from ptoc.dialects.verifier import verify
+from ptoc.language.builder import Builder
+from ptoc.language.control import prune
+from ptoc.language.evaluator import build_body
+from ptoc.language.parameters import Parameter, parameters_of
+from ptoc.language.source import source_of
+
+Signature = tuple[Hashable, ...]
+
+MODE = "ptoc.mode"
+"""The attribute of a function that says who synchronises it."""
+
+
+class Specialized(NamedTuple):
+    """A compiled kernel, and the arguments to launch it with."""
+
+    kernel: api.Kernel
+    arguments: list[Any]
+
+
+class JitKernel:
+    """`kernel[blocks](*arguments)` launches it."""
+
+    def __init__(
+        self, function: Callable[..., None], arch: str, auto_mutex: bool | None, name: str | None
+    ) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"@pl.jit decorates a function, not {function!r}")
+        self._function, self._auto_mutex = function, auto_mutex
+        self._name = name or function.__name__
+        self._source = source_of(function.__code__)
+        self._location = self._source.location(self._source.tree)
+        self.target = target_named(arch, self._location)
+        self.compiled = dict[Signature, api.Kernel]()
+        self._siblings = {self.target: self}
+        update_wrapper(self, function)
+
+    def on(self, arch: str | None) -> JitKernel:
+        """The same kernel for another target."""
+        if (target := target_named(arch or self.target.name)) not in self._siblings:
+            sibling = JitKernel(self._function, target.name, self._auto_mutex, self._name)
+            self._siblings[target], sibling._siblings = sibling, self._siblings
+        return self._siblings[target]
+
+    @cached_property
+    def _parameters(self) -> list[Parameter]:
+        return parameters_of(self._function, self._source)
+
+    def module(self, signature: Signature | None = None) -> Module:
+        """The kernel as it was written: neither placed nor synchronised."""
+        signature = self._only_signature() if signature is None else signature
+        entry = Block()
+        with (builder := Builder(self.target, entry, self._location)).active():
+            variants = [*zip(self._parameters, signature, strict=True)]
+            declared = [parameter.declare(variant, entry) for parameter, variant in variants]
+            arguments = {
+                parameter.name: parameter.value(variant, argument, entry)
+                for (parameter, variant), argument in zip(variants, declared, strict=True)
+            }
+            build_body(self._function, arguments)
+            builder.emit(ReturnOp())
+        prune(entry)
+        by_hand = any(isinstance(op, FlagOp | BufferLockOp) for op in entry.walk())
+        automatic = builder.has_mutexes or not by_hand
+        automatic = automatic if self._auto_mutex is None else self._auto_mutex
+        function = FuncOp(self._name, (entry.arg_types, ()), Region(entry))
+        function.attributes["pto.entry"] = UnitAttr()
+        if automatic == by_hand:  # The compiler would assume otherwise.
+            function.attributes[MODE] = StringAttr("auto" if automatic else "manual")
+        locate(function, self._location)
+        module = Module([function], {ARCH: StringAttr(self.target.name)})
+        verify(module)
+        return module
+
+    def _only_signature(self) -> Signature:
+        return tuple(parameter.only_variant() for parameter in self._parameters)
+
+    def _compile(self, signature: Signature) -> api.Kernel:
+        if signature not in self.compiled:
+            module = self.module(signature)
+            mode: Any = next(iter(module.ops)).attributes.get(MODE)
+            self.compiled[signature] = api.compile(module, mode=mode and mode.data)
+        return self.compiled[signature]
+
+    def specialize(self, *args: Any, **kwargs: Any) -> Specialized:
+        """Compiles the kernel for these arguments, unless that has been done."""
+        if kwargs or len(args) != len(self._parameters):
+            try:
+                bound = inspect.signature(self._function).bind(*args, **kwargs)
+            except TypeError as error:
+                raise ArgumentError(self._location, f"{self._name}: {error}") from None
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        passed, extents = list[Any](), list[int]()
+        pairs = zip(self._parameters, args, strict=True)
+        signature = tuple(parameter.variant(arg, passed, extents) for parameter, arg in pairs)
+        return Specialized(self._compile(signature), passed + extents)
+
+    def _given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Specialized:
+        if args or kwargs:
+            return self.specialize(*args, **kwargs)
+        return Specialized(self._compile(self._only_signature()), [])
+
+    @property
+    def ir(self) -> str:
+        """The placed and synchronised text. If that depends on arguments, for the newest ones."""
+        return (next(reversed(self.compiled.values()), None) or self._given((), {}).kernel).ir
+
+    def check(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Any:
+        """Looks for faults without changing any array. Only STATIC and DYNAMIC need arguments."""
+        kernel, arguments = self._given(args, kwargs)
+        return kernel.check(*arguments, blocks=blocks)
+
+    def profile(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Any:
+        """The modelled time of a launch."""
+        kernel, arguments = self._given(args, kwargs)
+        return kernel.profile(*arguments, blocks=blocks)
+
+    def __getitem__(self, blocks: int | tuple[Any, int]) -> Callable[..., None]:
+        # A stream may come first. Launches are synchronous, so it changes nothing.
+        count = blocks[-1] if isinstance(blocks, tuple) else blocks
+
+        def launch(*args: Any, check: bool = True, **kwargs: Any) -> None:
+            kernel, arguments = self.specialize(*args, **kwargs)
+            kernel[count](*arguments, check=check)
+
+        return launch
+
+    def __call__(self, *args: Any, **kwargs: Any) -> None:
+        self[1](*args, **kwargs)
+
+
+@overload
+def jit(function: Callable[..., None], /) -> JitKernel: ...
+@overload
+def jit(
+    *, arch: str | None = None, auto_mutex: bool | None = None, name: str | None = None
+) -> Callable[[Callable[..., None]], JitKernel]: ...
+def jit(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    arch: str | None = None,
+    auto_mutex: bool | None = None,
+    name: str | None = None,
+) -> Any:
+    """Makes a function a kernel.
+
+    The compiler synchronises it if `auto_mutex` is true, and checks the author's flags if it is
+    false. By default it is false only for a kernel that has flags and no `mutex_ids`.
+    """
+
+    def decorate(function: Callable[..., None]) -> JitKernel:
+        return JitKernel(function, arch or "a3", auto_mutex, name)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,81 @@
+"""The language's constants, under the names that PyPTO gives them."""
+
+from enum import Enum, IntEnum, StrEnum
+
+from ptoc.dialects.dtypes import DType
+from ptoc.dialects.layouts import Form
+from ptoc.target import Pipe, Space
+
+DT_INT8, DT_INT16, DT_INT32, DT_INT64 = DType.I8, DType.I16, DType.I32, DType.I64
+DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = DType.UI8, DType.UI16, DType.UI32, DType.UI64
+DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
+
+DataType, PipeType, TensorLayout = DType, Pipe, Form
+ND, DN, NZ, ZN, ZZ, NN = Form.ND, Form.DN, Form.NZ, Form.ZN, Form.ZZ, Form.NN
+
+
+class Binding(Enum):
+    """When an extent, an element type or a parameter gets its value."""
+
+    DYNAMIC = "at each launch"
+    STATIC = "at compile time: the kernel is compiled once for each value"
+
+
+DYNAMIC, STATIC = Binding.DYNAMIC, Binding.STATIC
+
+
+class MemorySpace(StrEnum):
+    Vec = Space.VEC
+    Mat = Space.MAT
+    Left = Space.LEFT
+    Right = Space.RIGHT
+    Acc = Space.ACC
+    Bias = Space.BIAS
+    Scaling = Space.SCALING
+
+
+class TilePad(IntEnum):
+    null = 0
+    zero = 1
+    max = 2
+    min = 3
+
+
+class RoundMode(StrEnum):
+    CAST_NONE = "NONE"
+    CAST_RINT = "RINT"
+    CAST_ROUND = "ROUND"
+    CAST_FLOOR = "FLOOR"
+    CAST_CEIL = "CEIL"
+    CAST_TRUNC = "TRUNC"
+    CAST_ODD = "ODD"
+
+
+class FillPadMode(StrEnum):
+    NORMAL = "normal"
+    EXPAND = "expand"
+    INPLACE = "inplace"
+
+
+class AtomicType(StrEnum):
+    AtomicNone = "atomic_none"
+    AtomicAdd = "atomic_add"
+
+
+class ReluPreMode(StrEnum):
+    NormalRelu = "normal_relu"
+
+
+class AccPhase(StrEnum):
+    Partial = "partial"
+    Final = "final"
+
+
+STPhase = AccPhase
+
+
+class AccToVecMode(StrEnum):
+    SingleModeVec0 = "single_mode_vec0"
+    SingleModeVec1 = "single_mode_vec1"
+    DualModeSplitM = "dual_mode_split_m"
+    DualModeSplitN = "dual_mode_split_n"

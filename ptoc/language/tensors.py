@@ -1,0 +1,153 @@
+"""Global memory: pointers, tensors and their windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
+from typing import Annotated, Any
+
+from xdsl.ir import Attribute, SSAValue
+
+from ptoc.dialects.attributes import TensorLayout, TensorLayoutAttr
+from ptoc.dialects.dtypes import DType
+from ptoc.dialects.locations import set_name
+from ptoc.dialects.ops.views import AddPtrOp, CastPtrOp, MakeTensorViewOp, PartitionViewOp
+from ptoc.dialects.types import Extent, PartitionType, PtrType, TensorViewType
+from ptoc.language.builder import builder, christen, emit, intrinsic, require
+from ptoc.language.names import DYNAMIC, ND, STATIC, Binding
+from ptoc.language.names import TensorLayout as Form
+from ptoc.language.scalars import expect, index, static
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What an annotation asks of an array. Whatever it leaves open is STATIC."""
+
+    shape: Sequence[Any] = (...,)
+    dtype: DType | Binding = STATIC
+    layout: Form = ND
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.shape, list | tuple):  # pyright: ignore[reportUnnecessaryIsInstance]
+            raise TypeError("a tensor is annotated as in pl.Tensor[[64, pl.DYNAMIC], pl.DT_FP16]")
+        object.__setattr__(self, "shape", tuple(self.shape))
+        for extent in self.extents:
+            if not (extent in (DYNAMIC, STATIC) or (isinstance(extent, int) and extent > 0)):
+                raise TypeError(f"an extent is positive, pl.DYNAMIC or pl.STATIC, not {extent!r}")
+        if not (self.dtype is STATIC or isinstance(self.dtype, DType)):
+            raise TypeError(f"expected an element type such as pl.DT_FP16, not {self.dtype!r}")
+        if self.layout is not ND:
+            raise TypeError("a tensor is laid out as pl.ND; load with `order` to transpose it")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether more axes may follow."""
+        return self.shape[-1:] == (...,)
+
+    @property
+    def extents(self) -> Sequence[Any]:
+        return self.shape[:-1] if self.is_open else self.shape
+
+
+class Ptr:
+    """A pointer into GM. `pl.Ptr[pl.DT_FP16]` annotates a parameter."""
+
+    def __init__(self, value: SSAValue) -> None:
+        self.value = SSAValue.get(value, type=PtrType)
+        self.dtype = self.value.type.dtype
+
+    def __class_getitem__(cls, dtype: DType) -> Any:
+        return Annotated[cls, Spec(dtype=dtype)]
+
+
+class Tensor(Ptr):
+    """A strided tensor in GM. `pl.Tensor[[64, pl.DYNAMIC], pl.DT_FP16]` annotates a parameter."""
+
+    def __init__(
+        self, value: SSAValue, shape: Sequence[Any], strides: Sequence[Any] | None = None
+    ) -> None:
+        super().__init__(value)
+        self.shape = tuple(shape)
+        dense = [*accumulate(reversed(shape[1:]), mul, initial=1)][::-1]
+        self.strides = tuple(dense if strides is None else strides)
+        self._views = dict[tuple[int | None, ...], SSAValue]()
+
+    def __class_getitem__(cls, item: Any) -> Any:
+        items: tuple[Any, ...] = item if isinstance(item, tuple) else (item,)
+        return Annotated[cls, Spec(*items)]
+
+    def axes(self, order: Sequence[int] | None, is_column: bool = False) -> list[int | None]:
+        """The axes behind a tile's rows and its columns. None is an added axis of one element."""
+        rank = len(self.shape)
+        axes: list[int | None] = [*(range(rank)[-2:] if order is None else order)]
+        require(
+            1 <= len({*axes}) == len(axes) <= 2 and all(axis in range(rank) for axis in axes),
+            f"`order` names an axis from 0 to {rank - 1} for each axis of the tile, not {order}",
+        )
+        return axes if len(axes) == 2 else [*axes, None] if is_column else [None, *axes]
+
+    def window(
+        self, offsets: Sequence[Any], axes: Sequence[int | None], sizes: Sequence[Any]
+    ) -> SSAValue:
+        """A rectangle over two axes."""
+        rank = len(self.shape)
+        require(len(offsets) == rank, f"expected {rank} offsets, one for each axis of the tensor")
+        order = (*(axis for axis in range(rank) if axis not in axes), *axes)
+        sizes = [*[1] * (len(order) - 2), *sizes]
+        op = PartitionViewOp.build(
+            operands=[self.view(order), _along(order, offsets, 0), [*map(index, sizes)]],
+            result_types=[PartitionType(_extents(sizes), self.dtype)],
+        )
+        return emit(op).result
+
+    def view(self, order: tuple[int | None, ...]) -> SSAValue:
+        """The tensor with its axes in this order."""
+        if order not in self._views or not builder().sees(self._views[order]):
+            *_, down, across = 0, *order
+            by_column = down is not None and (across is None or down > across)
+            layout = TensorLayoutAttr(TensorLayout.DN if by_column else TensorLayout.ND)
+            span = self.shape[0] * self.strides[0] if None in order else 0
+            op = MakeTensorViewOp.build(
+                operands=[
+                    self.value,
+                    _along(order, self.shape, 1),
+                    _along(order, self.strides, span),
+                ],
+                properties=dict[str, Attribute](layout=layout) if by_column else {},
+                result_types=[TensorViewType((None,) * len(order), self.dtype)],
+            )
+            self._views[order] = emit(op).result
+            if name := self.value.name_hint:
+                christen(op.result, name)
+                set_name(op.result, f"{name}.view")
+        return self._views[order]
+
+
+def _along(order: Sequence[int | None], values: Sequence[Any], added: Any) -> list[SSAValue]:
+    return [index(added if axis is None else values[axis]) for axis in order]
+
+
+def _extents(sizes: Sequence[Any]) -> tuple[Extent, ...]:
+    return tuple(static(size) or None for size in sizes)
+
+
+@intrinsic
+def make_tensor(
+    ptr: Ptr, shape: Sequence[Any], stride: Sequence[Any] | None = None, dtype: DType | None = None
+) -> Tensor:
+    """A tensor at a pointer, or over another tensor's memory. By default it is dense."""
+    value = expect(ptr, Ptr).value
+    require(shape, "a tensor has at least one axis")
+    require(stride is None or len(stride) == len(shape), "expected a stride for each axis")
+    if dtype not in (None, ptr.dtype):
+        value = emit(CastPtrOp.build(operands=[value], result_types=[PtrType(DType(dtype))])).result
+    return Tensor(value, shape, stride)
+
+
+@intrinsic
+def addptr(ptr: Ptr, offset: Any) -> Ptr:
+    """A pointer, moved on by a number of elements."""
+    operands = [expect(ptr, Ptr).value, index(offset)]
+    return Ptr(emit(AddPtrOp.build(operands=operands, result_types=[ptr.value.type])).result)
