@@ -8,7 +8,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
+from ptoc.dialects.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.locations import location_of, name_of, set_name
+from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops.buffers import (
     AllocMultiTileOp,
     AllocOp,
@@ -16,11 +18,14 @@ from ptoc.dialects.ops.buffers import (
     CarveOp,
     MultiTileGetOp,
 )
-from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, flag_op
+from ptoc.dialects.ops.sections import SectionOp
+from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
+from ptoc.dialects.types import TileType
 from ptoc.passes.analysis.affine import Integers
 from ptoc.passes.analysis.outline import Outline
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
+from ptoc.target import Space
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,26 @@ class LowerPass(Pass):
             _lower_rings(rings, Outline(function).integers, constants)
         for op in carved:
             _lower_carve(op, constants)
+        _name_core(function)
+
+
+def _name_core(function: FuncOp) -> None:
+    """Says which kind of core the function is for, as ptoas cannot work that out past a flag."""
+    ops = list(function.walk())
+    if not any(isinstance(op, FlagOp) for op in ops) or any(
+        isinstance(op, SectionOp) for op in ops
+    ):
+        return
+    kinds = {
+        KernelKind.VECTOR if value.type.space is Space.VEC else KernelKind.CUBE
+        for op in ops
+        if isinstance(op, PipeOp)
+        for value in op.operands
+        if isinstance(value.type, TileType)
+    }
+    module = function.parent_op()
+    if len(kinds) == 1 and not (module and KernelKindAttr.name in module.attributes):
+        function.attributes.setdefault(KernelKindAttr.name, KernelKindAttr(kinds.pop()))
 
 
 def _replace(old: Operation, new: Operation) -> None:
