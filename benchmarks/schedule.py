@@ -7,7 +7,8 @@ models   the model kernels in --cases: synchronisation against ptoas's, and --re
 fits     whatever ptoas places in --cases, ptoc places too
 
 Times leave out the launch. The fitted start-up of a load makes MTE2 the limit of nearly every
-stream, so --published, where the pipes are better matched, is the harder test. The exit status is 1 if a target is missed.
+stream, so --published, where the pipes are better matched, is the harder test.
+The exit status is 1 if a target is missed.
 """
 
 import getpass
@@ -32,6 +33,7 @@ from ptoc import kernels
 from ptoc.costs import costs_of
 from ptoc.diagnostics import PtocError
 from ptoc.dialects.module import target_of
+from ptoc.dialects.op import PipeOp
 from ptoc.dialects.registry import OLDER_SPELLINGS
 from ptoc.dialects.types import PtrType
 from ptoc.interp.program import Program
@@ -39,8 +41,8 @@ from ptoc.interp.timing import profile
 from ptoc.interp.values import NUMPY_TYPES
 
 CACHE = Path(tempfile.gettempdir(), f"ptoas-0.80-synced-{getpass.getuser()}")
-GUESSES = list(product((128, 16), (16, 4, 1, 128), (0, 1)))
-"""For integers that are extents, counts and anything else, in the order that they are tried."""
+GUESSES = list(product((1, 128), (128, 4096, 16), (16, 4, 1, 128), (0, 1)))
+"""For indices in GM, extents, counts and other integers, in the order that they are tried."""
 
 
 def official(text, arch="a3", entry=None):
@@ -75,8 +77,8 @@ def consumers(value):
     return names
 
 
-def plausible_arguments(function, cores, extent, count, other):
-    """For block 0 of `cores`. Floats are 1, and so are the indices in GM.
+def plausible_arguments(function, cores, index, extent, count, other):
+    """For block 0 of `cores`. Floats are 1, and arrays of 32- or 64-bit integers hold `index`.
 
     An integer that reaches the shape of a view is an extent. Failing that, one that reaches a loop
     bound, a comparison or a valid shape is a count.
@@ -86,7 +88,7 @@ def plausible_arguments(function, cores, extent, count, other):
         name, type = argument.name_hint or "", argument.type
         if isinstance(type, PtrType):
             holds_indices = type.dtype.is_integer and type.dtype.size >= 4
-            return np.ones(1 << 22, NUMPY_TYPES[type.dtype]) if holds_indices else None
+            return np.full(1 << 22, index, NUMPY_TYPES[type.dtype]) if holds_indices else None
         if isinstance(type, AnyFloat):
             return 1.0
         if name.endswith(("block_idx", "block_num")):
@@ -178,15 +180,17 @@ class Benchmark:
             self.target(claim, auto <= manual)
 
     def model_arguments(self, case, kernel):
-        """The recorded arguments, or else the first plausible ones that give the kernel work."""
+        """The recorded arguments, or else the first plausible ones that reach half of the ops."""
         if "data" in case:
             return recorded_arguments(self.cases / case["data"][0])
-        target, problem = target_of(kernel.module), "it does nothing"
+        target, problem = target_of(kernel.module), "most of it never runs"
         cores = target.cube_cores if case["tier"] == "cube" else target.vector_cores
+        program = Program(kernel.function)
+        ops = sum(isinstance(op, PipeOp) for op in program.walk())
         for guess in GUESSES:
             arguments = plausible_arguments(kernel.function, cores, *guess)
             try:
-                if profile(Program(kernel.function), arguments).timeline.spans:
+                if 2 * len({s.op for s in profile(program, arguments).timeline.spans}) >= ops:
                     return arguments
             except PtocError as error:
                 problem = error.diagnostic.message

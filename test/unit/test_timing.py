@@ -189,6 +189,13 @@ def test_a_value_that_only_feeds_tile_ops_needs_no_data():
     assert timed(*COUNT_IN_A_TILE[:-3], scale).timeline.spans[-1].op.name == "pto.tmuls"
 
 
+def test_a_timeline_has_a_limit(monkeypatch):
+    monkeypatch.setattr("ptoc.interp.timing.clocks.MAX_SPANS", 5)
+    assert timed(repeated("%n", LOAD), arguments=[5]).cycles == 500
+    with pytest.raises(ptoc.ExecutionError, match="more than 5 ops"):
+        timed(repeated("%n", LOAD), arguments=[6])
+
+
 def test_a_lifetime_runs_from_a_write_to_its_last_read():
     spans = timed(*CHAIN, flag("MTE3", "MTE2"), LOAD).timeline.spans
     found = [(life.extent.name, life.start, life.end) for life in lifetimes(spans)]

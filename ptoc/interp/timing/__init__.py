@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptoc.costs import Costs, costs_of
-from ptoc.interp import launch
+from ptoc.interp.launch import Launch
 from ptoc.interp.program import Program
 from ptoc.interp.timing.clocks import Clocks, Recorder
-from ptoc.interp.timing.data import DataWatch, NeedsTileData, with_stand_ins
+from ptoc.interp.timing.data import DataWatch, NeedsTileData, bind_with_stand_ins
 from ptoc.interp.timing.summary import Profile, summarise
 
 __all__ = ["Profile", "profile"]
@@ -25,11 +25,9 @@ def profile(
     costs = costs or costs_of(program.target)
 
     def simulate(given: Sequence[Any], computes: bool) -> Profile:
-        values, absent = with_stand_ins(program.function, given)
-        watch, recorder = DataWatch(absent), Recorder(program, costs)
-        launch.run(
-            program, values, blocks, monitors=lambda: (watch, Clocks(recorder)), computes=computes
-        )
+        watch, recorder = DataWatch(program.flow), Recorder(program, costs)
+        launch = Launch(program, bind_with_stand_ins(program.function, given), blocks)
+        launch.run(lambda: (watch, Clocks(recorder)), computes)
         return summarise(recorder)
 
     try:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from ptoc.costs import Costs
-from ptoc.diagnostics import KernelFault
+from ptoc.diagnostics import ExecutionError, KernelFault
 from ptoc.dialects.cost import Cost, cost_of
 from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.op import PipeOp
@@ -19,6 +19,9 @@ from ptoc.interp.program import Program
 from ptoc.interp.steps import Step, Touch
 from ptoc.interp.values import Array, Tile
 from ptoc.target import PIPES, Pipe, Space
+
+MAX_SPANS = 2_000_000
+"""Bounds the memory of a timeline."""
 
 
 class Extent(NamedTuple):
@@ -157,6 +160,9 @@ class Clocks:
         clock.free = clock.drained
 
     def step(self, step: Step, group: Group) -> None:
+        if len(self._spans) == MAX_SPANS:
+            message = f"a block runs more than {MAX_SPANS:,} ops, the limit for a profile"
+            raise ExecutionError(location_of(step.op), message, help="profile a smaller size")
         cost, extents = self._recorder.price(step, group)
         start = self._run(step.pipe, cost)
         self._clocks[step.pipe].last = step.op

@@ -1,95 +1,91 @@
 """Timing without data, for as long as the data cannot change what the kernel does."""
 
 from collections.abc import Sequence
-from tempfile import TemporaryFile
 from typing import Any, Self
 
 import numpy as np
+from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import AnyFloat, IndexType
-from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue, Use
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
 from ptoc.dialects.types import PtrType
-from ptoc.interp.arguments import argument_name
+from ptoc.interp.arguments import bind_argument, bind_arguments
+from ptoc.interp.checks.survey.stand_ins import stand_ins
+from ptoc.interp.flow import Flow
 from ptoc.interp.group import Group
 from ptoc.interp.steps import Step
-from ptoc.interp.values import NUMPY_TYPES, Array, Buffer
-
-_STAND_IN_BYTES = 1 << 35
+from ptoc.interp.values import Array, Buffer
 
 
 class NeedsTileData(Exception):
     """A value that steers the kernel comes from memory that the kernel itself wrote."""
 
 
-def with_stand_ins(function: FuncOp, given: Sequence[Any]) -> tuple[list[Any], set[str]]:
-    """The arguments with a huge, sparse array for each one left out, and the names of those."""
+def bind_with_stand_ins(function: func.FuncOp, given: Sequence[Any]) -> list[Any]:
+    """Binds the arguments, with a stand-in for each array that is None or left out."""
     values = list(given)
     pointers = [argument for argument in function.args if isinstance(argument.type, PtrType)]
-    scalars_alone = not any(value is None or isinstance(value, np.ndarray) for value in values)
+    scalars_alone = not any(value is None or np.ndim(value) for value in values)
     if scalars_alone and len(values) == len(function.args) - len(pointers):
         for pointer in pointers:
             values.insert(pointer.index, None)
-    absent = set[str]()
-    for argument, value in zip(function.args, values, strict=False):
-        if value is None and isinstance(argument.type, PtrType):
-            with TemporaryFile() as file:
-                sparse = np.asarray(np.memmap(file, mode="w+", shape=_STAND_IN_BYTES))
-            values[argument.index] = sparse.view(NUMPY_TYPES[argument.type.dtype])
-            absent.add(f"%{argument_name(argument)}")
-    return values, absent
+    if len(values) != len(function.args):
+        return bind_arguments(function, values)  # It says what the function takes.
+    made_up, _ = stand_ins(function)
+    return [
+        made_up[argument]
+        if value is None and argument in pointers
+        else bind_argument(argument, value)
+        for argument, value in zip(function.args, values, strict=True)
+    ]
 
 
-def steers(op: Operation) -> bool:
-    """Whether what the op gives may reach a branch, an address or a shape."""
-    pending, seen = list(op.results), set[Operation]()
-    while pending:
-        value = pending.pop()
-        for user in {use.operation for use in value.uses} - seen:
-            if isinstance(user, PipeOp) and not isinstance(value.type, IndexType):
-                continue
-            if user.dialect_name() != "arith" or _may_trap(user):
-                return True
-            seen.add(user)
-            pending += user.results
-    return False
-
-
-def _may_trap(op: Operation) -> bool:
-    return ("div" in op.name or "rem" in op.name) and not isinstance(op.result_types[0], AnyFloat)
+def _is_only_data(value: SSAValue, use: Use) -> bool:
+    """Whether the user passes the value on or computes with it, and decides nothing by it."""
+    match op := use.operation:
+        case PipeOp():
+            return not isinstance(value.type, IndexType)
+        case scf.ForOp():
+            return use.index >= len((op.lb, op.ub, op.step))
+        case scf.YieldOp() | func.CallOp() | func.ReturnOp():
+            return True
+        case _:
+            may_trap = ("div" in op.name or "rem" in op.name) and not isinstance(
+                value.type, AnyFloat
+            )
+            return op.dialect_name() == "arith" and not may_trap
 
 
 class DataWatch:
     """Stops a run at the first read that would let made-up data steer it."""
 
-    def __init__(self, absent: set[str]) -> None:
-        self._absent = absent
-        self._written = set[Buffer]()
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._written = set[Buffer | None]()
         self._steers = dict[Operation, bool]()
 
     def step(self, step: Step, group: Group) -> None:
         op = step.op
         if op not in self._steers:
-            self._steers[op] = steers(op)
+            dependents = self._flow.reach(op.results)
+            self._steers[op] = not all(_is_only_data(v, use) for v in dependents for use in v.uses)
         for touch in step.touches:
-            memory = touch.memory
+            array = touch.memory if isinstance(touch.memory, Buffer) else None
             if touch.writes:
-                if isinstance(memory, Buffer):
-                    self._written.add(memory)
+                self._written.add(array)
             elif group.computes or self._steers[op]:
-                if not isinstance(memory, Buffer) or memory in self._written:
-                    if not group.computes:
-                        raise NeedsTileData
-                elif memory.name in self._absent:
+                if array and array.size > len(array.bytes):
                     raise ArgumentError(
                         location_of(op),
-                        f"{op.name} reads {memory.name}, and the time may depend on what it holds",
-                        help=f"give an array for {memory.name}",
+                        f"{op.name} reads {array.name}, and the time may depend on what it holds",
+                        help=f"give an array for {array.name}",
                     )
+                if not group.computes and (array is None or array in self._written):
+                    raise NeedsTileData
 
     def flag(self, op: FlagOp, event: int, group: Group) -> None: ...
 
