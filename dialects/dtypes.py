@@ -26,7 +26,9 @@ class DType(StrEnum):
     BF16 = "bf16"
     F32 = "f32"
     # Read and verified, so that an invalid kernel is told so, but never compiled.
+    F64 = "f64"
     F8E4M3 = "f8E4M3FN"
+    F8E4M3_IEEE = "f8E4M3"
     F8E5M2 = "f8E5M2"
     F8E8M0 = "!pto.f8E8M0"
     HIF8 = "!pto.hif8"
@@ -36,6 +38,10 @@ class DType(StrEnum):
     @cached_property
     def is_low_precision(self) -> bool:
         return self.startswith(("f8", "!"))
+
+    @property
+    def is_covered(self) -> bool:
+        return not self.is_low_precision and self is not DType.F64
 
     @cached_property
     def size(self) -> int:
@@ -59,11 +65,12 @@ class DType(StrEnum):
     def scalar_type(self) -> Attribute:
         """The type of an SSA value that holds one element."""
         if not self.is_integer:
-            return {DType.F16: builtin.f16, DType.BF16: builtin.bf16}.get(self, builtin.f32)
+            return _FLOATS.get(self, builtin.f32)
         signs = {"s": builtin.Signedness.SIGNED, "u": builtin.Signedness.UNSIGNED}
         return builtin.IntegerType(self.size * 8, signs.get(self[0], builtin.Signedness.SIGNLESS))
 
 
+_FLOATS = {DType.F16: builtin.f16, DType.BF16: builtin.bf16, DType.F64: builtin.f64}
 _BY_SCALAR_TYPE = {dtype.scalar_type: dtype for dtype in DType if not dtype.is_low_precision}
 
 

@@ -44,9 +44,12 @@ def static_window_shape(window: Window) -> tuple[Extent, ...]:
     return tuple(size or constant_of(given) for size, given in zip(shape, maker.sizes, strict=True))
 
 
-def declared_layout(view: SSAValue) -> TensorLayout | None:
-    """The `layout` of the tensor view that a window was cut from."""
+def layout_of(view: SSAValue) -> TensorLayout:
+    """The layout of the tensor that a window was cut from: as declared, or as its strides show."""
     while isinstance(view.owner, PartitionViewOp):
         view = view.owner.source
-    maker = view.owner
-    return maker.layout.data if isinstance(maker, MakeTensorViewOp) and maker.layout else None
+    if not isinstance(maker := view.owner, MakeTensorViewOp):
+        return TensorLayout.ND
+    *outer, inner = map(constant_of, maker.strides)
+    transposed = outer[-1:] == [1] and inner not in (None, 1)
+    return maker.declared_layout or (TensorLayout.DN if transposed else TensorLayout.ND)

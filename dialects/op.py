@@ -24,6 +24,8 @@ from ptoc.dialects import syntax
 from ptoc.dialects.types import PartitionType, TileType
 from ptoc.target import Pipe, Target
 
+SEGMENTS = "operandSegmentSizes"
+
 Tile = SSAValue[TileType]
 Window = SSAValue[PartitionType]
 
@@ -95,6 +97,7 @@ def writes_gm() -> Window:
     return cast(Window, operand_def(_memory(PartitionType, Access.UPDATE, in_outs=True)))
 
 
+INTEGER = Role(IntegerType | IndexType, "an integer or an index")
 SCALAR = Role(IntegerType | IndexType | AnyFloat, "a scalar")
 INDEX = Role(IndexType, "an index")
 
@@ -111,6 +114,11 @@ class Slot(NamedTuple):
 class PTOOp(IRDLOperation):
     def check(self, target: Target) -> None:
         """Raises VerifyException unless the op is legal on the target."""
+
+    @property
+    def has_custom_syntax(self) -> bool:
+        """Whether ptoas can read this op in its custom form, and not only the generic one."""
+        return True
 
     @classmethod
     def from_parsed(
@@ -131,7 +139,7 @@ class PTOOp(IRDLOperation):
     def entries(self) -> dict[str, Attribute]:
         """What the op's attribute dictionary shows."""
         entries = self.properties | self.attributes
-        entries.pop("operandSegmentSizes", None)
+        entries.pop(SEGMENTS, None)
         return entries
 
 

@@ -2,15 +2,16 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     CallSiteLoc,
     FileLineColLoc,
     FusedLoc,
+    IntAttr,
     LocationAttr,
     NameLoc,
     StringAttr,
@@ -26,12 +27,15 @@ from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
 from ptoc.dialects.locations import locate, set_name
 from ptoc.dialects.module import ARCH, Module, target_named
+from ptoc.dialects.op import SEGMENTS, PTOOp
 from ptoc.dialects.types import TYPE_BODY, Layout, MultiTileType, TileType
 from ptoc.dialects.verifier import verify
 from ptoc.target import A5, Space, Target
 
 MAX_NESTING = 64
 """Regions within regions."""
+
+_Item = TypeVar("_Item")
 
 _PTO_TYPE = re.compile(r"!pto\.\w+" + TYPE_BODY.pattern)
 _ARCH = re.compile(r'//.*|"?pto\.target_arch"?\s*=\s*"(\w*)"')
@@ -54,6 +58,7 @@ class PTOParser(Parser):
         self._target = target_named(arch) if arch else self._declared_target(text)
         self._types = dict[str, TypeAttribute]()
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
+        self._locations = dict[str, LocationAttr]()
         self._depth = 0
         self._op_name = ""
         self.written_at = dict[Operation, Location]()
@@ -68,6 +73,8 @@ class PTOParser(Parser):
             parsed = self.parse_module()
         except ParseError as error:
             raise self._explain(error) from None
+        except NotImplementedError as feature:
+            raise Unsupported(self._place(self.pos), f"ptoc does not cover {feature}") from None
         except RecursionError:
             raise CompileError(self._place(self.pos), "this is nested too deeply") from None
         attributes = dict(parsed.attributes)
@@ -94,7 +101,10 @@ class PTOParser(Parser):
         message = error.msg
         if message == "Could not parse entire input!":
             message = "expected a module, a function or an alias"
-        return CompileError(self._place(error.span.start), message[:1].lower() + message[1:])
+        place = self._place(error.span.start)
+        if self._op_name.startswith("memref."):
+            return registry.unknown_op(self._op_name, place)
+        return CompileError(place, message[:1].lower() + message[1:])
 
     def parse_operation(self) -> Operation:
         first = self._current_token
@@ -105,10 +115,31 @@ class PTOParser(Parser):
             op = super().parse_operation()
         except VerifyException as error:
             raise CompileError(place, f"{self._op_name} {error}") from None
+        self._op_name = ""
         self.written_at[op] = place
         origin = _file_location(op.location)
         locate(op, origin._replace(name=place.name) if origin else place)
         return op
+
+    def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
+        op = super()._parse_generic_operation(op_type)
+        # ptoas counts optional operands that ptoc does not declare.
+        if isinstance(op, PTOOp) and SEGMENTS not in op.get_irdl_definition().properties:
+            op.properties.pop(SEGMENTS, None)
+        return op
+
+    def parse_comma_separated_list(
+        self, delimiter: Parser.Delimiter, parse: Callable[[], _Item], context_msg: str = ""
+    ) -> list[_Item]:
+        # One result type needs no parentheses, though xDSL's scf ops ask for them.
+        bare = delimiter is self.Delimiter.PAREN and self._current_token.text != "("
+        if (
+            bare
+            and self._op_name in ("scf.if", "scf.for")
+            and parse in (self.parse_type, self.parse_attribute)
+        ):
+            return [parse()]
+        return super().parse_comma_separated_list(delimiter, parse, context_msg)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         self._op_name = registry.OLDER_SPELLINGS.get(name, name)
@@ -153,7 +184,7 @@ class PTOParser(Parser):
         self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
     ) -> Any:
         lookup = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
-        if attr_name.startswith("pto.") and lookup(attr_name) is None:
+        if attr_name.startswith(("pto.", "llvm.", "emitc.")) and lookup(attr_name) is None:
             kind = "type" if is_type else "attribute"
             raise Unsupported(self._place(self.pos), f"ptoc does not know the {kind} {attr_name}")
         return super()._parse_dialect_type_or_attribute_body(
@@ -165,10 +196,17 @@ class PTOParser(Parser):
         token = self._current_token
         if token.kind is not MLIRTokenKind.HASH_IDENT or token.text not in self._location_aliases:
             return super()._parse_location()
-        self._resume_from(self._location_aliases[token.text])
-        location = self.parse_optional_location() or UnknownLoc()
+        if token.text not in self._locations:
+            self._resume_from(self._location_aliases[token.text])
+            # Only one place is kept, so aliases that are built from aliases cannot multiply.
+            place = _file_location(self.parse_optional_location() or UnknownLoc())
+            self._locations[token.text] = (
+                FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
+                if place
+                else UnknownLoc()
+            )
         self._resume_from(token.span.end)
-        return location
+        return self._locations[token.text]
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> SSAValue[Any]:
         # Refusing forward references here is what makes every definition precede its uses.

@@ -8,6 +8,7 @@ from xdsl.dialects.scf import ExecuteRegionOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer
 
+from ptoc.dialects.op import PTOOp
 from ptoc.dialects.types import PTOType
 
 
@@ -16,11 +17,13 @@ class PTOPrinter(Printer):
         super().__init__(stream, print_debuginfo=print_debuginfo)
 
     def print_op(self, op: Operation) -> None:
-        if not isinstance(op, ModuleOp | ReturnOp):
-            return super().print_op(op)
-        # MLIR writes these without their dialect.
-        self.print_string(op.name.partition(".")[2])
-        return op.print(self)
+        if isinstance(op, ModuleOp | ReturnOp):
+            # MLIR writes these without their dialect.
+            self.print_string(op.name.partition(".")[2])
+            op.print(self)
+        else:
+            self.print_generic_format = isinstance(op, PTOOp) and not op.has_custom_syntax
+            super().print_op(op)
 
     def print_block(
         self, block: Block, print_block_args: bool = True, print_block_terminator: bool = True

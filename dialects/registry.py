@@ -4,18 +4,23 @@ import difflib
 import importlib
 import pkgutil
 import re
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects import arith, builtin, func, scf
+from xdsl.dialects import builtin, func, scf
 from xdsl.ir import Attribute, Dialect, Operation
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
-from ptoc.dialects import attributes, ops, types
+from ptoc.dialects import arith, attributes, ops, types
 
-OLDER_SPELLINGS = {"pto.load_scalar": "pto.load", "pto.store_scalar": "pto.store"}
+OLDER_SPELLINGS = {
+    "pto.load_scalar": "pto.load",
+    "pto.store_scalar": "pto.store",
+    "pto.ptrtoint": "pto.castptr",
+    "pto.inttoptr": "pto.castptr",
+}
 
 _NOT_COVERED = {
     "pipes between cube and vector cores": (
@@ -65,8 +70,8 @@ def pto_dialect() -> Dialect:
     return Dialect("pto", _defined_in(modules, Operation), _defined_in(modules, Attribute))
 
 
-def _cf_dialect() -> Dialect:
-    return importlib.import_module("xdsl.dialects.cf").Cf
+def _load(name: str, dialect: str) -> Dialect:
+    return getattr(importlib.import_module(f"xdsl.dialects.{name}"), dialect)
 
 
 @cache
@@ -74,7 +79,9 @@ def context() -> Context:
     ctx = Context()
     for dialect in (builtin.Builtin, func.Func, arith.Arith, scf.Scf, pto_dialect()):
         ctx.load_dialect(dialect)
-    ctx.register_dialect("cf", _cf_dialect)
+    ctx.register_dialect("cf", partial(_load, "cf", "Cf"))
+    # Read only so that a memref which is given to a tile op is reported there.
+    ctx.register_dialect("memref", partial(_load, "memref", "MemRef"))
     return ctx
 
 

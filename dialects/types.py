@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from ptoc.dialects.attributes import TensorLayout
 from ptoc.dialects.dtypes import DType
 from ptoc.target import BLOCK_BYTES, Space
 
@@ -26,7 +27,18 @@ TYPE_BODY = re.compile(r"\s*<((?:[^<>]|<[^<>]*>)*)>")
 """What follows the name of a PTO type. Types nest one deep at most."""
 
 _SHAPED = re.compile(r"((?:(?:\d+|\?)x)*)(.+)")
-_SPACE_SYNONYMS = {"ub": "vec", "l1": "mat", "l0a": "left", "l0b": "right", "l0c": "acc"}
+_OTHER_ELEMENT = re.compile(r"i1|[su]?i4|f[468]E\w+|vector<.*>|!pto\.\w+x\d")
+_POINTER_SPACES = {
+    "ub": Space.VEC,
+    "l1": Space.MAT,
+    "l0a": Space.LEFT,
+    "l0b": Space.RIGHT,
+    "l0c": Space.ACC,
+    "bt": Space.BIAS,
+    "fb": Space.SCALING,
+}
+
+MAX_SLOTS = 16
 
 
 class Layout(StrEnum):
@@ -66,16 +78,17 @@ def _extent(text: str) -> Extent:
     return None if text in ("?", "-1") else _number(text)
 
 
+def _dtype(text: str) -> DType:
+    if _OTHER_ELEMENT.fullmatch(text) and text not in list(DType):
+        raise NotImplementedError(f"elements of type {text}")
+    return _choice(DType, text, "element type")
+
+
 def _shaped(text: str) -> tuple[tuple[Extent, ...], DType]:
     """Reads `4x?xf32`."""
     match = _SHAPED.fullmatch(text)
     sizes, element = match.groups() if match else ("", "")
-    return tuple(map(_extent, sizes.split("x")[:-1])), _choice(DType, element, "element type")
-
-
-def _space(text: str) -> Space:
-    text = text.removeprefix("#pto.address_space<").removesuffix(">")
-    return _choice(Space, _SPACE_SYNONYMS.get(text, text), "memory space")
+    return tuple(map(_extent, sizes.split("x")[:-1])), _dtype(element)
 
 
 def show_shape(shape: Sequence[Extent]) -> str:
@@ -89,7 +102,10 @@ class PTOType(ParametrizedAttribute, TypeAttribute):
     @classmethod
     @abstractmethod
     def from_text(cls, body: str) -> Self:
-        """Reads what stands between the angle brackets, without spaces. Raises ValueError."""
+        """Reads what stands between the angle brackets, without spaces.
+
+        Raises ValueError, or NotImplementedError for what is valid but not covered.
+        """
 
     @abstractmethod
     def text(self) -> str: ...
@@ -206,10 +222,7 @@ class TileType(PTOType):
                     key for key in ("loc", "dtype", "rows", "cols") if key not in fields
                 ]:
                     raise ValueError(f"'{missing[0]}' is missing")
-                space, dtype = (
-                    fields.pop("loc"),
-                    _choice(DType, fields.pop("dtype"), "element type"),
-                )
+                space, dtype = fields.pop("loc"), _dtype(fields.pop("dtype"))
                 shape = _extent(fields.pop("rows")), _extent(fields.pop("cols"))
             case [space, shaped]:
                 shape, dtype = _shaped(shaped)
@@ -220,7 +233,7 @@ class TileType(PTOType):
         valid = f"{fields.pop('v_row', shape[0])}x{fields.pop('v_col', shape[1])}"
         valid_rows, _, valid_cols = fields.pop("valid", valid).partition("x")
         tile = cls(
-            _space(space),
+            _choice(Space, space, "memory space"),
             dtype,
             shape[0],
             shape[1],
@@ -237,6 +250,10 @@ class TileType(PTOType):
             raise ValueError("blayout is row_major or col_major")
         if tile.fractal not in (32, 512, 1024):
             raise ValueError(f"fractal is 32, 512 or 1024, not {tile.fractal}")
+        if any((valid or 0) > size for valid, size in zip(tile.valid, tile.shape, strict=True)):
+            raise ValueError(
+                f"valid shape {show_shape(tile.valid)} is beyond the shape {show_shape(tile.shape)}"
+            )
         return tile
 
     def text(self) -> str:
@@ -268,6 +285,8 @@ class MultiTileType(PTOType):
         slot, found, count = body.rpartition(",count=")
         if not found:
             raise ValueError("'count' is missing")
+        if not 2 <= _number(count) <= MAX_SLOTS:
+            raise ValueError(f"count is from 2 to {MAX_SLOTS}, not {count}")
         slot = slot.removeprefix("!pto.tile_buf<").removesuffix(">")
         return cls(TileType.from_text(slot), _number(count))
 
@@ -285,29 +304,33 @@ class PtrType(PTOType):
     @classmethod
     def from_text(cls, body: str) -> Self:
         element, _, space = body.partition(",")
-        return cls(_choice(DType, element, "element type"), _space(space or Space.GM))
+        space = space.removeprefix("#pto.address_space<").removesuffix(">") or Space.GM
+        return cls(_dtype(element), _choice(Space, _POINTER_SPACES.get(space, space), "space"))
 
     def text(self) -> str:
         if self.space is Space.GM:
             return self.dtype
-        synonyms = {space: synonym for synonym, space in _SPACE_SYNONYMS.items()}
-        return f"{self.dtype}, {synonyms.get(self.space, self.space)}"
+        synonyms = {space: synonym for synonym, space in _POINTER_SPACES.items()}
+        return f"{self.dtype}, {synonyms[self.space]}"
 
 
 @dataclass(frozen=True)
 class ShapedType(PTOType):
     shape: tuple[Extent, ...]
     dtype: DType
+    layout: TensorLayout | None = None
 
     @classmethod
     def from_text(cls, body: str) -> Self:
-        shape, dtype = _shaped(body)
+        shaped, _, layout = body.removesuffix(">").partition(",#pto.layout<")
+        shape, dtype = _shaped(shaped if layout else body)
         if not shape:
             raise ValueError("expected a shape, as in <16x?xf32>")
-        return cls(shape, dtype)
+        return cls(shape, dtype, _choice(TensorLayout, layout, "layout") if layout else None)
 
     def text(self) -> str:
-        return f"{show_shape(self.shape)}x{self.dtype}"
+        layout = f", #pto.layout<{self.layout}>" if self.layout else ""
+        return f"{show_shape(self.shape)}x{self.dtype}{layout}"
 
 
 @dataclass(frozen=True)
@@ -339,6 +362,8 @@ class EventIdArrayType(PTOType):
 
     @classmethod
     def from_text(cls, body: str) -> Self:
+        if not _number(body):
+            raise ValueError("expected at least one element")
         return cls(_number(body))
 
     def text(self) -> str:

@@ -1,8 +1,9 @@
 """Verifies a module op by op, so that each error has its place."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import MemRefType, ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.traits import IsTerminator, NoTerminator
@@ -12,6 +13,8 @@ from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.module import target_of
 from ptoc.dialects.op import PTOOp
+from ptoc.dialects.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.ops.views import CastPtrOp
 from ptoc.dialects.rules import require
 from ptoc.dialects.types import MultiTileType
 
@@ -23,24 +26,63 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     target = target_of(module)
     ops = list(module.walk())
     for op in ops:
+        if _uses_memrefs(op):
+            continue
         try:
             _check_structure(op)
             op.verify_()
+            _check_flow(op)
             if isinstance(op, PTOOp):
                 op.check(target)
         except VerifyException as error:
             cause = " ".join(str(error).split())
             raise CompileError(locator(op) or location_of(op), f"{op.name} {cause}") from None
+    # What is invalid is reported before what is only not covered.
     for op in ops:
-        types = op.function_type.inputs if isinstance(op, FuncOp) else op.result_types
-        if any(map(_is_low_precision, types)):
-            message = f"{op.name}: ptoc does not cover MX, 8-bit or 4-bit float formats"
-            raise Unsupported(locator(op), message)
+        if feature := _uncovered_feature(op):
+            raise Unsupported(locator(op), f"{op.name}: ptoc does not cover {feature}")
 
 
-def _is_low_precision(type: Attribute) -> bool:
-    dtype = getattr(type.slot if isinstance(type, MultiTileType) else type, "dtype", None)
-    return dtype is not None and dtype.is_low_precision
+def _uses_memrefs(op: Operation) -> bool:
+    """Whether the op is one of those to which ptoas still gives a memref."""
+    if isinstance(op, LoadOp | StoreOp | CastPtrOp):
+        return any(isinstance(type, MemRefType) for type in op.operand_types)
+    return op.name.startswith("memref.")
+
+
+def _uncovered_feature(op: Operation) -> str | None:
+    if _uses_memrefs(op):
+        return "the memref dialect"
+    for type in op.function_type.inputs if isinstance(op, FuncOp) else op.result_types:
+        dtype = getattr(type.slot if isinstance(type, MultiTileType) else type, "dtype", None)
+        if dtype is not None and not dtype.is_covered:
+            return "MX, 8-bit or 4-bit float formats" if dtype.is_low_precision else f"{dtype} data"
+    return None
+
+
+def _check_flow(op: Operation) -> None:
+    """The types that go into and out of regions, where xDSL leaves them unchecked."""
+    match op:
+        case scf.WhileOp():
+            before, after = op.before_region.block, op.after_region.block
+            condition, again = before.last_op, after.last_op
+            if not (isinstance(condition, scf.ConditionOp) and isinstance(again, scf.YieldOp)):
+                raise VerifyException("expects scf.condition, then scf.yield, to end its regions")
+            _check_passed(again.operand_types, before.arg_types)
+            _check_passed(condition.args.types, after.arg_types)
+            _check_passed(condition.args.types, op.result_types)
+        case scf.YieldOp() if isinstance(parent := op.parent_op(), scf.ExecuteRegionOp):
+            _check_passed(op.operand_types, parent.result_types)
+        case FuncOp() if not op.body.blocks:
+            private = op.sym_visibility is not None and op.sym_visibility.data != "public"
+            require(private, "has no body, and so must be private")
+        case _:
+            pass
+
+
+def _check_passed(given: Sequence[Attribute], expected: Sequence[Attribute]) -> None:
+    shown = (", ".join(map(str, types)) for types in (given, expected))
+    require([*given] == [*expected], "passes on ({}) where ({}) is expected".format(*shown))
 
 
 def _check_structure(op: Operation) -> None:

@@ -1,7 +1,9 @@
 """Ops that make tiles, and other names for parts of them. None touches memory."""
 
+from dataclasses import replace
 from typing import ClassVar, Self, cast
 
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import I64, ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
@@ -18,21 +20,30 @@ from xdsl.printer import Printer
 
 from ptoc.dialects import syntax
 from ptoc.dialects.op import INDEX, PTOOp, Role, Tile
-from ptoc.dialects.rules import constant_of, differ, exceeds, require, storable
+from ptoc.dialects.rules import constant_of, require, storable
+from ptoc.dialects.types import MAX_SLOTS as MAX_SLOTS
 from ptoc.dialects.types import Compact, Extent, MultiTileType, TileType, show_shape
-from ptoc.target import BLOCK_BYTES, Target
+from ptoc.target import BLOCK_BYTES, Space, Target
 
-MAX_SLOTS = 16
+_BOX_BYTES = 512
+_RETYPING = "$source attr-dict `:` type($source) `->` type($result)"
 
 
 def _tile() -> Tile:
     return cast(Tile, operand_def(Role(TileType, "a tile")))
 
 
-def _check_address(address: SSAValue | None) -> None:
+def _check_address(address: SSAValue | None, space: Space) -> None:
     if (value := constant_of(address)) is not None:
+        unit = _BOX_BYTES if space in (Space.LEFT, Space.RIGHT, Space.ACC) else BLOCK_BYTES
         require(value >= 0, f"expects an address that is not negative, not {value}")
-        require(value % BLOCK_BYTES == 0, f"expects a multiple of 32 as its address, not {value}")
+        require(value % unit == 0, f"expects a multiple of {unit} as its address, not {value}")
+
+
+def _check_kept(old: TileType, new: TileType, *fields: str) -> None:
+    for field in (*fields, "space", "blayout", "slayout", "fractal", "pad", "compact"):
+        kept = getattr(old, field)
+        require(getattr(new, field) == kept, f"expects the result to keep {field} {kept}")
 
 
 def _check_valid(tile: TileType, extents: tuple[SSAValue | None, SSAValue | None]) -> None:
@@ -65,7 +76,7 @@ class AllocOp(PTOOp):
     def check(self, target: Target) -> None:
         tile, given = self.tile_type, (self.valid_row, self.valid_col)
         storable(tile)
-        _check_address(self.addr)
+        _check_address(self.addr, tile.space)
         _check_valid(tile, given)
         for name, static, value in zip(("valid_row", "valid_col"), tile.valid, given, strict=True):
             if (static is None) == (value is None):
@@ -111,7 +122,7 @@ class AllocMultiTileOp(AllocOp):
 
     def check(self, target: Target) -> None:
         super().check(target)
-        require(2 <= self.slot_count <= MAX_SLOTS, f"expects 2 to {MAX_SLOTS} slots")
+        require(not self.tile_type.dtype.is_low_precision, f"cannot hold {self.tile_type.dtype}")
         require(
             self.tile_type.compact is not Compact.ROW_PLUS_ONE,
             "cannot lay out slots with row_plus_one compaction",
@@ -164,9 +175,7 @@ class SubviewOp(AliasOp):
         sizes = tuple(size.value.data for size in self.sizes)
         require(len(self.offsets) == 2, "expects a row offset and a column offset")
         require(sizes == part.shape, f"expects a result of shape {show_shape(sizes)}")
-        for field in ("space", "dtype", "blayout", "slayout", "fractal"):
-            kept = getattr(whole, field)
-            require(getattr(part, field) == kept, f"expects the result to keep {field} {kept}")
+        _check_kept(whole, part, "dtype")
         offsets = [constant_of(offset) for offset in self.offsets]
         for offset, size, limit, box in zip(offsets, sizes, whole.shape, whole.box, strict=True):
             start = offset or 0
@@ -180,11 +189,12 @@ class SubviewOp(AliasOp):
             )
         given = self.valid_row, self.valid_col
         _check_valid(part, given)
-        require(not any(map(exceeds, part.valid, sizes)), "has a valid shape beyond its sizes")
-        for static, value in zip(part.valid, given, strict=True):
-            require(static is not None or value is not None, "needs `valid [...]` for a `?` extent")
+        require(given.count(None) != 1, "expects both valid extents, or neither")
+        if self.valid_row is None:
+            require(None not in part.valid, "needs `valid [...]` for a `?` extent")
+        else:
             require(
-                not differ(static, constant_of(value)),
+                part.valid == tuple(map(constant_of, given)),
                 f"has result valid shape {show_shape(part.valid)}, which contradicts `valid [...]`",
             )
 
@@ -201,8 +211,13 @@ class SubviewOp(AliasOp):
         entries = parser.parse_optional_attr_dict()
         entries["sizes"] = ArrayAttr(IntegerAttr(size, i64) for size in sizes)
         (source,) = syntax.parse_types_of(parser, [name])
-        parser.parse_punctuation("->")
-        return cls.from_parsed([source, offsets, *valid], entries, [parser.parse_type()])
+        require(len(sizes) == 2 and min(sizes) > 0, "expects `sizes [rows, columns]`")
+        if parser.parse_optional_punctuation("->"):
+            part = parser.parse_type()
+        elif isinstance(part := source.type, TileType):
+            extents = tuple(map(constant_of, valid) if valid[0] else sizes)
+            part = replace(part, rows=sizes[0], cols=sizes[1], valid=extents)
+        return cls.from_parsed([source, offsets, *valid], entries, [part])
 
     def print(self, printer: Printer) -> None:
         rows, cols = self.result.type.shape
@@ -244,12 +259,9 @@ class ReinterpretOp(AliasOp):
     source = _tile()
     result = result_def(TileType)
 
-    assembly_format = "$source attr-dict `:` type($source) `->` type($result)"
-
     def check(self, target: Target) -> None:
         old, new = self.source.type, self.result.type
         require(old.space is new.space, f"cannot move a tile from {old.space} to {new.space}")
-        require(new.size <= old.size, f"cannot view {old.size} bytes as {new.size}")
 
 
 @irdl_op_definition
@@ -258,10 +270,13 @@ class TReshapeOp(ReinterpretOp):
 
     name = "pto.treshape"
 
+    assembly_format = _RETYPING
+
     def check(self, target: Target) -> None:
         super().check(target)
         old, new = self.source.type, self.result.type
-        require(new.size == old.size, f"cannot view {old.size} bytes as {new.size}")
+        sizes = [tile.rows * tile.cols * tile.dtype.size for tile in (old, new)]
+        require(sizes[0] == sizes[1], "cannot view {} bytes as {}".format(*sizes))
         require(new.is_boxed == old.is_boxed, "cannot reshape between boxed and unboxed layouts")
 
 
@@ -271,11 +286,36 @@ class BitcastOp(ReinterpretOp):
 
     name = "pto.bitcast"
 
+    assembly_format = _RETYPING
+
     def check(self, target: Target) -> None:
         super().check(target)
         old, new = self.source.type, self.result.type
         require(new.dtype is not old.dtype, "expects the element type to change")
         require((new.shape, new.valid) == (old.shape, old.valid), "cannot change the shape")
+        require(new.size <= old.size, f"cannot view {old.size} bytes as {new.size}")
+        _check_kept(old, new)
+
+
+@irdl_op_definition
+class CopyTileDescriptorOp(ReinterpretOp):
+    """The same tile, under a name whose valid shape can change on its own."""
+
+    name = "pto.copy_tile_descriptor"
+
+    def check(self, target: Target) -> None:
+        require(self.source.type == self.result.type, "cannot change the type of the tile")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name, entries = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
+        (source,) = syntax.parse_types_of(parser, [name])
+        return cls.from_parsed([source], entries, [source.type])
+
+    def print(self, printer: Printer) -> None:
+        syntax.emit(printer, " ", self.source)
+        printer.print_op_attributes(self.attributes)
+        syntax.print_types_of(printer, self.operands)
 
 
 @irdl_op_definition
@@ -292,7 +332,7 @@ class TAssignOp(PTOOp):
 
     def check(self, target: Target) -> None:
         require(self.source.type == self.result.type, "cannot change the type of the tile")
-        _check_address(self.addr)
+        _check_address(self.addr, self.source.type.space)
 
 
 @irdl_op_definition
@@ -310,6 +350,13 @@ class SetValidShapeOp(PTOOp):
     def check(self, target: Target) -> None:
         require(self.source.type.valid == (None, None), "expects a tile whose valid shape is ?x?")
         _check_valid(self.source.type, (self.valid_row, self.valid_col))
+        tile = self.source
+        while isinstance(tile.owner, ReinterpretOp | SubviewOp):
+            tile = tile.owner.source
+        require(
+            isinstance(tile.owner, AllocTileOp | arith.SelectOp | scf.IfOp),
+            "expects a tile from pto.alloc_tile in this function, or a view or choice of such",
+        )
 
 
 @irdl_op_definition

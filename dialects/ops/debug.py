@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import ClassVar, Self, cast
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import AnyFloat, IntegerType, StringAttr
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from ptoc.dialects import syntax
 from ptoc.dialects.attributes import SpacedEnum
 from ptoc.dialects.dtypes import by_arch
-from ptoc.dialects.op import SCALAR, PipeOp, Tile, TileOp
+from ptoc.dialects.op import PipeOp, Role, Tile, TileOp
 from ptoc.dialects.ops.indexed import check_table, gm_scratch, reads_tile_or_window
 from ptoc.dialects.rules import dtype_in, require
 from ptoc.dialects.types import TileType
@@ -44,10 +44,12 @@ class TPrintOp(TileOp):
     def check(self, target: Target) -> None:
         tile = self.src.type
         if not isinstance(tile, TileType):
-            return require(self.staging is None, "takes no scratch to print a window")
+            require(self.staging is None, "takes no scratch to print a window")
+            return
         dtype_in(self.DTYPES, target, src=cast(Tile, self.src))
         if self.staging is None:
-            return require(tile.space is Space.VEC, f"needs scratch in GM to print {tile.space}")
+            require(tile.space is Space.VEC, f"needs scratch in GM to print {tile.space}")
+            return
         spaces = (Space.VEC, Space.ACC) if target is A5 else (Space.VEC, Space.MAT, Space.ACC)
         require(tile.space in spaces, f"cannot print a tile in {tile.space} on {target}")
         check_table(tile.dtype, tmp=self.staging)
@@ -68,7 +70,7 @@ class PrintOp(PipeOp):
 
     name = "pto.print"
 
-    scalar = operand_def(SCALAR)
+    scalar = operand_def(Role(IntegerType | AnyFloat, "an integer or a float"))
     format = prop_def(StringAttr)
 
     PIPE: ClassVar = Pipe.S

@@ -16,7 +16,7 @@ from ptoc.dialects.dtypes import ByArch, DType
 from ptoc.dialects.op import Tile, TileOp, may_read
 from ptoc.dialects.rules import in_space, require
 from ptoc.dialects.types import TileType
-from ptoc.target import Space, Target
+from ptoc.target import A5, Space, Target
 
 
 class Relu(StrEnum):
@@ -32,6 +32,23 @@ class ReluAttr(SpacedEnum[Relu]):
     name = "pto.relu_pre_mode"
 
 
+class Phase(StrEnum):
+    """Where an op stands in a sum over several products."""
+
+    UNSPECIFIED = "unspecified"
+    PARTIAL = "partial"
+    FINAL = "final"
+
+
+@irdl_attr_definition
+class StorePhaseAttr(SpacedEnum[Phase]):
+    name = "pto.st_phase"
+
+
+def is_phased(phase: StorePhaseAttr | None) -> bool:
+    return phase is not None and phase.data is not Phase.UNSPECIFIED
+
+
 Conversions = dict[DType, ByArch]
 """What each type of accumulator can become."""
 
@@ -42,6 +59,12 @@ def check_conversion(allowed: Conversions, target: Target, src: DType, dst: DTyp
     if results and not results.allows(target, dst):
         options = ", ".join(results.names(target)) or "nothing"
         require(False, f"in this form converts {src} to {options} on {target}, not to {dst}")
+
+
+def check_moved(target: Target, *dtypes: DType) -> None:
+    for dtype in dtypes:
+        moves = dtype.is_covered or (dtype.is_low_precision and target is A5)
+        require(moves, f"cannot move {dtype} on {target}")
 
 
 class FixpipeOp(TileOp):
@@ -90,7 +113,7 @@ class FixpipeOp(TileOp):
         else:
             pre_quant = _parse_clause(parser, cls.PRE_QUANT_LEAD)
         if fp and fp.type == i64 and cls.FP_LEAD == cls.PRE_QUANT_LEAD and not pre_quant:
-            fp, pre_quant = None, fp
+            fp, pre_quant = None, fp  # ptoas prints this form, though it cannot read it.
         parser.parse_punctuation(")")
         outs, _ = syntax.parse_group(parser, "outs")
         require((len(ins), len(outs)) == (count, 1), f"expects {count} in ins and 1 in outs")

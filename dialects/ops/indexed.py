@@ -15,7 +15,7 @@ from xdsl.irdl import (
 
 from ptoc.dialects.attributes import SpacedEnum, TensorLayout
 from ptoc.dialects.dtypes import DType, by_arch
-from ptoc.dialects.layouts import Form, declared_layout, laid_out
+from ptoc.dialects.layouts import Form, laid_out, layout_of
 from ptoc.dialects.op import Access, Role, Tile, TileOp, Window, reads, reads_gm, writes, writes_gm
 from ptoc.dialects.rules import differ, dtype_in, in_space, require
 from ptoc.dialects.types import PartitionType, TileType, show_shape
@@ -91,8 +91,8 @@ def reads_tile_or_window() -> SSAValue[TileType | PartitionType]:
 def check_table(dtype: DType, **windows: Window) -> None:
     for name, window in windows.items():
         require(window.type.dtype is dtype, f"expects {name} of {dtype}, not {window.type.dtype}")
-        layout = declared_layout(window)
-        require(layout in (None, TensorLayout.ND), f"expects {name} to be nd, not {layout}")
+        layout = layout_of(window)
+        require(layout is TensorLayout.ND, f"expects {name} to be nd, not {layout}")
 
 
 class IndexedOp(TileOp):
@@ -158,7 +158,8 @@ class MGatherOp(IndexedOp):
             "takes a scratch window exactly when it gathers elements into mat",
         )
         if not to_mat:
-            return self._check_in_vec(self.dst, cast(Tile, self.idx), self.coalesce.data)
+            self._check_in_vec(self.dst, cast(Tile, self.idx), self.coalesce.data)
+            return
         laid_out(Form.NZ, dst=self.dst)
         require(tile.fractal == 512, "expects dst to have fractal=512")
         require(tile.rows % 16 == 0, f"expects a multiple of 16 rows in dst, not {tile.rows}")

@@ -11,6 +11,7 @@ from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.layouts import Form, laid_out
 from ptoc.dialects.op import Access, Effect, Tile, TileOp, reads, writes
 from ptoc.dialects.ops.buffers import static_valid_shape
+from ptoc.dialects.ops.fixpipe import Phase
 from ptoc.dialects.ops.transfer import MAX_CUBE_EXTENT
 from ptoc.dialects.rules import differ, dtype_in, exceeds, in_space, require, same_dtype
 from ptoc.dialects.types import Extent, show_shape
@@ -19,15 +20,21 @@ from ptoc.target import A5, Pipe, Space, Target
 _FP8 = DType.F8E4M3, DType.F8E5M2
 
 
-class AccPhase(StrEnum):
-    UNSPECIFIED = "unspecified"
-    PARTIAL = "partial"
-    FINAL = "final"
+@irdl_attr_definition
+class AccPhaseAttr(SpacedEnum[Phase]):
+    name = "pto.acc_phase"
+
+
+class Tf32(StrEnum):
+    """How f32 factors are rounded to a 10-bit fraction."""
+
+    TIES_TO_EVEN = "round_even"
+    TIES_AWAY = "round_away"
 
 
 @irdl_attr_definition
-class AccPhaseAttr(SpacedEnum[AccPhase]):
-    name = "pto.acc_phase"
+class Tf32Attr(SpacedEnum[Tf32]):
+    name = "pto.tf32_mode"
 
 
 def _largest_valid(tile: Tile) -> tuple[int, int]:
@@ -42,6 +49,7 @@ class ProductOp(TileOp):
     rhs = reads()
     dst = writes()
     phase = opt_prop_def(AccPhaseAttr, prop_name="accPhase")
+    tf32_mode = opt_prop_def(Tf32Attr)
 
     PIPE: ClassVar = Pipe.M
     DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", "i8 f16 bf16 f32 f8E4M3FN f8E5M2 !pto.hif8")
@@ -61,6 +69,9 @@ class ProductOp(TileOp):
         in_space(Space.RIGHT, rhs=self.rhs)
         in_space(Space.ACC, dst=self.dst)
         self._check_dtypes(target)
+        if self.tf32_mode:
+            rounds = target is A5 and not self.ONE_ROW and self.lhs.type.dtype is DType.F32
+            require(rounds, "takes tf32_mode only for a product of f32 matrices on A5")
         tiles = self.lhs, self.rhs, self.dst
         if self.ONE_ROW:
             rows = self.lhs.type.valid[0], self.dst.type.valid[0]

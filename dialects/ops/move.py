@@ -13,7 +13,15 @@ from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.layouts import Form, laid_out
 from ptoc.dialects.op import Access, Effect, Tile, reads, updates, writes
 from ptoc.dialects.ops.buffers import static_valid_shape
-from ptoc.dialects.ops.fixpipe import Conversions, FixpipeOp, Relu, check_conversion
+from ptoc.dialects.ops.fixpipe import (
+    Conversions,
+    FixpipeOp,
+    Relu,
+    StorePhaseAttr,
+    check_conversion,
+    check_moved,
+    is_phased,
+)
 from ptoc.dialects.rules import constant_of, dtype_in, in_space, require, same_dtype
 from ptoc.dialects.types import Extent, show_shape
 from ptoc.target import A5, Pipe, Space, Target
@@ -90,8 +98,7 @@ class MoveOp(FixpipeOp):
             known = ", ".join(f"{src} to {dst}" for src, dst in routes)
             require(False, "copies {} on {}, but not {} to {}".format(known, target, *self.route))
         require(not self.acc_to_vec or self.route == (ACC, VEC), "takes accToVecMode only to vec")
-        for dtype in (self.source.type.dtype, self.destination.type.dtype):
-            require(target is A5 or not dtype.is_low_precision, f"cannot move {dtype} on {target}")
+        check_moved(target, self.source.type.dtype, self.destination.type.dtype)
 
     def _check_fractal(self, target: Target) -> None:
         if target is not A5 and self.route == (ACC, MAT):
@@ -107,6 +114,7 @@ class TMovOp(MoveOp):
     src = reads()
     dst = writes()
     group_axis = opt_prop_def(GroupAxisAttr, prop_name="grpAxis")
+    phase = opt_prop_def(StorePhaseAttr, prop_name="stPhase")
 
     FP_LEAD: ClassVar = ","
     ROUTES: ClassVar[Routes] = {
@@ -123,6 +131,10 @@ class TMovOp(MoveOp):
     @property
     def destination(self) -> Tile:
         return self.dst
+
+    @property
+    def has_custom_syntax(self) -> bool:
+        return self.pre_quant is None
 
     @property
     def exponent_scratch(self) -> Tile | None:
@@ -147,8 +159,12 @@ class TMovOp(MoveOp):
         )
 
     def check(self, target: Target) -> None:
+        require(
+            self.src.type.space is ACC or not is_phased(self.phase), "takes stPhase only from acc"
+        )
         if self.exponent_scratch is not None:
-            return self._check_exponents(self.exponent_scratch, target)
+            self._check_exponents(self.exponent_scratch, target)
+            return
         super().check(target)
         src, dst = self.src.type, self.dst.type
         require(not self.group_axis, "takes grpAxis only with a scratch tile in vec")
@@ -210,7 +226,8 @@ class PartMoveOp(MoveOp):
         super().check(target)
         src, dst = self.source, self.destination
         if src.type.space is not ACC:
-            return same_dtype(src=src, dst=dst)
+            same_dtype(src=src, dst=dst)
+            return
         laid_out(Form.NZ, src=src)
         if dst.type.space is MAT:
             laid_out(Form.NZ, dst=dst)
@@ -224,7 +241,7 @@ class PartMoveOp(MoveOp):
         for name, start, size, limit in axes:
             if start is not None:
                 end = start + (size or 0)
-                require(0 <= start and end <= limit, f"reaches {name} {start}..{end} of {limit}")
+                require(start >= 0 and end <= limit, f"reaches {name} {start}..{end} of {limit}")
 
 
 @irdl_op_definition
@@ -259,9 +276,13 @@ class TExtractOp(PartMoveOp):
     def check(self, target: Target) -> None:
         super().check(target)
         self._check_within(self.src, self.dst.type.shape)
-        if self.fp is None:
-            dtype_in(self.DTYPES, target, dst=self.dst)
         src, dst = self.route
+        if self.fp is None:
+            dtype_in(
+                by_arch("!pto.f8E8M0") if dst is Space.SCALING else self.DTYPES,
+                target,
+                dst=self.dst,
+            )
         if src is MAT:
             rows_first = (Form.ND, Form.ZZ) if target is not A5 or dst is Space.LEFT else ()
             laid_out(Form.NZ, Form.ZN, *rows_first, src=self.src)

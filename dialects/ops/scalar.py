@@ -6,13 +6,14 @@ from typing import ClassVar, Self, cast
 from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def
-from xdsl.parser import Parser
+from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from ptoc.dialects import syntax
-from ptoc.dialects.dtypes import DType, dtype_of
+from ptoc.dialects.dtypes import DType
 from ptoc.dialects.op import (
     INDEX,
+    INTEGER,
     SCALAR,
     Access,
     Effect,
@@ -23,15 +24,22 @@ from ptoc.dialects.op import (
     reads,
     updates,
 )
-from ptoc.dialects.ops.views import parse_pointer_and_offset, pointer_def
+from ptoc.dialects.ops.views import parse_address_types, pointer_def, resolve_address
 from ptoc.dialects.rules import in_space, require
 from ptoc.dialects.types import EventIdArrayType, LocalArrayType
 from ptoc.target import Pipe, Space, Target
 
 
 def _check_element(scalar: Attribute, dtype: DType) -> None:
-    given = dtype_of(scalar)
-    require(given and given.signless is dtype.signless, f"expects a {dtype} value, not {scalar}")
+    known = not dtype.is_covered or scalar == dtype.scalar_type
+    require(known, f"expects a value of {dtype}, not {scalar}")
+
+
+def _parse_element(parser: Parser) -> list[UnresolvedOperand]:
+    """Reads `%pointer[%offset]`."""
+    pointer = parser.parse_unresolved_operand()
+    with parser.in_square_brackets():
+        return [pointer, parser.parse_unresolved_operand()]
 
 
 class IdentityOp(PTOOp):
@@ -75,7 +83,7 @@ class LoadOp(PipeOp):
     name = "pto.load"
 
     ptr = pointer_def()
-    offset = operand_def(INDEX)
+    offset = operand_def(INTEGER)
     result = result_def(SCALAR)
 
     PIPE: ClassVar = Pipe.S
@@ -88,18 +96,16 @@ class LoadOp(PipeOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        with parser.in_square_brackets():
-            offset = parser.parse_operand(IndexType())
-        entries = parser.parse_optional_attr_dict()
-        pointer = parse_pointer_and_offset(parser, name)
+        names, entries = _parse_element(parser), parser.parse_optional_attr_dict()
+        address = resolve_address(parser, names, parse_address_types(parser))
         parser.parse_punctuation("->")
-        return cls.from_parsed([pointer, offset], entries, [parser.parse_type()])
+        return cls.from_parsed(address, entries, [parser.parse_type()])
 
     def print(self, printer: Printer) -> None:
         syntax.emit(printer, " ", self.ptr, "[", self.offset, "]")
         printer.print_op_attributes(self.attributes)
-        syntax.emit(printer, " : ", self.ptr.type, ", index -> ", self.result.type)
+        syntax.print_types_of(printer, self.operands)
+        syntax.emit(printer, " -> ", self.result.type)
 
 
 @irdl_op_definition
@@ -109,7 +115,7 @@ class StoreOp(PipeOp):
     name = "pto.store"
 
     ptr = pointer_def()
-    offset = operand_def(INDEX)
+    offset = operand_def(INTEGER)
     value = operand_def(SCALAR)
 
     PIPE: ClassVar = Pipe.S
@@ -124,19 +130,15 @@ class StoreOp(PipeOp):
     def parse(cls, parser: Parser) -> Self:
         value = parser.parse_unresolved_operand()
         parser.parse_punctuation(",")
-        name = parser.parse_unresolved_operand()
-        with parser.in_square_brackets():
-            offset = parser.parse_operand(IndexType())
-        entries = parser.parse_optional_attr_dict()
-        pointer = parse_pointer_and_offset(parser, name)
-        parser.parse_optional_punctuation(",")
-        stored = parser.resolve_operand(value, parser.parse_type())
-        return cls.from_parsed([pointer, offset, stored], entries)
+        names, entries = _parse_element(parser), parser.parse_optional_attr_dict()
+        *types, stored = parse_address_types(parser)
+        address = resolve_address(parser, names, types)
+        return cls.from_parsed([*address, parser.resolve_operand(value, stored)], entries)
 
     def print(self, printer: Printer) -> None:
         syntax.emit(printer, " ", [self.value, self.ptr], "[", self.offset, "]")
         printer.print_op_attributes(self.attributes)
-        syntax.emit(printer, " : ", self.ptr.type, ", index, ", self.value.type)
+        syntax.print_types_of(printer, self.operands)
 
 
 @irdl_op_definition
@@ -163,7 +165,7 @@ class TGetValOp(PipeOp):
 
 @irdl_op_definition
 class TSetValOp(TileOp):
-    """Writes the element at a flat offset into a tile's memory."""
+    """Writes the element at a flat offset into a tile's memory, converting the value."""
 
     name = "pto.tsetval"
 
@@ -175,7 +177,6 @@ class TSetValOp(TileOp):
 
     def check(self, target: Target) -> None:
         in_space(Space.VEC, dst=self.dst)
-        _check_element(self.value.type, self.dst.type.dtype)
 
 
 class DeclareArrayOp(PTOOp):

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, i32
+from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def
 from xdsl.parser import Parser
@@ -80,14 +80,20 @@ class PipeEventTypeAttr(BracketedEnum[Stage]):
 
 Endpoint = PipeAttr | StageAttr | PipeEventTypeAttr
 
+_BY_NAME: dict[str, Attribute] = {
+    attribute.data: attribute
+    for attribute in (*map(PipeAttr, Pipe), *map(StageAttr, Stage), *EVENTS)
+}
+
 
 def pipe_of(endpoint: Endpoint) -> Pipe:
     return endpoint.data if isinstance(endpoint, PipeAttr) else _STAGE_PIPES[endpoint.data]
 
 
 def _parse_enum(parser: Parser, kind: type[BracketedEnum[Any]]) -> Attribute:
-    """Reads `#pto.pipe<PIPE_V>`, or its short form `<PIPE_V>`."""
-    return parser.parse_optional_attribute() or kind(kind.parse_parameter(parser))
+    """Reads `#pto.pipe<PIPE_V>`, or a short form: `<PIPE_V>` or `"PIPE_V"`."""
+    parsed = parser.parse_optional_attribute() or kind(kind.parse_parameter(parser))
+    return _BY_NAME.get(parsed.data, parsed) if isinstance(parsed, StringAttr) else parsed
 
 
 class SyncOp(PTOOp):
@@ -99,7 +105,7 @@ class SyncOp(PTOOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands, entries = list[SSAValue](), dict[str, Attribute]()
-        parser.parse_punctuation("[")
+        bracketed = parser.parse_optional_punctuation("[")
         for position, (name, kind) in enumerate(cls.FIELDS.items()):
             if position and not parser.parse_optional_punctuation(","):
                 break
@@ -109,7 +115,8 @@ class SyncOp(PTOOp):
                 entries[name] = IntegerAttr(parser.parse_integer(), i32)
             else:
                 entries[name] = _parse_enum(parser, kind)
-        parser.parse_punctuation("]")
+        if bracketed:
+            parser.parse_punctuation("]")
         require(
             len(operands) == len(cls.get_irdl_definition().operands),
             f"expects [{', '.join(cls.FIELDS)}]",
@@ -192,8 +199,8 @@ class WaitFlagDynOp(DynamicFlagOp):
 
 
 class EventOp(FlagOp):
-    src_op = prop_def(Endpoint)
-    dst_op = prop_def(Endpoint)
+    src_op = prop_def(StageAttr | PipeEventTypeAttr)
+    dst_op = prop_def(StageAttr | PipeEventTypeAttr)
     event_id = prop_def(EventAttr)
 
     FIELDS: ClassVar = {"src_op": StageAttr, "dst_op": StageAttr, "event_id": EventAttr}

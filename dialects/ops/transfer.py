@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import ClassVar, cast
+from typing import ClassVar, Self, cast
 
+from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.parser import Parser
 
-from ptoc.dialects.attributes import SpacedEnum
+from ptoc.dialects.attributes import BracketedEnum, SpacedEnum
 from ptoc.dialects.dtypes import DType, by_arch
 from ptoc.dialects.layouts import Form, laid_out, static_window_shape
 from ptoc.dialects.op import (
@@ -23,7 +25,14 @@ from ptoc.dialects.op import (
     writes_gm,
 )
 from ptoc.dialects.ops.buffers import static_valid_shape
-from ptoc.dialects.ops.fixpipe import Conversions, FixpipeOp, check_conversion
+from ptoc.dialects.ops.fixpipe import (
+    Conversions,
+    FixpipeOp,
+    StorePhaseAttr,
+    check_conversion,
+    check_moved,
+    is_phased,
+)
 from ptoc.dialects.rules import differ, require
 from ptoc.dialects.types import Extent, Pad, show_shape
 from ptoc.target import A5, Pipe, Space, Target
@@ -32,15 +41,39 @@ MAX_CUBE_EXTENT = 4095
 """The most rows or columns that a cube instruction can name."""
 
 
-class StorePhase(StrEnum):
-    UNSPECIFIED = "unspecified"
-    PARTIAL = "partial"
-    FINAL = "final"
+_LOAD_CLAUSES = {
+    *("pad_mode", "pad_value", "left_padding_num", "right_padding_num"),
+    *("init_out_buffer", "init_condition", "offset"),
+}
+
+
+class CachePolicy(StrEnum):
+    DEFAULT = "default"
+    BYPASS = "l2_bypass"
 
 
 @irdl_attr_definition
-class StorePhaseAttr(SpacedEnum[StorePhase]):
-    name = "pto.st_phase"
+class CachePolicyAttr(BracketedEnum[CachePolicy]):
+    name = "pto.load_cache_policy"
+
+
+class CacheHint(StrEnum):
+    FIRST_VICTIM = "normal_first_victim"
+    LAST_VICTIM = "normal_last_victim"
+    PERSISTENT = "normal_persistent"
+    CLEAN = "not_alloc_clean"
+    KEEP = "not_alloc_keep"
+    DROP = "not_alloc_drop"
+
+
+@irdl_attr_definition
+class LoadHintAttr(BracketedEnum[CacheHint]):
+    name = "pto.load_l2_hint"
+
+
+@irdl_attr_definition
+class StoreHintAttr(BracketedEnum[CacheHint]):
+    name = "pto.store_l2_hint"
 
 
 class AtomicType(StrEnum):
@@ -61,8 +94,7 @@ def _check_ends(tile: Tile, window: Window, target: Target, *spaces: Space) -> N
     space, dtypes = tile.type.space, (tile.type.dtype, window.type.dtype)
     require(space in spaces, f"expects a tile in {' or '.join(spaces)} on {target}, not in {space}")
     require(0 not in window.type.shape, "expects a window that is not empty")
-    for dtype in dtypes:
-        require(target is A5 or not dtype.is_low_precision, f"cannot move {dtype} on {target}")
+    check_moved(target, *dtypes)
     require(
         space is Space.ACC or dtypes[0].size == dtypes[1].size,
         "expects elements of one size, but the tile is {} and the window is {}".format(*dtypes),
@@ -77,14 +109,30 @@ class TLoadOp(TileOp):
 
     src = reads_gm()
     dst = writes()
+    cache_policy = opt_prop_def(CachePolicyAttr)
+    l2_hint = opt_prop_def(LoadHintAttr)
+    init_out_buffer = opt_prop_def(BoolAttr)
 
     PIPE: ClassVar = Pipe.MTE2
 
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        op = super().parse(parser)
+        if clause := parser.parse_optional_keyword_in(_LOAD_CLAUSES):
+            raise NotImplementedError(f"{cls.name} with {clause}")
+        return op
+
     def check(self, target: Target) -> None:
         tile = self.dst.type
+        if self.l2_hint:
+            require(target is A5, f"takes no l2_hint on {target}")
+            bypasses = self.cache_policy and self.cache_policy.data is CachePolicy.BYPASS
+            require(not bypasses, "takes no l2_hint when it bypasses the cache")
+        _check_ends(
+            self.dst, self.src, target, *(Space if target is A5 else (Space.VEC, Space.MAT))
+        )
         if target is not A5:
-            return _check_ends(self.dst, self.src, target, Space.VEC, Space.MAT)
-        _check_ends(self.dst, self.src, target, *Space)
+            return
         if tile.dtype.size == 8:
             require(tile.pad in (Pad.NULL, Pad.ZERO), "can pad 64-bit elements only with zero")
         if tile.space is Space.VEC:
@@ -131,6 +179,7 @@ class TStoreOp(FixpipeOp):
     dst = writes_gm()
     phase = opt_prop_def(StorePhaseAttr, prop_name="stPhase")
     atomic_type = opt_prop_def(AtomicTypeAttr, prop_name="atomicType")
+    l2_hint = opt_prop_def(StoreHintAttr)
 
     CASTS: ClassVar[Conversions] = dict.fromkeys(
         (DType.F32, DType.I32), by_arch("i32 f16 bf16 f32")
@@ -152,9 +201,12 @@ class TStoreOp(FixpipeOp):
         tile, window = self.src.type, self.dst.type
         spaces = (Space.VEC, Space.ACC) if target is A5 else (Space.VEC, Space.MAT, Space.ACC)
         _check_ends(self.src, self.dst, target, *spaces)
+        if self.l2_hint:
+            require(target is A5, f"takes no l2_hint on {target}")
+            hint = self.l2_hint.data
+            require(hint not in (CacheHint.KEEP, CacheHint.DROP), f"leaves {hint} to loads")
         if self.fp is not None:
-            phased = self.phase and self.phase.data is not StorePhase.UNSPECIFIED
-            require(not phased, "takes no stPhase with fp")
+            require(not is_phased(self.phase), "takes no stPhase with fp")
         elif differ(_count(tile.valid) or None, _count(window.shape)):
             require(
                 False,

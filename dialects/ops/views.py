@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Self, cast
 
-from xdsl.dialects.builtin import IndexType, IntegerType
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import IndexType, IntegerType, i64
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_op_definition,
@@ -17,12 +17,12 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 
 from ptoc.dialects import syntax
-from ptoc.dialects.attributes import TensorLayoutAttr
-from ptoc.dialects.op import PTOOp, Role
+from ptoc.dialects.attributes import TensorLayout, TensorLayoutAttr
+from ptoc.dialects.op import INTEGER, PTOOp, Role
 from ptoc.dialects.ops.buffers import AliasOp
-from ptoc.dialects.rules import constant_of, differ, require
+from ptoc.dialects.rules import constant_of, differ, exceeds, require
 from ptoc.dialects.types import PartitionType, PtrType, ShapedType, TensorViewType, show_shape
-from ptoc.target import Target
+from ptoc.target import BLOCK_BYTES, Target
 
 MAX_RANK = 5
 
@@ -44,25 +44,30 @@ def _parse_list(parser: Parser, keyword: str) -> list[SSAValue]:
     return syntax.parse_indices(parser, IndexType())
 
 
-def _check_extents(view: ShapedType, **lists: Sequence[SSAValue]) -> None:
+def _check_counts(view: ShapedType, **lists: Sequence[SSAValue]) -> None:
     rank = len(view.shape)
     require(rank <= MAX_RANK, f"expects at most {MAX_RANK} axes, not {rank}")
     for name, values in lists.items():
         require(len(values) == rank, f"expects {rank} values in its {name}, not {len(values)}")
-    given = [constant_of(size) for size in lists["shape"]]
-    if any(map(differ, given, view.shape)):
-        require(
-            False, f"is given sizes {show_shape(given)}, but its type has {show_shape(view.shape)}"
-        )
 
 
-def parse_pointer_and_offset(parser: Parser, name: UnresolvedOperand) -> SSAValue[PtrType]:
-    """Reads `: !pto.ptr<f32>, index`. Front ends older than ptoas 0.80 leave out the `index`."""
+def resolve_address(
+    parser: Parser, names: Sequence[UnresolvedOperand], types: Sequence[Attribute]
+) -> Sequence[SSAValue]:
+    """A pointer and an offset. Front ends older than ptoas 0.80 leave out the offset's type."""
+    typed = types if len(types) > 1 else [*types, IndexType()]
+    return parser.resolve_operands(names, typed, names[0].span.start)
+
+
+def parse_address_types(parser: Parser) -> list[Attribute]:
+    """Reads `: !pto.ptr<f32>, index`, and any types that follow."""
     parser.parse_punctuation(":")
-    pointer = parser.resolve_operand(name, syntax.parse_pto_type(parser, PtrType))
-    if parser.parse_optional_punctuation(","):
-        parser.parse_optional_keyword("index")
-    return pointer
+    types: list[Attribute] = [
+        parser.parse_optional_type() or syntax.parse_pto_type(parser, PtrType)
+    ]
+    while parser.parse_optional_punctuation(","):
+        types.append(parser.parse_type())
+    return types
 
 
 @irdl_op_definition
@@ -72,7 +77,7 @@ class AddPtrOp(AliasOp):
     name = "pto.addptr"
 
     ptr = pointer_def()
-    offset = operand_def(IndexType)
+    offset = operand_def(INTEGER)
     result = result_def(PtrType)
 
     def check(self, target: Target) -> None:
@@ -80,23 +85,22 @@ class AddPtrOp(AliasOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_unresolved_operand()
-        parser.parse_punctuation(",")
-        offset = parser.parse_operand(IndexType())
-        entries = parser.parse_optional_attr_dict()
-        pointer = parse_pointer_and_offset(parser, name)
+        names, entries = syntax.parse_names(parser), parser.parse_optional_attr_dict()
+        require(len(names) == 2, "expects a pointer and an offset")
+        address = resolve_address(parser, names, parse_address_types(parser))
         parser.parse_punctuation("->")
-        return cls.from_parsed([pointer, offset], entries, [syntax.parse_pto_type(parser, PtrType)])
+        return cls.from_parsed(address, entries, [syntax.parse_pto_type(parser, PtrType)])
 
     def print(self, printer: Printer) -> None:
         syntax.emit(printer, " ", self.operands)
         printer.print_op_attributes(self.attributes)
-        syntax.emit(printer, " : ", self.ptr.type, ", index -> ", self.result.type)
+        syntax.print_types_of(printer, self.operands)
+        syntax.emit(printer, " -> ", self.result.type)
 
 
 @irdl_op_definition
 class CastPtrOp(AliasOp):
-    """A pointer under another element type, or to or from an integer address."""
+    """A pointer under another element type, or to or from an i64 address."""
 
     name = "pto.castptr"
 
@@ -108,6 +112,8 @@ class CastPtrOp(AliasOp):
     def check(self, target: Target) -> None:
         spaces = {v.type.space for v in (self.input, self.result) if isinstance(v.type, PtrType)}
         require(len(spaces) == 1, "expects a pointer on one side, and no change of memory space")
+        for end in (self.input.type, self.result.type):
+            require(isinstance(end, PtrType) or end == i64, f"expects an i64 address, not {end}")
 
 
 @irdl_op_definition
@@ -127,7 +133,24 @@ class MakeTensorViewOp(AliasOp):
     def check(self, target: Target) -> None:
         view = self.result.type
         require(view.dtype is self.ptr.type.dtype, f"expects a view of {self.ptr.type.dtype}")
-        _check_extents(view, shape=self.shape, strides=self.strides)
+        _check_counts(view, shape=self.shape, strides=self.strides)
+        layout = self.declared_layout
+        require(view.layout in (None, layout), f"is given layout {layout}, unlike its type")
+        if layout is TensorLayout.NZ:
+            self._check_boxes()
+
+    @property
+    def declared_layout(self) -> TensorLayout | None:
+        return self.layout.data if self.layout else self.result.type.layout
+
+    def _check_boxes(self) -> None:
+        require(len(self.shape) == MAX_RANK, f"expects {MAX_RANK} axes in an nz view")
+        line = BLOCK_BYTES // self.result.type.dtype.size
+        given = [constant_of(value) for value in (*self.shape[3:], *self.strides[2:])]
+        require(
+            not any(map(differ, given, (16, line, 16 * line, line, 1))),
+            f"expects the last axes of an nz view to be adjacent, dense 16x{line} boxes",
+        )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -162,10 +185,17 @@ class PartitionViewOp(AliasOp):
     def check(self, target: Target) -> None:
         view, window = self.source.type, self.result.type
         require(window.dtype is view.dtype, f"expects a window of {view.dtype}")
-        for name, values in (("offsets", self.offsets), ("sizes", self.sizes)):
-            require(len(values) == len(view.shape), f"expects {len(view.shape)} {name}")
-        if len(window.shape) == len(view.shape):
-            _check_extents(window, shape=self.sizes)
+        _check_counts(view, offsets=self.offsets, sizes=self.sizes)
+        offsets, sizes = [*map(constant_of, self.offsets)], [*map(constant_of, self.sizes)]
+        for axis, (offset, size, limit) in enumerate(zip(offsets, sizes, view.shape, strict=True)):
+            require(not exceeds(0, offset), f"has a negative offset on axis {axis}")
+            require(not exceeds(1, size), f"expects a positive size on axis {axis}, not {size}")
+            if size is not None:
+                end = (offset or 0) + size
+                require(not exceeds(end, limit), f"reaches {end} on axis {axis}, which has {limit}")
+        if len(window.shape) == len(sizes) and any(map(differ, sizes, window.shape)):
+            shapes = map(show_shape, (sizes, window.shape))
+            require(False, "is given sizes {}, but its type has {}".format(*shapes))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -178,7 +208,8 @@ class PartitionViewOp(AliasOp):
         if parser.parse_optional_punctuation("->"):
             window = parser.parse_type()
         else:
-            window = PartitionType(tuple(map(constant_of, sizes)), source.type.dtype)
+            shape = tuple(map(constant_of, sizes))
+            window = PartitionType(shape, source.type.dtype, source.type.layout)
         return cls.from_parsed([source, offsets, sizes], entries, [window])
 
     def print(self, printer: Printer) -> None:

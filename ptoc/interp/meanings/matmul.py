@@ -1,5 +1,7 @@
 """Each core's product is one BLAS call, summed from zero. The accumulator or bias is added last."""
 
+from functools import partial
+
 import numpy as np
 
 from ptoc.dialects.ops import matmul
@@ -26,6 +28,12 @@ def _factor(values: Array) -> Array:
     return floats
 
 
+def _as_tf32(values: Array, mode: matmul.Tf32) -> Array:
+    bits = values.view(np.uint32)
+    half = 0x1000 if mode is matmul.Tf32.TIES_AWAY else 0xFFF + (bits >> 13 & 1)
+    return np.where(np.isnan(values), values, ((bits + half) & 0xFFFFE000).view(np.float32))
+
+
 @meaning(
     matmul.TMatmulOp,
     matmul.TMatmulAccOp,
@@ -47,8 +55,10 @@ def product(op: matmul.ProductOp, bind: Binder) -> Action:
             addend = None
     dst, dtype = bind.writer(op.dst, (m, n)), NUMPY_TYPES[op.dst.type.dtype]
 
+    factor = partial(_as_tf32, mode=op.tf32_mode.data) if op.tf32_mode else _factor
+
     def action() -> None:
-        total = (_factor(lhs.get()) @ _factor(rhs.get())).astype(dtype, copy=False)
+        total = (factor(lhs.get()) @ factor(rhs.get())).astype(dtype, copy=False)
         if addend is not None:
             np.add(total, addend.get(), out=total, casting="unsafe")
         dst.set(total)
