@@ -197,6 +197,9 @@ class TGatherOp(MaskableOp):
         dtype, k = self.src.type.dtype, self.k.type
         given = k.dtype if isinstance(k, TileType) else dtype_of(k)
         require(given is dtype, f"expects k to be {dtype}, as src is, not {given or k}")
+        rows = self.src.type.rows
+        if isinstance(k, TileType):
+            require(k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows")
 
     def produced(self) -> tuple[Extent, Extent]:
         if self.mask is None:

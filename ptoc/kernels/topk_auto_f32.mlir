@@ -45,6 +45,8 @@ module {
     %blocks_i64 = pto.get_block_num
     %block = arith.index_cast %block_i64 : i64 to index
     %blocks = arith.index_cast %blocks_i64 : i64 to index
+    %ahead = arith.subi %rows, %block : index
+    %turns = arith.ceildivsi %ahead, %blocks : index
 
     %all_src = pto.make_tensor_view %src, shape = [%rows, %cols], strides = [%pitch, %c1] : !floats
     %all_idx = pto.make_tensor_view %idx, shape = [%c1, %cols], strides = [%cols, %c1] : !ints
@@ -66,7 +68,9 @@ module {
         : !ints -> !index_gm
     pto.tload ins(%index_gm : !index_gm) outs(%index : !index)
 
-    scf.for %r = %block to %rows step %blocks {
+    scf.for %turn = %c0 to %turns step %c1 {
+      %done = arith.muli %turn, %blocks : index
+      %r = arith.addi %done, %block : index
       %row_gm = pto.partition_view %all_src, offsets = [%r, %c0], sizes = [%c1, %cols]
           : !floats -> !row_gm
       pto.tload ins(%row_gm : !row_gm) outs(%row : !row)

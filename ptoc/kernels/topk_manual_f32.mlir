@@ -53,6 +53,8 @@ module attributes {pto.target_arch = "a3"} {
     %blocks_i64 = pto.get_block_num
     %block = arith.index_cast %block_i64 : i64 to index
     %blocks = arith.index_cast %blocks_i64 : i64 to index
+    %ahead = arith.subi %rows, %block : index
+    %turns = arith.ceildivsi %ahead, %blocks : index
 
     %all_src = pto.make_tensor_view %src, shape = [%rows, %cols], strides = [%pitch, %c1] : !floats
     %all_idx = pto.make_tensor_view %idx, shape = [%c1, %cols], strides = [%cols, %c1] : !ints
@@ -90,8 +92,9 @@ module attributes {pto.target_arch = "a3"} {
     pto.set_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID0>]
     pto.set_flag[<PIPE_MTE3>, <PIPE_V>, <EVENT_ID1>]
 
-    scf.for %r = %block to %rows step %blocks {
-      %turn = arith.divui %r, %blocks : index
+    scf.for %turn = %c0 to %turns step %c1 {
+      %done = arith.muli %turn, %blocks : index
+      %r = arith.addi %done, %block : index
       %slot = arith.remui %turn, %c2 : index
       %row = pto.multi_tile_get %row_slots[%slot] : !row_x2 -> !row
       %top_values = pto.multi_tile_get %value_slots[%slot] : !values_x2 -> !values
