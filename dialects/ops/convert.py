@@ -95,7 +95,10 @@ def _in_values(tile: TileType, shape: tuple[Extent, Extent]) -> tuple[Extent, Ex
 
 @irdl_op_definition
 class TCvtOp(TileOp):
-    """dst[i, j] = src[i, j] in dst's type. By default it rounds to even and saturates."""
+    """dst[i, j] = src[i, j] in dst's type; from f32 to f32, rounded to a whole number.
+
+    By default it rounds to even and saturates.
+    """
 
     name = "pto.tcvt"
     DTYPES: ClassVar = UP_TO_64_BITS

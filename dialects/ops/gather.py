@@ -199,7 +199,9 @@ class TGatherOp(MaskableOp):
         require(given is dtype, f"expects k to be {dtype}, as src is, not {given or k}")
         rows = self.src.type.rows
         if isinstance(k, TileType):
-            require(k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows")
+            require(
+                k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows"
+            )
 
     def produced(self) -> tuple[Extent, Extent]:
         if self.mask is None:

@@ -89,9 +89,9 @@ def _converter(src: Type, dst: Type, mode: RoundMode, saturates: bool) -> Callab
         given, kept = np.iinfo(src), np.iinfo(dst)
         low, high = max(given.min, kept.min), min(given.max, kept.max)
         return (lambda values: values.clip(low, high)) if saturates else np.asarray
-    if src == dst:
-        return lambda values: WHOLE[mode](widened(values))
-    if src.itemsize < dst.itemsize:
+    if src == dst == np.float32:
+        return WHOLE[mode]
+    if src == dst or src.itemsize < dst.itemsize:
         return widened
     return lambda values: _narrow(values, dst, mode, saturates)
 

@@ -18,6 +18,11 @@ from ptoc.interp.values import Array
 from ptoc.target import BLOCK_BYTES
 
 
+def take(array: Array, positions: Array) -> Array:
+    """The elements at flat positions that are known to be in range."""
+    return array.take(positions, mode="wrap")  # None wraps: this is just NumPy's quickest loop.
+
+
 def _indexed(
     bind: Binder, operand: Tile, tile: Array, reach: int = 1
 ) -> tuple[Array, Callable[[Array], Array]]:
@@ -56,7 +61,7 @@ def gather(op: ops.TGatherOp, bind: Binder) -> Action:
     src, locate = _indexed(bind, op.src, bits(bind.read(op.src, op.src.type.shape)))
     dst = bits(bind.write(op.dst))
     bind.scratch(op.tmp)
-    return lambda: np.copyto(dst, src.take(locate(indices), mode="clip"))
+    return lambda: np.copyto(dst, take(src, locate(indices)))
 
 
 def _gather_masked(op: ops.TGatherOp, mask: ops.MaskPattern, bind: Binder) -> Action:

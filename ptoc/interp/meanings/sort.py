@@ -12,17 +12,19 @@ from ptoc.dialects.locations import location_of
 from ptoc.dialects.ops import sort as ops
 from ptoc.dialects.ops.rearrange import round_up
 from ptoc.interp.binder import Binder, meaning
+from ptoc.interp.meanings.gather import take
 from ptoc.interp.steps import Action
 from ptoc.interp.values import NUMPY_TYPES, Array
 
 PAIR = np.dtype(np.int64)
+_MAGNITUDE_AND_FIRST_NAN = {2: (0x7FFF, 0x7C01), 4: (0x7FFF_FFFF, 0x7F80_0001)}
 
 
 def _ranks(pairs: Array, dtype: np.dtype[Any]) -> Array:
     """Integers that ascend as the values descend. Zeros tie, and so do NaNs of one sign."""
+    magnitude, nan = _MAGNITUDE_AND_FIRST_NAN[dtype.itemsize]
     signs = pairs.astype(f"i{dtype.itemsize}")
-    ranks = signs & np.iinfo(signs.dtype).max
-    nan = np.array(np.inf, dtype).view(signs.dtype) + 1
+    ranks = signs & magnitude
     if ranks.max(initial=0) > nan:
         np.minimum(ranks, nan, out=ranks)
     signs >>= 8 * dtype.itemsize - 1
@@ -36,11 +38,11 @@ def _hold_back(ranks: Array, starts: Sequence[int]) -> None:
     The lists lie end to end along the last axis. Sorted ones need no change.
     """
     flat, width = ranks.reshape(-1), ranks.shape[-1]
-    rises = np.empty(flat.shape, bool)
-    np.less(flat[1:], flat[:-1], out=rises[1:])
+    falls = np.empty(flat.shape, bool)
+    np.less(flat[1:], flat[:-1], out=falls[1:])
     for start in starts:
-        rises[start::width] = False
-    if rises.any():
+        falls[start::width] = False
+    if falls.any():
         for start, stop in pairwise([*starts, width]):
             np.maximum.accumulate(ranks[..., start:stop], axis=-1, out=ranks[..., start:stop])
 
@@ -66,7 +68,7 @@ def _merge(pairs: Array, starts: Sequence[int], dtype: np.dtype[Any]) -> tuple[A
     ranks = _ranks(pairs, dtype)
     _hold_back(ranks, starts)
     order = _order(ranks)
-    return pairs.take(order, mode="clip"), order
+    return take(pairs, order), order
 
 
 @meaning(ops.TSort32Op)
@@ -89,7 +91,7 @@ def sort_blocks(op: ops.TSort32Op, bind: Binder) -> Action:
         words[:, :, :cols, 0] = values
         words[:, :, :indexed, 1] = indices
         pairs = words.view(PAIR).reshape(-1, ops.SORTED_BLOCK)
-        dst[...] = pairs.take(_order(_ranks(pairs, dtype)), mode="clip").reshape(dst.shape)
+        dst[...] = take(pairs, _order(_ranks(pairs, dtype))).reshape(dst.shape)
 
     return action
 
@@ -129,11 +131,10 @@ def _merge_lists(op: ops.TMrgSortOp, bind: Binder, dtype: np.dtype[Any]) -> Acti
     dst = bind.flat(op.dst, kept, writes=True)
     bind.scratch(op.tmp, total * PAIR.itemsize)
     lasts = np.array([*starts[1:], total]) - 1
-    stops_early = op.stops_early
 
     def action() -> None:
         merged, order = _merge(np.concatenate(lists, axis=1), starts, dtype)
-        if stops_early:
+        if op.stops_early:
             final = np.isin(order % total, lasts).argmax(axis=1, keepdims=True)
             reached = np.arange(kept) // per_pair <= final
             np.copyto(dst, merged.view(dtype)[:, :kept], where=reached)

@@ -1,0 +1,71 @@
+"""`ptoc demo`."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import numpy as np
+
+from ptoc import kernels
+from ptoc.api import Kernel, parse
+from ptoc.kernels.problems import TopK
+from ptoc.passes.pipeline import run_pipeline
+
+ROWS = 4800
+BLOCKS = 48
+
+_Result = TypeVar("_Result")
+
+
+def _timed(work: Callable[[], _Result]) -> tuple[_Result, str]:
+    start = time.perf_counter()
+    result = work()
+    return result, f"{(time.perf_counter() - start) * 1e3:.0f} ms"
+
+
+def _say(label: str, text: str) -> None:
+    click.echo(f"  {label:<10}{text}")
+
+
+def _show(
+    path: Path, blocks: int, arguments: tuple[Any, ...], is_right: Callable[[], bool]
+) -> None:
+    click.echo(f"\n{path.name}")
+    module, took = _timed(lambda: parse(path))
+    _say("read", took)
+    remarks, took = _timed(lambda: run_pipeline(module))
+    _say("compiled", took)
+    for remark in remarks:
+        _say("", remark.message)
+    _, took = _timed(lambda: Kernel(module)[blocks](*arguments))
+    _say("ran", f"{took}, and the checks found no fault")
+    if not is_right():
+        raise click.ClickException(f"the results of {path.name} differ from NumPy's")
+    _say("results", "equal to NumPy's, bit for bit")
+
+
+def _topk(dtype: str) -> None:
+    problem = TopK(dtype, ROWS)
+    expected, took = _timed(problem.by_numpy)
+    shape = f"{ROWS} x {kernels.TOPK_COLUMNS} {dtype}"
+    click.secho(f"Top {problem.k} of each row of {shape}, on {BLOCKS} blocks", bold=True)
+    _say("NumPy", f"{took} for a stable argsort and a take")
+    for mode in ("manual", "auto"):
+        problem.values[...] = problem.indices[...] = 0
+        path = kernels.topk(mode, dtype)
+        _show(path, BLOCKS, problem.arguments, lambda: problem.holds(*expected))
+    click.echo()
+
+
+@click.command("demo")
+def command() -> None:
+    """Compile and run the top-k and transpose kernels, and compare them with NumPy."""
+    for dtype in kernels.TOPK_K:
+        _topk(dtype)
+    click.secho("Transpose of 64 x 64 f16, on 1 block", bold=True)
+    src = np.random.default_rng(0).integers(1 << 16, size=(64, 64), dtype=np.uint16).view("f2")
+    dst = np.zeros_like(src)
+    _show(kernels.TRANSPOSE, 1, (src, dst), lambda: dst.tobytes() == src.T.tobytes())
+    click.echo(f"\nThe times are this computer's. The kernels are in {kernels.TRANSPOSE.parent}.")
