@@ -2,7 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,8 +45,7 @@ class _Exporter:
 def as_array(value: Any, name: str) -> Array:
     """The same memory, as a NumPy array."""
     if isinstance(value, np.ndarray):
-        array: Array = value
-        return array
+        return cast(Array, value)
     if not hasattr(value, "__dlpack__"):
         given = type(value).__name__
         raise ArgumentError(None, f"{name} must be a NumPy array or support DLPack, unlike {given}")

@@ -1,6 +1,6 @@
 """Turns the call of a `pl` op into an op of the dialect."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -33,12 +33,19 @@ def element(number: Any, tile: Tile) -> SSAValue:
     return as_type(number, expect(tile, Tile).dtype.signless.scalar_type)
 
 
-def issue(name: str, out: Any, *ins: Any, outs: Sequence[SSAValue] = (), **entries: str | None):
+def issue(name: str, out: Any, *ins: Any, **entries: str | None) -> None:
     """Emits `pto.name ins(...) outs(out)`. A `tmp` that is None is left to the compiler."""
     try:
-        emit(op_named(name).of(_values(ins), [*_values([out]), *outs], attributes(**entries)))
+        emit(op_named(name).of(_values(ins), _values([out]), attributes(**entries)))
     except VerifyException as error:
         raise builder().error(f"pto.{name} {error}") from None
+
+
+def issue_named(name: str, operands: Mapping[str, Any], **entries: str | None) -> None:
+    """Like `issue`, for an op whose optional operands their positions would not tell apart."""
+    op, given = op_named(name), {key: v for key, v in operands.items() if v is not None}
+    values = dict(zip(given, _values([*given.values()]), strict=True))
+    emit(op.from_parsed([values.get(slot.name) for slot in op.slots()], attributes(**entries)))
 
 
 def _values(operands: Sequence[Any]) -> list[SSAValue]:

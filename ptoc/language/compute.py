@@ -10,7 +10,7 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import i32
 
 from ptoc.dialects.ops.sort import TMrgSortOp
-from ptoc.language.binding import attribute, attributes, element, issue, op_named
+from ptoc.language.binding import attribute, attributes, element, issue, issue_named, op_named
 from ptoc.language.builder import emit, intrinsic, require
 from ptoc.language.names import AccPhase, FillPadMode, RoundMode
 from ptoc.language.scalars import as_type, expect
@@ -135,11 +135,8 @@ def select(out: Tile, mask: Tile, lhs: Tile, rhs: Any, tmp: Tile | None = None) 
     if isinstance(rhs, Tile):
         issue("tsel", out, mask, lhs, rhs, tmp)
     else:
-        operands = {"mask": mask, "src": lhs, "dst": out} | ({"tmp": tmp} if tmp else {})
-        values = {name: expect(tile, Tile).value for name, tile in operands.items()}
-        op = op_named("tsels")
-        found = values | {"scalar": element(rhs, lhs)}
-        emit(op.from_parsed([found.get(slot.name) for slot in op.slots()], {}))
+        scalar = element(rhs, lhs)
+        issue_named("tsels", {"mask": mask, "src": lhs, "tmp": tmp, "scalar": scalar, "dst": out})
 
 
 @intrinsic

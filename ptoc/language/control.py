@@ -28,6 +28,10 @@ from ptoc.language.tiles import Tile
 Variables = dict[Hashable, Any]
 
 _DIVISIONS = arith.DivUIOp, arith.RemUIOp, arith.FloorDivSIOp
+_GOES_ON = "goes.on"
+
+UNSET = object()
+"""The value of a variable on a path that will never read it."""
 
 
 class Unavailable(NamedTuple):
@@ -108,26 +112,24 @@ def _lift(value: SSAValue, key: Hashable, like: Any) -> Any:
     return Tile(value) if isinstance(like, Tile) else Scalar(value, not isinstance(key, str))
 
 
-def loop(
-    bounds: Range, names: Variables, assigned: Collection[str], body: Callable[[Scalar], None]
-) -> None:
-    """Builds an `scf.for`. `body` may rebind the `assigned` names, and any unnamed state."""
-    start, stop, step = bounds.start, bounds.stop, bounds.step
-    sign = 1 if is_natural(step) else choose(step < 0, -1, 1)
-    limits = [index(limit * sign) for limit in (start, stop, step)]
+def _loop_body(
+    block: Block, names: Variables, assigned: Collection[str], body: Callable[[], None]
+) -> tuple[list[SSAValue], Callable[[Sequence[SSAValue]], None]]:
+    """Fills a loop's block, which gains an argument for each variable that the body changes.
+
+    Gives their first values, and a function to call with their last.
+    """
     line, before = builder().location.line, _snapshot(names)
     changing = [key for key in before if key in assigned or not isinstance(key, str)]
     types = {key: type for key in changing if (type := _common_type(before[key]))}
     lost = Unavailable(f"is set in the loop on line {line}, which cannot carry it here")
-
-    block = Block(arg_types=[INDEX, *types.values()])
-    arguments = dict(zip(types, block.args[1:], strict=True))
+    arguments = {key: block.insert_arg(type, len(block.args)) for key, type in types.items()}
     entering = {key: _lift(value, key, before[key]) for key, value in arguments.items()}
     _restore(names, before | dict.fromkeys(changing, lost) | entering)
     with builder().inside(block):
-        body(Scalar(block.args[0], is_natural(start) and is_natural(step)) * sign)
+        body()
     after, carried = _snapshot(names), list[Hashable]()
-    outside = dict.fromkeys([*assigned, *changing], lost)
+    outside = before | dict.fromkeys([*assigned, *changing], lost)
     for key, argument in arguments.items():
         if after[key] is entering[key]:
             argument.replace_all_uses_with(_lower(before[key], types[key]))
@@ -143,11 +145,41 @@ def loop(
         block.erase_arg(argument)
     with builder().inside(block):
         emit(scf.YieldOp(*(_lower(after[key], types[key]) for key in carried)))
-    initial = [_lower(before[key], types[key]) for key in carried]
-    results = emit(scf.ForOp(limits[0], limits[1], limits[2], initial, block)).results
-    for key, result in zip(carried, results, strict=True):
-        outside[key] = _lift(result, key, before[key])
-    _restore(names, before | outside)
+
+    def finish(results: Sequence[SSAValue]) -> None:
+        last = zip(carried, results, strict=True)
+        _restore(names, outside | {key: _lift(value, key, before[key]) for key, value in last})
+
+    return [_lower(before[key], types[key]) for key in carried], finish
+
+
+def for_loop(
+    bounds: Range, names: Variables, assigned: Collection[str], body: Callable[[Scalar], None]
+) -> None:
+    """Builds an `scf.for`. `body` may rebind the `assigned` names, and any unnamed state."""
+    start, stop, step = bounds.start, bounds.stop, bounds.step
+    sign = 1 if is_natural(step) else choose(step < 0, -1, 1)
+    # A counter that starts at zero is the same on all cores, wherever each starts.
+    origin, first = (start, 0) if isinstance(start, Scalar) else (0, start)
+    lower, upper, stride = (index(limit * sign) for limit in (first, stop - origin, step))
+    block = Block(arg_types=[INDEX])
+    counter = Scalar(block.args[0], is_natural(first) and is_natural(step))
+    initial, finish = _loop_body(block, names, assigned, lambda: body(origin + counter * sign))
+    finish(emit(scf.ForOp(lower, upper, stride, initial, block)).results)
+
+
+def while_loop(
+    condition: Scalar, names: Variables, assigned: Collection[str], body: Callable[[], Any]
+) -> None:
+    """Builds an `scf.while`. `body` gives the condition for the next round."""
+    # As the first of the variables, the condition is the first value that the loop carries.
+    _restore(names, {_GOES_ON: condition} | _snapshot(names) | {_GOES_ON: condition})
+    initial, finish = _loop_body(
+        block := Block(), names, {_GOES_ON, *assigned}, lambda: names.update({_GOES_ON: body()})
+    )
+    with builder().inside(test := Block(arg_types=block.arg_types)):
+        emit(scf.ConditionOp(test.args[0], *test.args))
+    finish(emit(scf.WhileOp(initial, block.arg_types, Region(test), Region(block))).results)
 
 
 def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> None:
@@ -160,6 +192,9 @@ def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> No
         ends.append(_snapshot(names))
         _restore(names, before)
     yes, no = ends
+    for ours, theirs in (yes, no), (no, yes):
+        for key in [key for key in theirs if ours.get(key) is UNSET]:
+            ours[key] = False if isinstance(theirs[key], Scalar) else theirs[key]
     differing = [key for key in yes | no if not _same(yes.get(key, yes), no.get(key, no))]
     types = {key: type for key in differing if (type := _common_type(yes.get(key), no.get(key)))}
     lost = Unavailable(f"needs a number, or a tile of one type, from both arms on line {line}")

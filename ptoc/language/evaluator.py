@@ -5,23 +5,25 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
-import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from types import FunctionType, MethodType, ModuleType
-from typing import Any, cast
+from types import FunctionType, MethodType
+from typing import Any
 
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.diagnostics import PtocError
 from ptoc.language import control, scalars
 from ptoc.language.builder import builder, christen, require
-from ptoc.language.control import Range, Section, Unavailable, Variables, either
+from ptoc.language.control import UNSET, Range, Section, Unavailable, Variables, either
 from ptoc.language.groups import TileGroup
-from ptoc.language.scalars import Scalar, truth
-from ptoc.language.source import Source, assigned_names, source_of, surroundings, without_guards
+from ptoc.language.helpers import is_helper
+from ptoc.language.movement import setval
+from ptoc.language.operators import operate, subscript
+from ptoc.language.scalars import Scalar, expect, truth
+from ptoc.language.source import Source, assigned_names, holds, source_of, surroundings
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -30,44 +32,14 @@ MAX_UNROLLED = 20_000
 
 MAX_CALL_DEPTH = 32
 
-_OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.BitXor: operator.xor,
-    ast.MatMult: operator.matmul,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Invert: operator.invert,
-    ast.Not: lambda value: truth(value) ^ True,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-    ast.Is: operator.is_,
-    ast.IsNot: operator.is_not,
-    ast.In: lambda item, items: item in items,
-    ast.NotIn: lambda item, items: item not in items,
-}
 _MUTATORS = {"append", "extend", "insert", "pop", "remove", "clear", "update", "add", "reverse"}
 
 
-@dataclass
-class _Jump(Exception):
-    """A `return`, `break` or `continue` on its way out."""
+class _Exit:
+    """What is being left. `scf` has no jumps, so this is a variable that guards what follows."""
 
-    statement: ast.stmt
-    value: Any = None
+    NAME, RESULT = "leaving.", "result."
+    NOTHING, ROUND, LOOP, FUNCTION = range(4)
 
 
 @dataclass
@@ -77,22 +49,31 @@ class _Frame:
     source: Source
     outer: Mapping[Any, Any]
     names: Variables
-    rounds: Iterator[int] = field(default_factory=count)
+    rounds: Iterator[int]
 
     def run(self, body: Sequence[ast.stmt]) -> None:
-        for statement in body:
+        for position, statement in enumerate(body):
             builder().location = self.source.location(statement)
+            goes_on = self._goes_on()
+            if isinstance(goes_on, Scalar):
+                control.branch(goes_on, self.names, partial(self._resume, body[position:]), _pass)
+            if goes_on is not True:
+                return
             self._execute(statement)
 
-    def _run_nested(self, body: Sequence[ast.stmt]) -> None:
-        """Runs the body of a run-time region, which nothing can jump out of."""
-        try:
-            self.run(body)
-        except _Jump as jump:
-            raise builder().error(
-                f"this `{type(jump.statement).__name__.lower()}` depends on run-time control flow",
-                help="put the code that it skips under an `if`",
-            ) from None
+    def _goes_on(self) -> Any:
+        return self.names[_Exit.NAME] == _Exit.NOTHING
+
+    def _resume(self, body: Sequence[ast.stmt]) -> None:
+        self.names[_Exit.NAME] = _Exit.NOTHING
+        self.run(body)
+
+    def _arrive(self, exit: int, loop: ast.stmt) -> None:
+        """Ends a round or a loop, and so a `continue` or a `break`."""
+        leaving = self.names[_Exit.NAME]
+        further = ast.Break | ast.Return if exit == _Exit.ROUND else ast.Return
+        arrived = leaving <= exit if holds(loop, further) else True
+        self.names[_Exit.NAME] = scalars.choose(arrived, _Exit.NOTHING, leaving)
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
@@ -105,29 +86,36 @@ class _Frame:
             case ast.AnnAssign(target, value=value) if value is not None:
                 self._assign(target, self.evaluate(value))
             case ast.AugAssign(target, op, value):
-                self._assign(target, _OPERATORS[type(op)](*self._items([target, value])))
+                self._assign(target, operate(op, *self._items([target, value])))
             case ast.If(test, yes, no):
                 condition = truth(self.evaluate(test))
                 if isinstance(condition, Scalar):
-                    arms = (partial(self._run_nested, arm) for arm in (yes, no))
-                    control.branch(condition, self.names, *arms)
+                    control.branch(
+                        condition, self.names, *(partial(self.run, a) for a in (yes, no))
+                    )
                 else:
                     self.run(yes if condition else no)
             case ast.For(orelse=[]):
                 self._for(statement)
-            case ast.While(test, body, orelse=[]):
-                self._unroll(iter(lambda: bool(self.evaluate(test)), False), None, body)
+                self._arrive(_Exit.LOOP, statement)
+            case ast.While(orelse=[]):
+                self._while(statement)
+                self._arrive(_Exit.LOOP, statement)
             case ast.With([ast.withitem(opened, None)], body):
                 section = self.evaluate(opened)
                 require(isinstance(section, Section), "`with` takes a pl section in a kernel")
-                section.build(partial(self._run_nested, body))
+                section.build(partial(self.run, body))
             case ast.Assert(test, message):
                 if not self.evaluate(test):
                     raise builder().error(self.evaluate(message) if message else "assertion failed")
             case ast.Return(value):
-                raise _Jump(statement, self.evaluate(value))
-            case ast.Break() | ast.Continue():
-                raise _Jump(statement)
+                if value is not None:
+                    self.names[_Exit.RESULT] = self.evaluate(value)
+                self.names[_Exit.NAME] = _Exit.FUNCTION
+            case ast.Break():
+                self.names[_Exit.NAME] = _Exit.LOOP
+            case ast.Continue():
+                self.names[_Exit.NAME] = _Exit.ROUND
             case ast.Pass():
                 pass
             case _:
@@ -153,23 +141,52 @@ class _Frame:
                     self._assign(part, item)
             case ast.Starred(name):
                 self._assign(name, value)
+            case ast.Subscript(owner, key):
+                container = expect(self.evaluate(owner), Tile, Ptr)
+                setval(container, container.offset_of(self.evaluate(key)), value)
             case _:
-                raise builder().error(
-                    "a kernel can only assign to names", help="pl.setval writes an element"
-                )
+                raise builder().error("a kernel can only assign to names and to elements")
 
-    def _for(self, statement: ast.For) -> None:
-        items = self.evaluate(statement.iter)
-        body = without_guards(statement.body, ast.Continue)
-        if not isinstance(items, Range):
-            self._unroll(items, statement.target, body)
+    def _round(self, loop: ast.For | ast.While, item: Any = None) -> None:
+        if isinstance(loop, ast.For):
+            self._assign(loop.target, item)
+        self.run(loop.body)
+        self._arrive(_Exit.ROUND, loop)
+
+    def _changed_by(self, loop: ast.stmt) -> set[str]:
+        names = assigned_names(loop)
+        names |= {_Exit.NAME} if holds(loop, ast.Break | ast.Return) else set()
+        returned = (node.value for node in ast.walk(loop) if isinstance(node, ast.Return))
+        return names | {_Exit.RESULT} if any(returned) else names
+
+    def _for(self, loop: ast.For) -> None:
+        items = self.evaluate(loop.iter)
+        if isinstance(items, Range):
+            control.for_loop(items, self.names, self._changed_by(loop), partial(self._round, loop))
             return
+        for item in self._counted(items):
+            self._round(loop, item)
+            if self._goes_on() is False:
+                return
 
-        def build_body(counter: Scalar) -> None:
-            self._assign(statement.target, counter)
-            self._run_nested(body)
+    def _while(self, loop: ast.While) -> None:
+        """Unrolls the loop for as long as its condition is known."""
 
-        control.loop(items, self.names, assigned_names(statement), build_body)
+        def condition() -> Any:
+            return either(self._goes_on(), lambda: truth(self.evaluate(loop.test)), lambda: False)
+
+        def round() -> Any:
+            self.names[_Exit.NAME] = _Exit.NOTHING
+            self._round(loop)
+            return condition()
+
+        goes_on = condition()
+        for _ in self._counted(count()):
+            if isinstance(goes_on, Scalar):
+                control.while_loop(goes_on, self.names, self._changed_by(loop), round)
+            if goes_on is not True:
+                return
+            goes_on = round()
 
     def _counted(self, items: Any) -> Iterator[Any]:
         location = builder().location
@@ -181,18 +198,6 @@ class _Frame:
                 help="use pl.range, which stays a loop",
             )
             yield item
-
-    def _unroll(self, items: Any, target: ast.expr | None, body: Sequence[ast.stmt]) -> None:
-        for item in self._counted(items):
-            if target is not None:
-                self._assign(target, item)
-            try:
-                self.run(body)
-            except _Jump as jump:
-                if isinstance(jump.statement, ast.Return):
-                    raise
-                if isinstance(jump.statement, ast.Break):
-                    break
 
     def evaluate(self, node: ast.expr | None) -> Any:
         if node is None:
@@ -213,7 +218,7 @@ class _Frame:
             case ast.Attribute(owner, attribute):
                 return getattr(evaluate(owner), attribute)
             case ast.Subscript(owner, key):
-                return _subscript(evaluate(owner), evaluate(key))
+                return subscript(evaluate(owner), evaluate(key))
             case ast.Slice(start, stop, step):
                 return slice(evaluate(start), evaluate(stop), evaluate(step))
             case ast.List(items):
@@ -230,9 +235,9 @@ class _Frame:
             case ast.FormattedValue(value, format_spec=spec):
                 return format(evaluate(value), evaluate(spec) or "")
             case ast.UnaryOp(op, operand):
-                return _OPERATORS[type(op)](evaluate(operand))
+                return operate(op, evaluate(operand))
             case ast.BinOp(left, op, right):
-                return _OPERATORS[type(op)](evaluate(left), evaluate(right))
+                return operate(op, evaluate(left), evaluate(right))
             case ast.Compare(left, ops, others):
                 return self._compare(evaluate(left), ops, others)
             case ast.BoolOp(op, operands):
@@ -269,10 +274,10 @@ class _Frame:
 
     def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Any:
         right = self.evaluate(others[0])
-        holds = _OPERATORS[type(ops[0])](left, right)
+        true = operate(ops[0], left, right)
         if len(ops) == 1:
-            return holds
-        return either(holds, lambda: self._compare(right, ops[1:], others[1:]), lambda: False)
+            return true
+        return either(true, lambda: self._compare(right, ops[1:], others[1:]), lambda: False)
 
     def _short_circuit(self, op: ast.boolop, operands: Sequence[ast.expr]) -> Any:
         first = self.evaluate(operands[0])
@@ -282,22 +287,22 @@ class _Frame:
         return either(first, *(arms if isinstance(op, ast.And) else arms[::-1]))
 
     def _call(self, node: ast.Call) -> Any:
-        callee, args, kwargs = self.evaluate(node.func), self._items(node.args), dict[str, Any]()
+        callee: Any = self.evaluate(node.func)
+        args, kwargs = self._items(node.args), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
             kwargs |= {keyword.arg: value} if keyword.arg else value
         name = getattr(callee, "__name__", "")
-        if callee is vars(builtins).get(name):
-            callee = scalars.BUILTINS.get(name, callee)
+        if name in scalars.BUILTINS and callee is getattr(builtins, name):
+            callee = scalars.BUILTINS[name]
         if name in _MUTATORS and isinstance(getattr(callee, "__self__", None), list | dict | set):
             raise builder().error(
                 "a kernel cannot change a Python container", help="build a new one instead"
             )
         if isinstance(callee, MethodType):
             callee, args = callee.__func__, [callee.__self__, *args]
-        if not isinstance(callee, FunctionType) or not _is_helper(
-            callee, [*args, *kwargs.values()]
-        ):
+        given = [*args, *kwargs.values()]
+        if not (isinstance(callee, FunctionType) and is_helper(callee, given)):
             return callee(*args, **kwargs)
         callers = builder().callers
         require(len(callers) < MAX_CALL_DEPTH, f"calls nest more than {MAX_CALL_DEPTH} deep")
@@ -309,35 +314,19 @@ class _Frame:
         return result
 
 
-def _subscript(owner: Any, key: Any) -> Any:
-    picks = isinstance(key, Scalar) and isinstance(owner, list | tuple)
-    return control.pick(cast(Sequence[Any], owner), key) if picks else owner[key]
-
-
-def _is_helper(function: FunctionType, arguments: Sequence[Any]) -> bool:
-    """Whether a function is kernel code, to be read like the kernel, or else ordinary Python."""
-    code = function.__code__
-    if _in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":
-        return False
-    return any(isinstance(argument, Scalar | Tile | Ptr) for argument in arguments) or any(
-        map(_in_language, surroundings(function).values())
-    )
-
-
-def _in_language(value: object) -> bool:
-    home = value.__name__ if isinstance(value, ModuleType) else None
-    home = value.__module__ if isinstance(value, FunctionType) else home
-    return f"{home}.".startswith(f"{__package__}.")
-
-
 def _inline(function: FunctionType, arguments: Mapping[Any, Any], rounds: Iterator[int]) -> Any:
     source = source_of(function.__code__)
-    frame = _Frame(source, surroundings(function), dict(arguments), rounds)
-    try:
-        frame.run(without_guards(source.tree.body, ast.Return))
-    except _Jump as jump:
-        return jump.value
-    return None
+    names: Variables = {**arguments, _Exit.NAME: _Exit.NOTHING, _Exit.RESULT: UNSET}
+    location = builder().location
+    _Frame(source, surroundings(function), names, rounds).run(source.tree.body)
+    builder().location, result = location, names[_Exit.RESULT]
+    if isinstance(result, Unavailable):
+        raise builder().error(f"the result of {function.__name__} {result.reason}")
+    return None if result is UNSET else result
+
+
+def _pass() -> None:
+    pass
 
 
 def build_body(function: FunctionType, arguments: Mapping[str, Any]) -> None:
@@ -349,5 +338,5 @@ def build_body(function: FunctionType, arguments: Mapping[str, Any]) -> None:
     except VerifyException as error:
         raise builder().error(" ".join(str(error).split())) from None
     except Exception as error:
-        raise builder().error(f"{type(error).__name__}: {error}") from error
+        raise builder().error(f"{type(error).__name__}: {error}") from None
     require(result is None, "a kernel returns nothing", help="store the result in a tensor")

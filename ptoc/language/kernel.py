@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Hashable
 from functools import cached_property, update_wrapper
 from types import FunctionType
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -14,20 +14,37 @@ from xdsl.ir import Block, Region
 
 from ptoc import api
 from ptoc.diagnostics import ArgumentError
+from ptoc.dialects.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.locations import locate
 from ptoc.dialects.module import ARCH, Module, target_named
-from ptoc.dialects.ops.sync import BufferLockOp, FlagOp
+from ptoc.dialects.ops.buffers import AllocOp
+from ptoc.dialects.ops.sections import SectionOp
+from ptoc.dialects.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.builder import Builder
 from ptoc.language.control import prune
 from ptoc.language.evaluator import build_body
 from ptoc.language.parameters import Parameter, parameters_of
 from ptoc.language.source import source_of
+from ptoc.passes.modes import is_manual
+from ptoc.target import Space, Target
+
+if TYPE_CHECKING:
+    from ptoc.interp.checks.survey import Survey
 
 Signature = tuple[Hashable, ...]
 
 MODE = "ptoc.mode"
 """The attribute of a function that says who synchronises it."""
+
+
+def _kind_without_sections(function: FuncOp) -> KernelKind | None:
+    """The one kind of core that a kernel uses, which ptoas cannot always work out."""
+    ops = [*function.walk()]
+    in_ub = {op.tile_type.space is Space.VEC for op in ops if isinstance(op, AllocOp)}
+    if len(in_ub) != 1 or any(isinstance(op, SectionOp) for op in ops):
+        return None
+    return KernelKind.VECTOR if True in in_ub else KernelKind.CUBE
 
 
 class Specialized(NamedTuple):
@@ -51,7 +68,7 @@ class JitKernel:
         self._location = self._source.location(self._source.tree)
         self.target = target_named(arch, self._location)
         self.compiled = dict[Signature, api.Kernel]()
-        self._siblings = {self.target: self}
+        self._siblings: dict[Target, JitKernel] = {self.target: self}
         update_wrapper(self, function)
 
     def on(self, arch: str | None) -> JitKernel:
@@ -79,13 +96,14 @@ class JitKernel:
             build_body(self._function, arguments)
             builder.emit(ReturnOp())
         prune(entry)
-        by_hand = any(isinstance(op, FlagOp | BufferLockOp) for op in entry.walk())
-        automatic = builder.has_mutexes or not by_hand
-        automatic = automatic if self._auto_mutex is None else self._auto_mutex
         function = FuncOp(self._name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
-        if automatic == by_hand:  # The compiler would assume otherwise.
-            function.attributes[MODE] = StringAttr("auto" if automatic else "manual")
+        if kind := _kind_without_sections(function):
+            function.attributes[KernelKindAttr.name] = KernelKindAttr(kind)
+        if self._auto_mutex is not None or builder.has_mutexes:
+            mode = "manual" if self._auto_mutex is False else "auto"
+            if is_manual(function, None) != (mode == "manual"):
+                function.attributes[MODE] = StringAttr(mode)
         locate(function, self._location)
         module = Module([function], {ARCH: StringAttr(self.target.name)})
         verify(module)
@@ -115,24 +133,24 @@ class JitKernel:
         signature = tuple(parameter.variant(arg, passed, extents) for parameter, arg in pairs)
         return Specialized(self._compile(signature), passed + extents)
 
-    def _given(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Specialized:
-        if args or kwargs:
-            return self.specialize(*args, **kwargs)
-        return Specialized(self._compile(self._only_signature()), [])
-
     @property
     def ir(self) -> str:
         """The placed and synchronised text. If that depends on arguments, for the newest ones."""
-        return (next(reversed(self.compiled.values()), None) or self._given((), {}).kernel).ir
+        newest = next(reversed(self.compiled.values()), None)
+        return (newest or self._compile(self._only_signature())).ir
 
-    def check(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Any:
-        """Looks for faults without changing any array. Only STATIC and DYNAMIC need arguments."""
-        kernel, arguments = self._given(args, kwargs)
-        return kernel.check(*arguments, blocks=blocks)
+    def check(self, *args: Any, blocks: int | None = None, **known: Any) -> Survey:
+        """Looks for faults without data: given any scalars by name, or else all the arguments."""
+        if not args:
+            return self._compile(self._only_signature()).check(blocks, **known)
+        kernel, arguments = self.specialize(*args, **known)
+        pairs = zip(kernel.function.args, arguments, strict=True)
+        scalars = {f"arg{a.index}": value for a, value in pairs if not isinstance(a.type, PtrType)}
+        return kernel.check(blocks, **scalars)
 
     def profile(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Any:
         """The modelled time of a launch."""
-        kernel, arguments = self._given(args, kwargs)
+        kernel, arguments = self.specialize(*args, **kwargs)
         return kernel.profile(*arguments, blocks=blocks)
 
     def __getitem__(self, blocks: int | tuple[Any, int]) -> Callable[..., None]:

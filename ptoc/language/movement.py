@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from ptoc.dialects.dtypes import DType
 from ptoc.dialects.ops.scalar import LoadOp, StoreOp, TGetValOp
-from ptoc.language.binding import attributes, issue, op_named
+from ptoc.language.binding import issue, issue_named
 from ptoc.language.builder import emit, intrinsic, require
 from ptoc.language.names import AccToVecMode, AtomicType, ReluPreMode, STPhase
 from ptoc.language.scalars import Scalar, as_type, expect, index
@@ -65,8 +65,7 @@ def _drain(
     elif scale is not None:
         operands["pre_quant"] = _quantisation(scale, dst.type.dtype)
     entries["reluPreMode"] = relu and f"#pto<relu_pre_mode {ReluPreMode(relu)}>"
-    op = op_named(name)
-    emit(op.from_parsed([operands.get(slot.name) for slot in op.slots()], attributes(**entries)))
+    issue_named(name, operands, **entries)
 
 
 def _load(name: str, in_tiles: bool) -> Callable[..., None]:

@@ -10,7 +10,9 @@ DT_INT8, DT_INT16, DT_INT32, DT_INT64 = DType.I8, DType.I16, DType.I32, DType.I6
 DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = DType.UI8, DType.UI16, DType.UI32, DType.UI64
 DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
 
-DataType, PipeType, TensorLayout = DType, Pipe, Form
+DataType = DType
+PipeType = Pipe
+TensorLayout = Form
 ND, DN, NZ, ZN, ZZ, NN = Form.ND, Form.DN, Form.NZ, Form.ZN, Form.ZZ, Form.NN
 
 

@@ -122,11 +122,12 @@ class ArrayParameter(Parameter):
     def value(self, variant: Any, declared: Any, block: Block) -> Any:
         if not self.is_tensor:
             return Ptr(declared)
+        sizes: Any = variant[1] or (1,)
         shape = [
             Scalar(_add_argument(block, INDEX, f"{self.name}_dim{axis}"), natural=True)
             if size is None
             else size
-            for axis, size in enumerate(variant[1] or [1])
+            for axis, size in enumerate(sizes)
         ]
         return Tensor(declared, shape)
 
@@ -142,7 +143,7 @@ def parameters_of(function: FunctionType, source: Source) -> list[Parameter]:
                 f"`{name}` must be one parameter, with an annotation",
                 help="use pl.Tensor[[...], dtype], pl.Ptr, a pl.DT_ type, int, float or pl.STATIC",
             )
-        if isinstance(annotation, str):
+        if type(annotation) is str:
             try:
                 annotation = eval(annotation, {}, surroundings(function))
             except Exception as error:
@@ -159,6 +160,6 @@ def _parameter(annotation: Any, *common: Any) -> Parameter:
         return ArrayParameter(*common, spec=spec, is_tensor=kind is Tensor)
     if kind is int or kind is Scalar or kind is DYNAMIC:
         return ScalarParameter(*common, type=INDEX)
-    if kind is float or isinstance(kind, DType):
-        return ScalarParameter(*common, type=(DType.F32 if kind is float else kind).scalar_type)
+    if isinstance(dtype := DType.F32 if kind is float else kind, DType):
+        return ScalarParameter(*common, type=dtype.scalar_type)
     return Parameter(*common)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeVar, cast
@@ -20,7 +20,6 @@ from xdsl.dialects.builtin import (
     IndexType,
     IntegerAttr,
     IntegerType,
-    Signedness,
     UnrealizedConversionCastOp,
     f32,
     i1,
@@ -28,7 +27,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ptoc.dialects.dtypes import DType
+from ptoc.dialects.dtypes import DType, dtype_of
 from ptoc.dialects.ops import scalar as scalar_ops
 from ptoc.language.builder import builder, emit, intrinsic, require
 
@@ -78,7 +77,7 @@ def static(number: Any) -> int | None:
 
 
 def _is_signed(type: Attribute) -> bool:
-    return not isinstance(type, IntegerType) or type.signedness.data is not Signedness.UNSIGNED
+    return (dtype := dtype_of(type)) is None or not dtype.is_unsigned
 
 
 def _resign(value: SSAValue, type: Attribute) -> SSAValue:
@@ -121,6 +120,13 @@ def as_type(number: Any, type: Attribute) -> SSAValue:
 
 def index(number: object) -> SSAValue:
     return as_type(number, INDEX)
+
+
+def flat_offset(key: Any, strides: Sequence[Any]) -> Any:
+    """Where the element `[key]` is."""
+    indices = cast(tuple[Any, ...], key) if isinstance(key, tuple) else (key,)
+    require(len(indices) == len(strides), f"expected {len(strides)} indices")
+    return sum(map(operator.mul, indices, strides))
 
 
 def _arithmetic(
@@ -277,7 +283,13 @@ def _to_float(number: Any = 0.0) -> Any:
     return Scalar(as_type(number, f32)) if isinstance(number, Scalar) else float(number)
 
 
-BUILTINS = {"min": min, "max": max, "int": _to_int, "float": _to_float, "bool": truth}
+BUILTINS: dict[str, Callable[..., Any]] = {
+    "min": min,
+    "max": max,
+    "int": _to_int,
+    "float": _to_float,
+    "bool": truth,
+}
 """Python's built-in functions, as they act in a kernel when they are called."""
 
 

@@ -6,6 +6,7 @@ import inspect
 import linecache
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, FunctionType
@@ -52,8 +53,11 @@ def source_of(code: CodeType) -> Source:
 def surroundings(function: FunctionType) -> Mapping[str, Any]:
     """The names that a function sees but does not define."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    closure = {name: cell.cell_contents for name, cell in cells}
-    return ChainMap(closure, function.__globals__, vars(builtins))
+    closure = dict[str, Any]()
+    for name, cell in cells:
+        with suppress(ValueError):  # It has no value yet.
+            closure[name] = cell.cell_contents
+    return ChainMap(closure, function.__globals__, builtins.__dict__)
 
 
 def assigned_names(statement: ast.stmt) -> set[str]:
@@ -61,18 +65,5 @@ def assigned_names(statement: ast.stmt) -> set[str]:
     return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
-def without_guards(body: list[ast.stmt], leave: type[ast.Return | ast.Continue]) -> list[ast.stmt]:
-    """Moves what follows `if ...: return` (or `continue`) into an `else`, as `scf` has no jumps."""
-    for position, statement in enumerate(body):
-        if isinstance(statement, leave) and getattr(statement, "value", None) is None:
-            return body[:position]
-        if isinstance(statement, ast.If) and any(isinstance(n, leave) for n in ast.walk(statement)):
-            arms, rest = [statement.body, statement.orelse], body[position + 1 :]
-            leaving = [bool(arm) and isinstance(arm[-1], leave) for arm in arms]
-            if any(leaving) or not rest:
-                yes, no = (without_guards(arm + rest, leave) for arm in arms)
-                return [
-                    *body[:position],
-                    ast.copy_location(ast.If(statement.test, yes, no), statement),
-                ]
-    return body
+def holds(statement: ast.stmt, kind: Any) -> bool:
+    return any(isinstance(node, kind) for node in ast.walk(statement))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import mul
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -18,7 +18,7 @@ from ptoc.dialects.types import Extent, PartitionType, PtrType, TensorViewType
 from ptoc.language.builder import builder, christen, emit, intrinsic, require
 from ptoc.language.names import DYNAMIC, ND, STATIC, Binding
 from ptoc.language.names import TensorLayout as Form
-from ptoc.language.scalars import expect, index, static
+from ptoc.language.scalars import expect, flat_offset, index, static
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ class Ptr:
     def __class_getitem__(cls, dtype: DType) -> Any:
         return Annotated[cls, Spec(dtype=dtype)]
 
+    def offset_of(self, key: Any) -> Any:
+        return key
+
 
 class Tensor(Ptr):
     """A strided tensor in GM. `pl.Tensor[[64, pl.DYNAMIC], pl.DT_FP16]` annotates a parameter."""
@@ -75,8 +78,11 @@ class Tensor(Ptr):
         self._views = dict[tuple[int | None, ...], SSAValue]()
 
     def __class_getitem__(cls, item: Any) -> Any:
-        items: tuple[Any, ...] = item if isinstance(item, tuple) else (item,)
+        items = cast(tuple[Any, ...], item) if isinstance(item, tuple) else (item,)
         return Annotated[cls, Spec(*items)]
+
+    def offset_of(self, key: Any) -> Any:
+        return flat_offset(key, self.strides)
 
     def axes(self, order: Sequence[int] | None, is_column: bool = False) -> list[int | None]:
         """The axes behind a tile's rows and its columns. None is an added axis of one element."""

@@ -16,7 +16,7 @@ from ptoc.dialects.layouts import Form
 from ptoc.dialects.ops import buffers
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.names import MemorySpace, TilePad
-from ptoc.language.scalars import Scalar, as_type, expect, index, static
+from ptoc.language.scalars import Scalar, as_type, expect, flat_offset, index, static
 from ptoc.target import A5, Space, Target, alignment
 
 _LAYOUTS = {Space.MAT: Form.NZ, Space.LEFT: Form.ZZ, Space.RIGHT: Form.ZN, Space.ACC: Form.NZ}
@@ -79,6 +79,12 @@ class Tile:
             return self.value.type.valid
         op = buffers.GetValidShapeOp.build(operands=[self.value], result_types=[IndexType()] * 2)
         return Scalar(emit(op).valid_row, natural=True), Scalar(op.valid_col, natural=True)
+
+    def offset_of(self, key: Any) -> Any:
+        rows, cols = self.shape
+        whole = not isinstance(self.value.owner, buffers.SubviewOp)
+        require(whole or rows == 1, "index the whole tile, not a part of it")
+        return flat_offset(key, (cols, 1) if self.value.type.is_row_major else (1, rows))
 
     def __getitem__(self, slices: tuple[slice, slice]) -> Tile:
         parts = [expect(part, slice) for part in expect(slices, tuple)]

@@ -12,7 +12,7 @@ import numpy as np
 import ptoc.language as pl
 from ptoc.dialects.module import target_named
 from ptoc.interp.values import NUMPY_TYPES
-from ptoc.ops.executor import Executor
+from ptoc.ops.executor import Executor, as_sequence, one_or_all
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 
 
@@ -47,8 +47,7 @@ class Computation(ABC):
             Status.INVALID_PARAM,
             f"an operator for {self.target} cannot join a graph for {plans[0].target}",
         )
-        outputs = self.extend(plans[0], inputs)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return one_or_all(self.extend(plans[0], inputs))
 
 
 def _describe(inputs: Sequence[Any]) -> list[TensorDesc]:
@@ -110,8 +109,7 @@ class Graph(Computation):
 
     def extend(self, plan: Plan, inputs: Sequence[Planned]) -> Sequence[Planned]:
         _require_arity(self._function, "the graph", inputs)
-        result = self._function(*inputs)
-        outputs: Sequence[Any] = result if isinstance(result, list | tuple) else [result]
+        outputs = as_sequence(self._function(*inputs))
         _require_planned(outputs, plan, "a graph returns")
         return outputs
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,13 +33,21 @@ def _lay_out(plan: Plan, external: set[int]) -> dict[int, slice]:
             continue
         live = [other for other in live if lives[other].stop > life.start]
         start, size = 0, plan.tensors[number].nbytes
-        for taken in sorted(places[other] for other in live):
+        for taken in sorted((places[other] for other in live), key=lambda place: place.start):
             if start + size <= taken.start:
                 break
             start = -(-taken.stop // ALIGNMENT) * ALIGNMENT
         places[number] = slice(start, start + size)
         live.append(number)
     return places
+
+
+def as_sequence(tensors: Any) -> Sequence[Any]:
+    return cast(Sequence[Any], tensors) if isinstance(tensors, list | tuple) else [tensors]
+
+
+def one_or_all(tensors: Sequence[Any]) -> Any:
+    return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
 def _bytes_of(array: Array, name: str) -> Array:
@@ -90,7 +98,7 @@ class Executor:
         )
         if out is None:
             out = [np.empty(tensor.shape, tensor.dtype) for tensor in self._outputs]
-        results: Sequence[Any] = out if isinstance(out, list | tuple) else [out]
+        results = as_sequence(out)
         sources = _arrays(inputs, self._inputs, "input")
         read = [np.ascontiguousarray(source).reshape(-1).view(np.uint8) for source in sources]
         written = [_bytes_of(a, "an output") for a in _arrays(results, self._outputs, "output")]
@@ -111,4 +119,4 @@ class Executor:
                     for a in arguments
                 )
             )
-        return results[0] if len(results) == 1 else tuple(results)
+        return one_or_all(results)

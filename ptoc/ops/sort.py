@@ -87,7 +87,7 @@ class TopK(Operator):
     def num(self, num: int | Sequence[int]) -> None:
         k: Any = num[0] if isinstance(num, list | tuple) and len(num) == 1 else num
         require(
-            isinstance(k, Integral) and not isinstance(k, bool) and int(k) > 0,
+            type(k) is not bool and isinstance(k, Integral) and int(k) > 0,
             Status.INVALID_PARAM,
             f"k must be one positive integer, not {num!r}",
         )

@@ -1,0 +1,45 @@
+"""Tells kernel code, which is read like the kernel that calls it, from ordinary Python."""
+
+from collections.abc import Iterable, Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, cast
+
+from ptoc.language.groups import TileGroup
+from ptoc.language.scalars import Scalar
+from ptoc.language.source import surroundings
+from ptoc.language.tensors import Ptr
+from ptoc.language.tiles import Tile
+
+
+def is_helper(function: FunctionType, arguments: Iterable[Any]) -> bool:
+    """A function is one if it is given run-time values, or uses `pl`, however indirectly."""
+    code = function.__code__
+    if _in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":
+        return False
+    return any(map(_is_run_time, arguments)) or _uses_language(function, set())
+
+
+def _is_run_time(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_run_time, cast(Iterable[object], value)))
+    return isinstance(value, Scalar | Tile | TileGroup | Ptr)
+
+
+def _in_language(value: object) -> bool:
+    home = value.__name__ if isinstance(value, ModuleType) else None
+    home = value.__module__ if isinstance(value, FunctionType) else home
+    return f"{home}.".startswith(f"{__package__}.")
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names + code.co_freevars
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _uses_language(function: FunctionType, seen: set[FunctionType]) -> bool:
+    seen.add(function)
+    used = [*map(surroundings(function).get, _names_in(function.__code__))]
+    callees = (each for each in used if isinstance(each, FunctionType) and each not in seen)
+    return any(map(_in_language, used)) or any(_uses_language(each, seen) for each in callees)
