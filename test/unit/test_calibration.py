@@ -1,0 +1,17 @@
+"""The model still meets the vendor's measurements, and the manual shows its real errors."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_manual_shows_errors_that_are_within_their_limits():
+    script = ROOT / "benchmarks/calibration.py"
+    result = subprocess.run([sys.executable, "-X", "utf8", script], capture_output=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    topk, gemm = result.stdout.decode().strip().split("\n\n")
+    manual = (ROOT / "docs/profiling.md").read_text("utf-8")
+    assert topk in manual
+    assert gemm in manual
