@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from ptoc.dialects.types import PtrType
-from ptoc.interp.arguments import argument_name
+from ptoc.interp.arguments import argument_name, is_scalar
 from ptoc.interp.program import Program
 from ptoc.interp.timing import export, profile
 from ptoc.passes.modes import Mode
@@ -48,7 +47,7 @@ def command(
     function = kernel.function
     given = arrays.read_inputs(function, inputs)
     for argument in function.args:
-        if argument not in given and not isinstance(argument.type, PtrType):
+        if argument not in given and is_scalar(argument):
             name = argument_name(argument)
             raise click.UsageError(
                 f"{name} ({argument.type}) has no value: give --in {name}=NUMBER"
@@ -58,7 +57,9 @@ def command(
     for path in outputs:
         refuse_to_overwrite(path, options.source_path(file), *read)
 
-    result = profile(Program(function), [given.get(a) for a in function.args], blocks)
+    result = profile(
+        Program(function), [given.get(a) for a in function.args], kernel[blocks].blocks
+    )
     for path, render in outputs.items():
         write_text(path, render(result))
     if "-" not in outputs:
