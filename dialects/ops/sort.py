@@ -140,8 +140,12 @@ class TMrgSortOp(SourceSizedOp):
         return cols * self.dst.type.dtype.size
 
     def produced(self) -> tuple[Extent, Extent]:
-        widths = (static_valid_shape(src)[1] or 0 for src in self.srcs)
-        return 1, None if self.stops_early else sum(widths)
+        widths = [static_valid_shape(src)[1] or 0 for src in self.srcs]
+        if self.block_len is None:
+            per_pair = PAIR_BYTES // self.dst.type.dtype.size
+            return 1, None if self.stops_early else sum(w - w % per_pair for w in widths)
+        length = rules.constant_of(self.block_len)
+        return 1, length and widths[0] - widths[0] % (MERGE_WAYS * length)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return self.block_len is None  # Lists are merged into tmp, and only then copied to dst.

@@ -108,3 +108,31 @@ def test_gatherb_takes_a_block_for_each_offset(dtype):
     offsets[0, 0] = src.nbytes - 31
     with pytest.raises(ptoc.KernelFault, match=f"bounds.*byte {offsets[0, 0]} "):
         execute("tgatherb", [src, Tile(offsets, (3, 8))], [dst], "a3")
+
+
+def test_each_block_indexes_its_own_tile():
+    kernel = ptoc.compile("""
+    !tile = !pto.tile_buf<vec, 1x32xi32>
+    !view = !pto.tensor_view<?x?xi32>
+    !row = !pto.partition_tensor_view<1x32xi32>
+    func.func @invert_a_permutation(%p: !pto.ptr<i32>) {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %n = arith.constant 32 : index
+      %id = pto.get_block_idx
+      %block = arith.index_cast %id : i64 to index
+      %all = pto.make_tensor_view %p, shape = [%n, %n], strides = [%n, %c1] : !view
+      %row = pto.partition_view %all, offsets = [%block, %c0], sizes = [%c1, %n] : !view -> !row
+      %a = pto.alloc_tile : !tile
+      %b = pto.alloc_tile : !tile
+      %c = pto.alloc_tile : !tile
+      pto.tload ins(%row : !row) outs(%a : !tile)
+      pto.tgather ins(%a, %a : !tile, !tile) outs(%b : !tile)
+      pto.tscatter ins(%a, %b : !tile, !tile) outs(%c : !tile)
+      pto.tstore ins(%c : !tile) outs(%row : !row)
+      return
+    }""")
+    orders = np.random.default_rng(0).permuted(np.tile(np.arange(32), (32, 1)), axis=1)
+    got = orders.astype(np.int32)
+    kernel[32](got)
+    np.testing.assert_array_equal(got, np.argsort(orders))

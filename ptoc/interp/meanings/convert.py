@@ -16,6 +16,8 @@ from ptoc.interp.values import NUMPY_TYPES, Array
 
 Type = np.dtype[Any]
 
+_float_info: Callable[[Type], Any] = ml_dtypes.finfo
+
 
 def _half_away(values: Array) -> Array:
     # With exactly a half, the addition would itself carry the value just below 0.5 up to 1.
@@ -57,7 +59,7 @@ def _as_double(values: Array) -> Array:
 
 def _round_to_float(values: Array, dtype: Type, mode: RoundMode) -> Array:
     """Any mode and any pair of types: scales the last bit that dst keeps to 1, and rounds there."""
-    info, exact = ml_dtypes.finfo(dtype), _as_double(values)
+    info, exact = _float_info(dtype), _as_double(values)
     shift = np.maximum(np.frexp(exact)[1] - 1, info.minexp) - info.nmant
     rounded = np.ldexp(WHOLE[mode](np.ldexp(exact, -shift)), shift)
     nearest, largest = mode in (RoundMode.RINT, RoundMode.ROUND), float(info.max)
@@ -73,13 +75,15 @@ def _narrow(values: Array, dtype: Type, mode: RoundMode, saturates: bool) -> Arr
     values = widened(values)
     if values.dtype == dtype:
         return values
-    largest = float(ml_dtypes.finfo(dtype).max)
-    if is_integer(values) or mode not in (RoundMode.RINT, RoundMode.ROUND):
+    directly = not is_integer(values) and mode in (RoundMode.RINT, RoundMode.ROUND)
+    if not directly:
         values = _round_to_float(values, dtype, mode)
-    elif mode is RoundMode.ROUND:
+    largest = float(_float_info(dtype).max)
+    values = values.clip(-largest, largest) if saturates else values.copy()
+    if directly and mode is RoundMode.ROUND:
         # Setting the last bit moves a tie away from zero, and nothing else across a boundary.
-        values = (values.view(np.uint32) | np.isfinite(values)).view(np.float32)
-    return values.clip(-largest, largest) if saturates else values
+        values.view(np.uint32)[...] |= saturates or np.isfinite(values)
+    return values
 
 
 def _converter(src: Type, dst: Type, mode: RoundMode, saturates: bool) -> Callable[[Array], Array]:
@@ -114,12 +118,12 @@ def _for_each_row(bind: Binder, operand: Tile, rows: int) -> Array:
 
 @meaning(ops.TQuantOp)
 def quantise(op: ops.TQuantOp, bind: Binder) -> Action:
-    rows, _ = shape = bind.tile(op.src).valid
-    src, scale = bind.read(op.src), _for_each_row(bind, op.scale, rows)
+    rows, _ = shape = bind.tile(op.dst).valid
+    src, scale = bind.read(op.src, shape), _for_each_row(bind, op.scale, rows)
     offset = op.offset and _for_each_row(bind, op.offset, rows)
     if op.uses_scratch(bind.target):
-        bind.write(op.src)
-    dst = bind.write(op.dst, shape).view(np.int8 if offset is None else np.uint8)
+        bind.write(op.src, shape)
+    dst = bind.write(op.dst).view(np.int8 if offset is None else np.uint8)
     bind.scratch(op.tmp)
 
     def action() -> None:

@@ -95,17 +95,17 @@ def fill_pad(op: ops.TFillPadOp, bind: Binder) -> Action:
 
 @meaning(ops.TCIOp)
 def count(op: ops.TCIOp, bind: Binder) -> Action:
-    dst = bind.flat(op.dst, bind.tile(op.dst).valid[1], writes=True)
+    cols = bind.tile(op.dst).valid[1]
+    dst = bind.flat(op.dst, cols, writes=True)
     bind.scratch(op.tmp)
     start = bind.scalar(op.start, op.dst.type.dtype)[:, 0]
-    steps = np.arange(dst.shape[1]).astype(dst.dtype)
+    steps = np.arange(cols).astype(dst.dtype)
     return partial(np.subtract if op.descending else np.add, start, steps, dst)
 
 
 @meaning(ops.TTriOp)
 def triangle(op: ops.TTriOp, bind: Binder) -> Action:
-    dst = bind.write(op.dst)
-    _, rows, cols = dst.shape
+    dst, (rows, cols) = bind.write(op.dst), bind.tile(op.dst).valid
     diagonal = bind.scalar(op.diagonal, DType.I32)
     side = np.greater_equal if op.upper and op.upper.value.data else np.less_equal
     return lambda: np.copyto(dst, side(np.arange(cols) - np.arange(rows)[:, None], diagonal))
