@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 import click
@@ -11,7 +11,7 @@ _QUIET_SECONDS = 2
 
 
 @contextmanager
-def progress_line(label: str) -> Iterator[Callable[[float], None] | None]:
+def progress_line(label: str) -> Generator[Callable[[float], None] | None]:
     """Gives a callback for the share of the work that is done, or None with no terminal."""
     started, shown = time.monotonic(), False
 

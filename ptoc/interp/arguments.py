@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
@@ -13,7 +13,7 @@ from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.dtypes import DType
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.types import PtrType
-from ptoc.interp.arith import float_type, width_of, wrapper
+from ptoc.interp.arith import float_type, is_integer, width_of, wrapper
 from ptoc.interp.values import NUMPY_TYPES, Array, Buffer, Pointer
 from ptoc.target import Space
 
@@ -46,16 +46,17 @@ def scalars_by_name(function: FuncOp) -> dict[str, BlockArgument]:
 
 
 def is_scalar(value: SSAValue) -> bool:
-    return isinstance(value.type, IntegerType | IndexType | AnyFloat)
+    return is_integer(value.type) or isinstance(value.type, AnyFloat)
 
 
 def bind_argument(argument: BlockArgument, value: Any) -> Any:
-    type, given = argument.type, _describe(value)
+    type = argument.type
     if isinstance(type, PtrType) and type.space is Space.GM:
         return _pointer(argument, value, type.dtype)
+    given = value.__class__.__name__
     if getattr(value, "shape", None) == ():
         value = value.item()
-    if isinstance(type, IntegerType | IndexType):
+    if is_integer(type):
         if not isinstance(value, Integral):
             raise _refusal(argument, "an integer", given)
         # Integers are signless, so either reading of the bits will do.
@@ -75,20 +76,16 @@ def bind_argument(argument: BlockArgument, value: Any) -> Any:
     raise _refusal(argument, f"a {type}", given, "a launch passes only GM pointers and scalars")
 
 
-def _describe(value: Any) -> str:
-    return f"an array of {value.dtype}" if isinstance(value, np.ndarray) else type(value).__name__  # pyright: ignore[reportUnknownMemberType]
-
-
 def _pointer(argument: BlockArgument, value: Any, dtype: DType) -> Pointer:
     expected = f"an array of {dtype}"
     if not isinstance(value, np.ndarray):
-        raise _refusal(argument, expected, _describe(value))
+        raise _refusal(argument, expected, type(value).__name__)
     array = np.asarray(cast(Array, value))
     if not array.dtype.isnative:
         help = "convert it with array.astype(array.dtype.newbyteorder('='))"
         raise _refusal(argument, "an array in this machine's byte order", str(array.dtype), help)
     if not _holds(array, dtype):
-        raise _refusal(argument, expected, _describe(array))
+        raise _refusal(argument, expected, f"an array of {array.dtype}")
     if not array.flags.c_contiguous:
         given = "a Fortran-ordered one" if array.flags.f_contiguous else "a strided one"
         help = "a kernel sees raw memory: pass a copy made by np.ascontiguousarray"

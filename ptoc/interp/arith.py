@@ -1,23 +1,31 @@
 """The `arith` dialect, on values that may differ from core to core."""
 
-import operator
+import operator as _operator
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import arith, builtin
 from xdsl.ir import Attribute, Operation
 
 from ptoc.diagnostics import ExecutionError
+from ptoc.dialects.arith import IndexCastUIOp, RemFOp
 from ptoc.dialects.dtypes import dtype_of
 from ptoc.dialects.locations import location_of
-from ptoc.interp.values import NUMPY_TYPES, Array, Integer, uniform
+from ptoc.interp.values import NUMPY_TYPES, Array, Integer, extremes, uniform
 
 Function = Callable[..., Any]
 
+operator: Any = _operator  # Its stubs are only partly typed.
+
+
+def is_integer(type: Attribute) -> bool:
+    return isinstance(type, builtin.IntegerType | builtin.IndexType)
+
 
 def width_of(type: Attribute) -> int:
-    return type.width.data if isinstance(type, builtin.IntegerType) else 64
+    return cast(builtin.I64, type).width.data if isinstance(type, builtin.IntegerType) else 64
 
 
 def float_type(type: Attribute) -> np.dtype[Any]:
@@ -39,19 +47,11 @@ def wrapper(type: Attribute) -> Callable[[Integer], Integer]:
 
 def from_elements(elements: Array, type: Attribute) -> Any:
     """The scalar that holds one element of memory for each core."""
-    if not isinstance(type, builtin.IntegerType | builtin.IndexType):
+    if not is_integer(type):
         return elements.copy()
     values = wrapper(type)(elements.astype(np.int64))
     assert not isinstance(values, int)
     return int(values[0]) if len(values) == 1 or (values == values[0]).all() else values
-
-
-def _per_core(function: Callable[..., int], *values: Integer) -> Integer:
-    """Applies exact Python arithmetic to each core's values."""
-    if all(isinstance(value, int) for value in values):
-        return function(*values)
-    columns = [column.tolist() for column in np.broadcast_arrays(*values)]
-    return np.array([function(*row) for row in zip(*columns, strict=True)], np.int64)
 
 
 def _truncating(a: int, b: int) -> int:
@@ -93,11 +93,22 @@ _UNSIGNED: dict[type[Operation], Callable[[int, int], int]] = {
     arith.MinUIOp: min,
     arith.MaxUIOp: max,
 }
+# What these come to when neither operand is negative, and so can be done on all cores at once.
+_WHEN_POSITIVE: dict[type[Operation], Function] = {
+    arith.DivSIOp: operator.floordiv,
+    arith.DivUIOp: operator.floordiv,
+    arith.FloorDivSIOp: operator.floordiv,
+    arith.RemSIOp: operator.mod,
+    arith.RemUIOp: operator.mod,
+    arith.MinUIOp: _least,
+    arith.MaxUIOp: _greatest,
+}
 _FLOAT: dict[type[Operation], Function] = {
     arith.AddfOp: np.add,
     arith.SubfOp: np.subtract,
     arith.MulfOp: np.multiply,
     arith.DivfOp: np.divide,
+    RemFOp: np.fmod,
     arith.NegfOp: np.negative,
     arith.MaximumfOp: np.maximum,
     arith.MinimumfOp: np.minimum,
@@ -109,54 +120,109 @@ _ORDERINGS: dict[str, Function] = {
 }
 
 
-def _exact(op: Operation, function: Callable[..., int], unsigned: bool) -> Function:
+def _wrapping(function: Function, result: Attribute) -> Function:
+    wrap, limit = wrapper(result), 1 << width_of(result) - 1
+
+    def compute(a: Integer, b: Integer) -> Integer:
+        value = function(a, b)
+        return value if type(value) is int and 0 <= value < limit else wrap(value)
+
+    return compute
+
+
+def _exact(op: Operation, function: Callable[[int, int], int], unsigned: bool) -> Function:
+    """Applies Python's arithmetic to each core's values."""
     mask = (1 << width_of(op.operands[0].type)) - 1 if unsigned else -1
     wrap: Function = wrapper(op.results[0].type)
+    plain = _WHEN_POSITIVE.get(type(op))
 
-    def on_one_core(*values: int) -> int:
+    def on_one_core(a: int, b: int) -> int:
         try:
-            return wrap(function(*(value & mask for value in values)))
+            return wrap(int(function(a & mask, b & mask)))
         except ZeroDivisionError:
             raise ExecutionError(location_of(op), f"{op.name} divides by zero") from None
 
-    return lambda *values: _per_core(on_one_core, *values)
+    def compute(a: Integer, b: Integer) -> Integer:
+        if isinstance(b, int):
+            if plain and b > 0 and (a if isinstance(a, int) else extremes(a)[0]) >= 0:
+                return plain(a, b)
+            if isinstance(a, int):
+                return on_one_core(a, b)
+        columns = (column.tolist() for column in np.broadcast_arrays(a, b))
+        return np.array([*map(on_one_core, *columns)], np.int64)
+
+    return compute
 
 
 def _truth(value: Any) -> Integer:
     if not isinstance(value, np.ndarray):
         return int(value)
-    flags: Array = value
+    flags = cast(Array, value)
     count = np.count_nonzero(flags)
     return flags.astype(np.int64) if 0 < count < len(flags) else int(count > 0)
+
+
+def _compare(ordering: Function, a: Any, b: Any) -> Integer:
+    return _truth(ordering(a, b))
 
 
 def _compare_integers(op: arith.CmpiOp) -> Function:
     predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
     ordering = _ORDERINGS[predicate[-2:]]
     if predicate.startswith("u"):
-        return _exact(op, ordering, unsigned=True)
-    return lambda a, b: _truth(ordering(a, b))
+        ordering = _exact(op, ordering, unsigned=True)
+    return partial(_compare, ordering)
 
 
 def _compare_floats(op: arith.CmpfOp) -> Function:
     predicate = arith.CMPF_COMPARISON_OPERATIONS[op.predicate.value.data]
-    ordering = _ORDERINGS.get(predicate[1:], lambda a, b: predicate in ("true", "ord"))
+    ordering = _ORDERINGS.get(predicate[1:])
     if_unordered = predicate == "true" or predicate.startswith("u")
-    return lambda a, b: _truth(np.where(np.isnan(a) | np.isnan(b), if_unordered, ordering(a, b)))
+
+    def compare(a: Array, b: Array) -> Integer:
+        if_ordered = ordering(a, b) if ordering else predicate in ("true", "ord")
+        return _truth(np.where(np.isnan(a) | np.isnan(b), if_unordered, if_ordered))
+
+    return compare
 
 
-def _select(condition: Integer, a: Any, b: Any) -> Any:
-    if isinstance(condition, int):
-        return a if condition else b
-    if isinstance(a, int | np.ndarray):
-        return np.where(condition, a, b)
+def _select(type: Attribute, condition: Integer, a: Any, b: Any) -> Any:
+    if not isinstance(condition, int) and (is_integer(type) or isinstance(type, builtin.AnyFloat)):
+        return cast(Array, np.where(condition, a, b))
     return a if uniform(condition) else b
 
 
-def _bitcast(op: Operation) -> Function:
+def _element_type(type: Attribute) -> np.dtype[Any]:
+    dtype = dtype_of(type)
+    return NUMPY_TYPES[dtype] if dtype else np.dtype(np.int64 if is_integer(type) else np.float64)
+
+
+def _cast(op: Operation) -> Callable[[Any], Any] | None:
     source, result = op.operands[0].type, op.results[0].type
-    old, new = (NUMPY_TYPES.get(dtype_of(type), np.int64) for type in (source, result))  # type: ignore
-    return lambda x: from_elements(np.atleast_1d(x).astype(old).view(new), result)
+    wrap, width = wrapper(result), width_of(source)
+    match op:
+        case arith.ExtSIOp() | arith.IndexCastOp() if width == 1:
+            return lambda x: wrap(-x)
+        case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():
+            return wrap
+        case arith.ExtUIOp() | IndexCastUIOp():
+            return wrap if width == 64 else lambda x: wrap(x & (1 << width) - 1)
+        case arith.ExtFOp() | arith.TruncFOp() | arith.SIToFPOp():
+            return lambda x: np.atleast_1d(x).astype(float_type(result))
+        case arith.UIToFPOp():
+            unsigned = f"u{max(width // 8, 1)}"
+            return lambda x: np.atleast_1d(x).astype(unsigned).astype(float_type(result))
+        case arith.FPToSIOp() | arith.FPToUIOp():
+            return lambda x: from_elements(x.astype(np.float64), result)
+        case arith.BitcastOp() | builtin.UnrealizedConversionCastOp():
+            old, new = _element_type(source), _element_type(result)
+            if not isinstance(op, arith.BitcastOp) and not (dtype_of(source) and dtype_of(result)):
+                return None
+            if old.itemsize != new.itemsize:
+                return None
+            return lambda x: from_elements(np.atleast_1d(x).astype(old).view(new), result)
+        case _:
+            return None
 
 
 def constant(op: arith.ConstantOp) -> Any:
@@ -175,9 +241,8 @@ def function_of(op: Operation) -> Function | None:
     if len(op.results) != 1 or not op.operands:
         return None
     result = op.results[0].type
-    wrap = wrapper(result)
     if function := _WRAPPING.get(kind):
-        return lambda a, b: wrap(function(a, b))
+        return _wrapping(function, result)
     if exact := _SIGNED.get(kind) or _UNSIGNED.get(kind):
         return _exact(op, exact, unsigned=kind in _UNSIGNED)
     match op:
@@ -186,25 +251,6 @@ def function_of(op: Operation) -> Function | None:
         case arith.CmpfOp():
             return _compare_floats(op)
         case arith.SelectOp():
-            return _select
-        case arith.ExtSIOp() | arith.IndexCastOp() if width_of(op.operands[0].type) == 1:
-            return lambda x: wrap(-x)
-        case arith.IndexCastOp() | arith.ExtSIOp() | arith.TruncIOp():
-            return wrap
-        case arith.ExtUIOp():
-            return _exact(op, int, unsigned=True)
-        case builtin.UnrealizedConversionCastOp() if dtype_of(op.operands[0].type) and dtype_of(
-            result
-        ):
-            return _bitcast(op)
-        case arith.BitcastOp():
-            return _bitcast(op)
-        case arith.ExtFOp() | arith.TruncFOp() | arith.SIToFPOp():
-            return lambda x: np.atleast_1d(x).astype(float_type(result))
-        case arith.UIToFPOp():
-            unsigned = f"u{max(width_of(op.operands[0].type) // 8, 1)}"
-            return lambda x: np.atleast_1d(x).astype(unsigned).astype(float_type(result))
-        case arith.FPToSIOp() | arith.FPToUIOp():
-            return lambda x: from_elements(x.astype(np.float64), result)
+            return partial(_select, result)
         case _:
-            return _FLOAT.get(kind)
+            return _FLOAT.get(kind) or _cast(op)

@@ -52,8 +52,7 @@ class Binder:
         self._group = group
         self._registers = registers
         self._touches = list[Touch]()
-        self.windows = dict[int, Window]()
-        """By the position of their touches."""
+        self._windows = list[tuple[int, Window]]()
         self.target = group.target
         self.cores = len(group)
 
@@ -63,7 +62,7 @@ class Binder:
         if hidden := op.hidden_scratch(self.target):
             touch = Touch(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
             self._touches.append(touch)
-        return Step(op, op.pipe(self.target), self._touches, action)
+        return Step(op, op.pipe(self.target), self._touches, action, self._windows)
 
     def fault(self, kind: FaultKind, message: str) -> KernelFault:
         """A fault to raise, from the meaning or its action. The message reads on from the op."""
@@ -219,8 +218,8 @@ class Binder:
             operand, writes, view.buffer, 0, shape, strides, dtype.itemsize, atomic=atomic
         )
         window = Window(self._op, self.cores, dtype, touch)
+        self._windows.append((len(self._touches), window))
         self._touches.append(window.move_to(view))
-        self.windows[len(self._touches) - 1] = window
         return window
 
     def element(self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False) -> Port:

@@ -130,6 +130,14 @@ class ControlFlow:
         index, *carried = code.registers(op.body.block.args)
         upper, step = code.registers([op.ub, op.step])
         body, end = Label(), Label()
+        parent = op.parent_op()
+        is_invariant = isinstance(parent, scf.ForOp) and not any(
+            parent.is_ancestor(bound.owner) for bound in (op.lb, op.ub, op.step)
+        )
+
+        def repeats(group: Group) -> int:
+            """How many more times the loop is sure to run with these bounds."""
+            return max(group.loop[2] - group.loop[1], 0) + 1 if is_invariant and group.loop else 1
 
         def enter(group: Group, r: list[Any]) -> int | None:
             if not uniform(r[index] < r[upper]):
@@ -139,7 +147,7 @@ class ControlFlow:
                 raise ExecutionError(location_of(op), message)
             trips = (r[upper] - r[index] - 1) // r[step] + 1
             fewest, most = extremes(trips)
-            if fewest < 1 or group.iterations + most > MAX_ITERATIONS:
+            if fewest < 1 or group.iterations + most * repeats(group) > MAX_ITERATIONS:
                 raise ExecutionError(
                     location_of(op),
                     f"{op.name} from {uniform(r[index])} to {uniform(r[upper])} would take the "

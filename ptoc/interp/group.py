@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ptoc.dialects.locations import location_of
-from ptoc.interp.steps import Monitor
+from ptoc.interp.steps import Monitor, Step
 from ptoc.interp.values import Array, for_cores
 from ptoc.target import Space, Target
 
@@ -40,7 +40,7 @@ class Chip:
     target: Target
     cores: int
     annex_bytes: int = 0
-    bindings: dict[Any, Any] = field(default_factory=dict[Any, Any])
+    steps: dict[Any, Step] = field(default_factory=dict[Any, Step])
     """The ops that have been bound to these memories, by their operands."""
     _memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
     _used: dict[Space, int] = field(default_factory=dict[Space, int])

@@ -20,9 +20,6 @@ from ptoc.interp.values import uniform
 _CACHED_STEPS = 1 << 15
 
 
-Finder = Callable[[Group, list[Any]], Step]
-
-
 def _key_function(code: Code, op: PipeOp) -> Callable[[list[Any]], Any]:
     """What decides how the op is bound, given the registers: all but where its windows lie."""
     site = code.fresh()
@@ -40,56 +37,67 @@ def _key_function(code: Code, op: PipeOp) -> Callable[[list[Any]], Any]:
     )
 
 
-def step_finder(code: Code, op: PipeOp) -> Finder:
-    """Binds the op to its operands, or finds the step that they were bound in before."""
-    registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
-    if any(isinstance(value.type, PtrType) for value in op.operands):
-        return lambda group, r: Binder(op, group, registers).bind()
-    key_of = _key_function(code, op)
+class StepFinder:
+    """Binds an op to its operands, or finds the step that they were bound in before."""
 
-    def find(group: Group, r: list[Any]) -> Step:
+    def __init__(self, code: Code, op: PipeOp) -> None:
+        self._op = op
+        self._registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
+        self._is_cached = not any(isinstance(value.type, PtrType) for value in op.operands)
+        self.key_of = _key_function(code, op)
+
+    def find(self, group: Group, r: list[Any]) -> Step:
+        if not self._is_cached:
+            return Binder(self._op, group, self._registers).bind()
+        key = self.key_of(r)
         try:
-            step, windows = group.chip.bindings[key_of(r)]
-        except KeyError:
-            return bind(group, key_of(r))
+            step = group.chip.steps.get(key)
         except TypeError:  # The cores differ in an integer, which is then an array and no key.
-            return Binder(op, group, registers).bind()
-        if not windows:
+            return Binder(self._op, group, self._registers).bind()
+        if step is None:
+            return self._bind(group, key)
+        if not step.windows:
             return step
         touches = step.touches.copy()
-        for position, register, window in windows:
-            touches[position] = window.move_to(r[register])
-        return Step(op, step.pipe, touches, step.action, step)
+        for position, window in step.windows:
+            touches[position] = window.move_to(r[self._registers[touches[position].operand]])
+        return Step(step.op, step.pipe, touches, step.action, original=step)
 
-    def bind(group: Group, key: Any) -> Step:
-        binder, bindings = Binder(op, group, registers), group.chip.bindings
-        step = binder.bind()
-        if len(bindings) >= _CACHED_STEPS:
-            bindings.clear()
-        if not any(window.is_pinned for window in binder.windows.values()):
-            windows = [
-                (at, registers[step.touches[at].operand], w) for at, w in binder.windows.items()
-            ]
-            bindings[key] = step, windows
+    def _bind(self, group: Group, key: Any) -> Step:
+        step, steps = Binder(self._op, group, self._registers).bind(), group.chip.steps
+        if len(steps) >= _CACHED_STEPS:
+            steps.clear()
+        if not any(window.is_pinned for _, window in step.windows):
+            steps[key] = step
         return step
-
-    return find
 
 
 def pipe_op(code: Code, op: PipeOp) -> Instruction:
-    find = step_finder(code, op)
-    result = code.register(op.results[0]) if op.results else None
+    finder = StepFinder(code, op)
+    find, key_of, results = finder.find, finder.key_of, code.registers(op.results)
 
     def execute(group: Group, r: list[Any]) -> None:
         step = find(group, r)
         for monitor in group.monitors:
             monitor.step(step, group)
-        if result is not None:
-            r[result] = from_elements(step.action(), op.results[0].type)
+        if results:
+            r[results[0]] = from_elements(step.action(), op.results[0].type)
         elif group.computes:
             step.action()
 
-    return execute
+    def execute_on_chip(group: Group, r: list[Any]) -> None:
+        """The same, with one call fewer, which is a tenth of a small op's time."""
+        try:
+            step = group.chip.steps[key_of(r)]
+        except (KeyError, TypeError):
+            step = find(group, r)
+        for monitor in group.monitors:
+            monitor.step(step, group)
+        if group.computes:
+            step.action()
+
+    in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
+    return execute if results or in_gm else execute_on_chip
 
 
 def sync_op(code: Code, op: sync.SyncOp) -> Instruction:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from xdsl.ir import Operation
@@ -96,9 +96,29 @@ def _reinterpret(op: buffers.ReinterpretOp) -> Function:
     return _interned(make)
 
 
+def _assign(op: buffers.TAssignOp, tile: Tile, address: int) -> Tile:
+    return Tile(tile.type, address, tile.valid, tile.type, op.result)
+
+
+def _resize(op: buffers.SetValidShapeOp, tile: Tile, rows: int, cols: int) -> Tile:
+    return replace(tile, valid=_valid(op, tile.type, rows, cols))
+
+
+def valid_extent(axis: int, tile: Tile) -> int:
+    return tile.valid[axis]
+
+
 def _make_view(op: views.MakeTensorViewOp) -> Function:
     rank = len(op.shape)
-    return lambda pointer, *extents: View(*pointer, extents[:rank], extents[rank:])
+
+    def view(pointer: Pointer, *extents: Integer) -> View:
+        return View(pointer.buffer, pointer.offset, extents[:rank], extents[rank:])
+
+    return view
+
+
+def _advance(size: int, pointer: Pointer, count: Integer = 0) -> Pointer:
+    return Pointer(pointer.buffer, pointer.offset + count * size)
 
 
 def _partition(op: views.PartitionViewOp) -> Function:
@@ -107,7 +127,8 @@ def _partition(op: views.PartitionViewOp) -> Function:
     def window(view: View, *extents: Integer) -> View:
         corner, offset = extents[:rank], view.offset
         for start, stride in zip(corner, view.strides, strict=True):
-            offset = offset + start * (stride * size)
+            if type(start) is not int or start:
+                offset = offset + start * (stride * size)
         return View(view.buffer, offset, extents[rank:], view.strides, view, corner)
 
     return window
@@ -136,16 +157,13 @@ def function_of(op: Operation) -> Function | None:
         case buffers.ReinterpretOp():
             return _reinterpret(op)
         case buffers.TAssignOp():
-            return _interned(lambda t, address: Tile(t.type, address, t.valid, t.type, op.result))
+            return _interned(partial(_assign, op))
         case buffers.SetValidShapeOp():
-            return _interned(
-                lambda tile, rows, cols: replace(tile, valid=_valid(op, tile.type, rows, cols))
-            )
+            return _interned(partial(_resize, op))
         case views.AddPtrOp():
-            size = op.ptr.type.dtype.size
-            return lambda pointer, count: Pointer(pointer.buffer, pointer.offset + count * size)
+            return partial(_advance, op.ptr.type.dtype.size)
         case views.CastPtrOp() if all(isinstance(v.type, PtrType) for v in (op.input, op.result)):
-            return lambda pointer: pointer
+            return partial(_advance, 0)
         case views.MakeTensorViewOp():
             return _make_view(op)
         case views.PartitionViewOp():

@@ -3,7 +3,7 @@
 import importlib
 import pkgutil
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ptoc.dialects.ops import buffers, scalar, sync
 from ptoc.dialects.ops.debug import PrintOp, TPrintOp
 from ptoc.dialects.ops.indexed import MScatterOp
 from ptoc.dialects.ops.transfer import TStoreOp
+from ptoc.dialects.types import TileType
 from ptoc.interp import arith, core_state, issue, meanings, naming
 from ptoc.interp.binder import MEANINGS
 from ptoc.interp.code import Code
@@ -55,6 +56,16 @@ class Program:
             for op in self.walk()
         )
 
+    @cached_property
+    def typical_bytes(self) -> float:
+        """The mean, over the ops that run on a pipe, of the size of their largest tile."""
+        sizes = [
+            max((v.type.size for v in op.operands if isinstance(v.type, TileType)), default=0)
+            for op in self.walk()
+            if isinstance(op, PipeOp)
+        ]
+        return sum(sizes) / max(len(sizes), 1)
+
     def registers_for(self, arguments: Sequence[Any]) -> list[Any]:
         registers = self.code.initial_registers.copy()
         for register, value in zip(self._arguments, arguments, strict=True):
@@ -89,8 +100,8 @@ class Program:
             case scalar.DeclareArrayOp():
                 code.emit(core_state.declare_array(code, op))
             case buffers.GetValidShapeOp():
-                code.compute(lambda tile: tile.valid[0], op.operands, code.register(op.valid_row))
-                code.compute(lambda tile: tile.valid[1], op.operands, code.register(op.valid_col))
+                for axis, result in enumerate(code.registers(op.results)):
+                    code.compute(partial(naming.valid_extent, axis), op.operands, result)
             case _ if isinstance(op, core_state.ArrayAccessOp):
                 code.emit(core_state.access_array(code, op))
             case _ if not self._control.translate(op):

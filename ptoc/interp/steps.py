@@ -1,6 +1,6 @@
 """One execution of a pipe op, and those who watch executions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -13,6 +13,7 @@ from ptoc.target import Pipe, Space
 
 if TYPE_CHECKING:
     from ptoc.interp.group import Group
+    from ptoc.interp.windows import Window
 
 Action = Callable[[], Any]
 """Does an op's work, and returns its result if it has one."""
@@ -37,12 +38,14 @@ class Touch(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """An op, bound to its operands. One that stays on chip is reused whenever they recur."""
+    """An op, bound to its operands. It is reused whenever they recur."""
 
     op: PipeOp
     pipe: Pipe
     touches: list[Touch]
     action: Action
+    windows: Sequence[tuple[int, "Window"]] = ()
+    """The ports into GM that the action uses, each with the position of its touch."""
     original: "Step | None" = None
     """An earlier step that differs from this one only in where its windows lie."""
 

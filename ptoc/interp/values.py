@@ -5,7 +5,7 @@ core if not. A float is always an array of its own type, with one entry or one f
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import ml_dtypes
 import numpy as np
@@ -50,7 +50,8 @@ def extremes(value: Integer) -> tuple[int, int]:
     if isinstance(value, int):
         return value, value
     values: list[int] = value.tolist()
-    return min(values), max(values)
+    values.sort()  # They are usually in order already, and then this beats `min` and `max`.
+    return values[0], values[-1]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -107,11 +108,11 @@ class View(NamedTuple):
 def for_cores(value: Any, cores: Array) -> Any:
     """A register's value for some of the cores of its group."""
     if isinstance(value, np.ndarray):
-        array: Array = value
+        array = cast(Array, value)
         return array[cores] if len(array) > 1 else array.copy()
     if isinstance(value, Pointer | View):
         return value._make(for_cores(field, cores) for field in value)
     if type(value) is tuple:
-        items: tuple[Any, ...] = value
+        items = cast(tuple[Any, ...], value)
         return tuple(for_cores(item, cores) for item in items)
     return value

@@ -25,6 +25,12 @@ def _spacing(offset: Integer) -> tuple[int, int, int | None]:
     return min(starts), max(starts), None
 
 
+def _fits(start: Integer, size: int, limit: Integer) -> bool:
+    lowest, highest = extremes(start)
+    excess = highest - limit if isinstance(limit, int) else extremes(start - limit)[1]
+    return lowest >= 0 and excess + size <= 0
+
+
 class Window(ScatteredPort):
     """Where the cores' offsets are evenly spaced, `windows` is theirs alone, and in order."""
 
@@ -51,14 +57,16 @@ class Window(ScatteredPort):
 
     def move_to(self, view: View) -> Touch:
         """Takes the corner of a view, which must lie within the views that it was cut from."""
-        corner, parent = view.corner, view.parent
+        corner, parent, shape = view.corner, view.parent, self._touch.shape
         while parent is not None:
-            for axis, (start, limit) in enumerate(zip(corner, parent.shape, strict=True)):
-                low, high = extremes(start)
-                if not isinstance(limit, int):
-                    high, limit = extremes(start - limit)[1], 0
-                if low < 0 or high + self._touch.shape[axis] > limit:
-                    raise self._outside(axis, uniform(start), uniform(parent.shape[axis]))
+            for axis, start in enumerate(corner):
+                limit = parent.shape[axis]
+                if type(start) is int and type(limit) is int:
+                    fits = 0 <= start <= limit - shape[axis]
+                else:
+                    fits = _fits(start, shape[axis], limit)
+                if not fits:
+                    raise self._outside(axis, uniform(start), uniform(limit))
             if parent.corner:
                 corner = tuple(a + b for a, b in zip(corner, parent.corner, strict=True))
             parent = parent.parent

@@ -8,11 +8,12 @@ from threading import Lock
 
 from ptoc.dialects.op import PipeOp
 from ptoc.interp.checks.aliasing import Overlap, forbidden_overlap
-from ptoc.interp.checks.clocks import POSITION
+from ptoc.interp.checks.clocks import POSITION, positions_of
 from ptoc.interp.checks.footprints import Footprint
+from ptoc.interp.program import Program
 from ptoc.interp.steps import Step, Touch
 from ptoc.interp.values import Tile
-from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space, Target
+from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space
 
 _PAGE_BYTES = 4096
 _CACHED_PLANS = 1 << 15
@@ -46,6 +47,7 @@ class Plan:
     op: PipeOp
     pipe: int
     accesses: dict[Access, Touch]
+    placed: Sequence[tuple[Area, Access]]
     overlap: Overlap | None
 
 
@@ -74,9 +76,10 @@ def _chaining(touch: Touch, pipe: Pipe, touches: Sequence[Touch]) -> tuple[Hasha
 class Atlas:
     """Every access that a program has made, and which may conflict."""
 
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self._in_order = {POSITION[pipe] for pipe in target.in_order}
+    def __init__(self, program: Program) -> None:
+        self.positions = positions_of(program.walk())
+        self._target = program.target
+        self._in_order = {POSITION[pipe] for pipe in program.target.in_order}
         self._plans = dict[Hashable, Plan]()
         self._accesses = dict[Hashable, Access]()
         self._areas = dict[Hashable, Area]()
@@ -93,7 +96,8 @@ class Atlas:
                 self._plans.clear()
             accesses = {self._access(touch, step.pipe, touches): touch for touch in touches}
             overlap = forbidden_overlap(step.op, touches, self._target)
-            plan = self._plans[key] = Plan(step.op, POSITION[step.pipe], accesses, overlap)
+            placed = [(access.area, access) for access in accesses]
+            plan = self._plans[key] = Plan(step.op, POSITION[step.pipe], accesses, placed, overlap)
         return plan
 
     def _access(self, touch: Touch, pipe: Pipe, touches: Sequence[Touch]) -> Access:

@@ -1,7 +1,8 @@
 """The monitor that checks one group of cores."""
 
 from collections import defaultdict
-from typing import Self
+from itertools import chain
+from typing import Self, cast
 
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.accesses import Access, Area, Atlas, Plan
@@ -20,6 +21,8 @@ _CACHED_STEPS = 1 << 15
 _Event = tuple[int, Plan, Loop]
 """When a plan was carried out."""
 
+_NEVER = cast(_Event, (0, None, None))
+
 
 class Checker(Clocks):
     """The cores of a group touch the same on-chip bytes, so one check serves them all."""
@@ -31,39 +34,48 @@ class Checker(Clocks):
         unwritten: Unwritten | None = None,
         report: Report = reports.stop,
     ) -> None:
-        super().__init__(report)
+        super().__init__(atlas.positions, report)
         self._atlas = atlas
         self._traffic = traffic
         self._unwritten = unwritten
         self._originals = dict[Step, Plan]()
         self._plans = dict[Step, Plan]()
         """Of the steps that need only be checked for races on chip."""
-        self._newest = defaultdict[Area, int](int)
-        self._history = defaultdict[Area, dict[Access, _Event]](dict)
-        """The last time of each access to an area, oldest first."""
+        self._current = dict[Area, Access]()
+        """The last access to each area."""
+        self._latest = defaultdict[Area, _Event](lambda: _NEVER)
+        """When that was."""
+        self._older = defaultdict[Area, dict[Access, _Event]](dict)
+        """The last time of each other access, oldest first."""
 
     def split(self, cores: Array) -> Self:
         twin = self.copy()
         twin._plans, twin._originals = {}, {}
         twin._unwritten = self._unwritten and self._unwritten.copy()
-        twin._newest, twin._history = self._newest.copy(), self._history.copy()
-        twin._history.update((area, past.copy()) for area, past in self._history.items())
+        twin._current, twin._latest = self._current.copy(), self._latest.copy()
+        twin._older = defaultdict(dict, {area: old.copy() for area, old in self._older.items()})
         return twin
 
     def step(self, step: Step, group: Group) -> None:
         plan = self._plans.get(step) or self._meet(step, group)
-        known, newest, accesses = self.known[plan.pipe], self._newest, plan.accesses
-        for access in accesses:
-            for rival in access.area.rivals:
-                if newest[rival] > known[rival.pipe]:
+        known, latest = self.known[plan.pipe], self._latest
+        for area, access in plan.placed:
+            for rival in area.rivals:
+                if latest[rival][0] > known[rival.pipe]:
                     self._compare(plan, access, rival, group)
-        now = self.now = self.now + 1
-        event = now, plan, group.loop
-        for access in accesses:
-            newest[access.area] = now
-            past = self._history[access.area]
-            past.pop(access, None)
-            past[access] = event
+        self.now += 1
+        event = self.now, plan, group.loop
+        for area, access in plan.placed:
+            if self._current.get(area) is not access:
+                self._displace(area, access)
+            latest[area] = event
+
+    def _displace(self, area: Area, access: Access) -> None:
+        older = self._older[area]
+        older.pop(access, None)
+        if area in self._current:
+            older[self._current[area]] = self._latest[area]
+        self._current[area] = access
 
     def _meet(self, step: Step, group: Group) -> Plan:
         """The checks that a step skips when it recurs, unless it touches GM or spoils values."""
@@ -90,7 +102,8 @@ class Checker(Clocks):
     def _compare(self, plan: Plan, access: Access, rival: Area, group: Group) -> None:
         """Looks for a race with the accesses to an area that may not have finished."""
         finished = self.known[plan.pipe][rival.pipe]
-        for other, (time, earlier, loop) in reversed(self._history[rival].items()):
+        last = self._current[rival], self._latest[rival]
+        for other, (time, earlier, loop) in chain([last], reversed(self._older[rival].items())):
             if time <= finished:
                 return
             if other.feeds and other.feeds == access.follows and rival.pipe == plan.pipe:

@@ -4,9 +4,11 @@ Time counts the ops that a core has issued. A clock holds, for each pipe, the ti
 that pipe's ops are known to have finished.
 """
 
+from collections.abc import Iterable, Mapping
 from copy import copy
-from functools import lru_cache
-from typing import Self
+from typing import Any, Self
+
+from xdsl.ir import Operation
 
 from ptoc.dialects.ops.sync import BUFFER_IDS, AnyBarrierOp, BufferLockOp, FlagOp
 from ptoc.interp.checks.reports import Moment, Report, finding, flag_text
@@ -22,15 +24,15 @@ _S, _ALL = POSITION[Pipe.S], POSITION[Pipe.ALL]
 _BY_POSITION = tuple(POSITION)
 
 
-@lru_cache(maxsize=1 << 16)
-def _pipes_of(op: FlagOp) -> tuple[int, int]:
-    source, destination = op.pipes
-    return POSITION[source], POSITION[destination]
-
-
-@lru_cache(maxsize=1 << 16)
-def _pipe_of(op: AnyBarrierOp | BufferLockOp) -> int:
-    return POSITION[op.pipe]
+def positions_of(ops: Iterable[Operation]) -> dict[int, Any]:
+    """The positions of the pipes of flags and barriers, by the op's `id`, which hashes fast."""
+    return {
+        id(op): tuple(POSITION[p] for p in op.pipes)
+        if isinstance(op, FlagOp)
+        else POSITION[op.pipe]
+        for op in ops
+        if isinstance(op, FlagOp | AnyBarrierOp)
+    }
 
 
 def _later(a: Clock, b: Clock) -> Clock:
@@ -40,10 +42,11 @@ def _later(a: Clock, b: Clock) -> Clock:
 class Clocks:
     """The half of a monitor that follows synchronisation."""
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, positions: Mapping[int, Any], report: Report) -> None:
+        self._positions = positions
         self.report = report
-        self.now = 0
-        self.known = [[0] * len(PIPES) for _ in PIPES]
+        self.now: int = 0
+        self.known: list[Clock] = [[0] * len(PIPES) for _ in PIPES]
         """Each pipe's clock."""
         self._raised = dict[tuple[int, int, int], tuple[Clock, FlagOp, Loop]]()
         self._released = dict[int, Clock]()
@@ -63,7 +66,8 @@ class Clocks:
         return clock
 
     def flag(self, op: FlagOp, event: int, group: Group) -> None:
-        source, destination = _pipes_of(op)
+        pipes: tuple[int, int] = self._positions[id(op)]
+        source, destination = pipes
         key = source, destination, event
         if not op.SETS and key in self._raised:
             clock = self._raised.pop(key)[0]
@@ -100,7 +104,7 @@ class Clocks:
         )
 
     def barrier(self, op: AnyBarrierOp, group: Group) -> None:
-        pipe = _pipe_of(op)
+        pipe = self._positions[id(op)]
         if pipe == _ALL:
             self.known = [[self.now] * len(PIPES) for _ in PIPES]
         elif pipe == _S:
@@ -114,7 +118,7 @@ class Clocks:
         self.report(finding("flag", Moment.of(op, group), message, help=help))
 
     def lock(self, op: BufferLockOp, buffer: int, group: Group) -> None:
-        pipe, at = _pipe_of(op), Moment.of(op, group)
+        pipe, at = POSITION[op.pipe], Moment.of(op, group)
         holder = self._held.pop((pipe, buffer), None)
         released = self._released.get(buffer, [0] * len(PIPES))
         deferred = op.mode.value.data == 1
@@ -133,7 +137,7 @@ class Clocks:
             if holder is None:
                 message = f"releases buffer id {buffer}, which {op.pipe} does not hold"
                 self.report(finding("flag", at, message))
-            others = [user for user, id in self._held if id == buffer] if deferred else []
+            others = [user for user, held in self._held if held == buffer] if deferred else []
             for user in (pipe, *others):
                 released = _later(released, self._drained(user))
             self._released[buffer] = released

@@ -88,7 +88,8 @@ class Traffic:
             visits.sort(key=lambda visit: (visit.time, int(visit.blocks[0])))
             layout = Layout([(v.address, v.touch, len(v.blocks)) for v in visits])
             if not layout.is_disjoint():
-                between = list(_between_cores(visits, layout))
+                is_shared = len({int(v.blocks[end]) for v in visits for end in (0, -1)}) > 1
+                between = list(_between_cores(visits, layout)) if is_shared else []
                 yield from between or self._within_cores(visits, layout)
 
     def _within_cores(self, visits: Sequence[Visit], layout: Layout) -> Iterator[Finding]:

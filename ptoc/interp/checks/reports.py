@@ -42,7 +42,7 @@ class Finding(NamedTuple):
     is_between_cores: bool = False
 
     @property
-    def kind(self) -> FaultKind | None:
+    def kind(self) -> str | None:
         return self.error.kind if isinstance(self.error, KernelFault) else None
 
     @property

@@ -16,14 +16,14 @@ from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import Traffic
 from ptoc.interp.checks.snapshots import Snapshot, snapshot
 from ptoc.interp.checks.unwritten import Suspect, Unwritten
-from ptoc.interp.launch import Launch, Progress, Results
+from ptoc.interp.launch import THREADS, Launch, Progress, Results
 from ptoc.interp.program import Program
 
 
 class CheckedProgram:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._atlas = Atlas(program.target)
+        self._atlas = Atlas(program)
         self._arrays = ArrayUses(program)
 
     def run(
@@ -36,7 +36,9 @@ class CheckedProgram:
         suspects = dict[Operation, Suspect]()
         with snapshot(self._arrays.updated(values)) as before:
             try:
-                results = launch.run(lambda: [Checker(self._atlas, traffic, Unwritten(suspects))])
+                results = launch.run(
+                    lambda: [Checker(self._atlas, traffic, Unwritten(suspects))], threads=THREADS
+                )
             except (KernelFault, ExecutionError):
                 traffic.check()  # A race in GM is found late, but it came first.
                 raise

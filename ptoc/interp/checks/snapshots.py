@@ -1,6 +1,6 @@
 """Copies of the caller's arrays, which go to a temporary file when they are large."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -42,6 +42,6 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot(buffers: Sequence[Buffer]) -> Iterator[Snapshot]:
+def snapshot(buffers: Sequence[Buffer]) -> Generator[Snapshot]:
     with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
         yield Snapshot(buffers, file)

@@ -15,8 +15,8 @@ from ptoc.interp.steps import Touch
 from ptoc.interp.values import Array
 from ptoc.target import Space
 
-_POISON = np.array([0xFF, 0x7F], np.uint8).repeat(8)
-"""Elements that are NaN or -1 take turns with ones that are huge, so that few ops ignore both."""
+_POISON = np.array([0xFF, 0x7F, 0xFE, 0x7F], np.uint8).repeat(8)
+"""Elements that are NaN or -1, huge, and hugely negative take turns: few ops ignore all three."""
 
 
 class Suspect(NamedTuple):

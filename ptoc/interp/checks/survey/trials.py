@@ -119,7 +119,7 @@ class GuessingProgram(Program):
         self.blocks = blocks
         given, self._annex = stand_ins(function)
         self._given = {**given, **known}
-        self._atlas = Atlas(self.target)
+        self._atlas = Atlas(self)
         self._arrays = ArrayUses(self)
         self._chips = dict[int, Chip]()
 
@@ -136,7 +136,7 @@ class GuessingProgram(Program):
         return None
 
     def _pipe_op(self, op: PipeOp) -> Instruction:
-        find, results = issue.step_finder(self.code, op), self.code.registers(op.results)
+        find, results = issue.StepFinder(self.code, op).find, self.code.registers(op.results)
 
         def execute(group: Group, r: list[Any]) -> None:
             trial = self._trial

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
-from xdsl.dialects import cf, scf
+from xdsl.dialects import arith, cf, scf
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
@@ -72,6 +72,16 @@ def _is_vague(argument: BlockArgument) -> bool:
     )
 
 
+def _is_a_choice(value: SSAValue) -> bool:
+    """Whether the kernel limits what the value can be, so that any guess gives a real one."""
+    return isinstance(value.owner, arith.RemUIOp | arith.RemSIOp | arith.AndIOp | arith.CmpiOp)
+
+
+def _on_chip(op: Operation) -> list[SSAValue]:
+    """Its tiles, or its id."""
+    return [v for v in op.operands if isinstance(op, SyncOp) or isinstance(v.type, TileType)]
+
+
 class Unknowns:
     def __init__(
         self, program: Program, known: Mapping[BlockArgument, Any], blocks: int | None
@@ -89,10 +99,12 @@ class Unknowns:
             if isinstance(op, PipeOp) and op.results:
                 self._roots |= {Loaded(op, parity): [*op.results] for parity in (0, 1)}
         for unknown, kind in ((Launching.COUNT, GetBlockNumOp), (Launching.INDEX, GetBlockIdxOp)):
-            asked = [op.result for op in ops if isinstance(op, kind)]
+            asked: list[SSAValue] = [op.result for op in ops if isinstance(op, kind)]
             self._roots[unknown] = asked if blocks is None else []
         roots = [v for u, values in self._roots.items() if u is not Launching.INDEX for v in values]
-        self.guessed = program.flow.reach([*roots, *filter(_is_vague, arguments)])
+        roots += filter(_is_vague, arguments)
+        self._arbitrary = program.flow.reach(roots, lambda _, value: not _is_a_choice(value))
+        self.guessed = program.flow.reach(roots)
         """The values that depend on a guess. Block 0 always runs, so its index is no guess."""
         varying = self.guessed | program.flow.reach(self._roots[Launching.INDEX])
         self.cases: set[Case] = {
@@ -113,9 +125,11 @@ class Unknowns:
         )
 
     def places_on_chip(self, op: Operation) -> bool:
-        if isinstance(op, SyncOp):
-            return self.places(op)
-        return any(isinstance(v.type, TileType) and v in self.guessed for v in op.operands)
+        return not self.guessed.isdisjoint(_on_chip(op))
+
+    def is_arbitrary(self, op: Operation) -> bool:
+        """Whether a guess gives a shape, address or id outright, not by picking among a few."""
+        return not self._arbitrary.isdisjoint(_on_chip(op))
 
     def candidates(self, unknown: Unknown) -> list[int]:
         """Small numbers, and those near the constants that it meets. None if it decides nothing."""

@@ -95,13 +95,13 @@ def _problem(
         return Problem(finding.error, is_certain=True)
     if is_numeric:
         return None
-    report = finding.error.diagnostic
+    report, is_doubtful = finding.error.diagnostic, any(map(unknowns.is_arbitrary, finding.ops))
     finding.error.diagnostic = replace(
         report,
-        severity="remark" if is_guessed else "error",
+        severity="remark" if is_doubtful else "error",
         notes=[*report.notes, _inputs(unknowns, seen[0])],
     )
-    return Problem(finding.error, is_certain=False, is_doubtful=is_guessed)
+    return Problem(finding.error, is_certain=False, is_doubtful=is_doubtful)
 
 
 def _inputs(unknowns: Unknowns, trial: Trial) -> Diagnostic:
@@ -110,7 +110,8 @@ def _inputs(unknowns: Unknowns, trial: Trial) -> Diagnostic:
     shown = [f"{describe(u)} is {trial.drawn[u]}" for u in deciding[:_SHOWN_GUESSES]]
     if len(deciding) > _SHOWN_GUESSES:
         shown.append(f"other unknowns are {trial.guesses.default}")
-    return note(None, f"this happens when {' and '.join(shown) or 'open extents are full'}")
+    listed = " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return note(None, f"this happens when {listed or 'open extents are full'}")
 
 
 def _gaps(program: GuessingProgram, trials: Sequence[Trial], missed: set[Case]) -> Iterator[str]:

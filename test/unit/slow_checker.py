@@ -1,0 +1,101 @@
+"""The ordering rules in their plainest form: sets of bytes, sets of finished ops, and all pairs."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptoc.interp import launch
+from ptoc.target import CHAINED_BYTES, PIPES, Pipe
+
+
+@dataclass(eq=False)
+class Event:
+    op: object
+    pipe: Pipe
+    touches: list
+    after: frozenset
+    """The events that have finished before this one starts."""
+
+
+class Core:
+    """Records what a group issues. Its cores share their order, but not their windows."""
+
+    def __init__(self, finished):
+        self.finished, self.events, self.flags = finished, [], {}
+        self.waited = {pipe: frozenset() for pipe in PIPES}
+
+    def drained(self, pipe):
+        return self.waited[pipe] | {event for event, _ in self.events if event.pipe is pipe}
+
+    def step(self, step, group):
+        event = Event(step.op, step.pipe, step.touches, self.waited[step.pipe])
+        self.events.append((event, group.blocks.tolist()))
+
+    def flag(self, op, event, group):
+        if op.SETS:
+            self.flags[op.pipes, event] = self.drained(op.pipes[0])
+        else:
+            self.waited[op.pipes[1]] |= self.flags.pop((op.pipes, event))
+
+    def barrier(self, op, group):
+        if op.pipe is Pipe.ALL:
+            self.waited = dict.fromkeys(PIPES, frozenset(event for event, _ in self.events))
+        else:
+            self.waited[op.pipe] = self.drained(op.pipe)
+
+    def finish(self, group):
+        for block in group.blocks.tolist():
+            self.finished[block] = [(e, blocks.index(block)) for e, blocks in self.events]
+
+    def split(self, cores):
+        twin = Core(self.finished)
+        twin.events, twin.flags, twin.waited = [*self.events], {**self.flags}, {**self.waited}
+        return twin
+
+
+def bytes_of(touch, core):
+    """As the bits of an integer."""
+    at = np.array([touch.start if isinstance(touch.start, int) else touch.start[core]])
+    for count, stride in zip((*touch.shape, touch.size), (*touch.strides, 1), strict=True):
+        at = np.add.outer(at, np.arange(count) * stride).ravel()
+    marks = np.zeros(at.max() + 1, bool)
+    marks[at] = True
+    return int.from_bytes(np.packbits(marks, bitorder="little"), "little")
+
+
+def chained(first, a, second, b):
+    """Whether `second` reads exactly the large tile that `first` wrote, and a and b are on it."""
+
+    def tile(touch):
+        t = touch.tile
+        return t and not touch.scratch and (t.address, t.type.dtype, t.layout.strides, t.valid)
+
+    return (
+        first.pipe is Pipe.V
+        and tile(a)
+        and tile(a) == tile(b)
+        and a.tile.valid[0] * a.tile.valid[1] * a.size >= CHAINED_BYTES
+        and any(tile(t) == tile(a) and t.writes for t in first.touches)
+        and any(tile(t) == tile(a) and not t.writes for t in second.touches)
+    )
+
+
+def races(program, arguments, blocks):
+    """Every pair of ops that races. For vector kernels with no atomics and no buffer locks."""
+    finished, by_memory, found = {}, defaultdict(list), set()
+    launch.run(program, arguments, blocks, monitors=lambda: [Core(finished)])
+    for block, events in finished.items():
+        for event, core in events:
+            for touch in event.touches:
+                memory = (touch.memory, block) if isinstance(touch.memory, str) else touch.memory
+                by_memory[memory].append((block, event, touch, bytes_of(touch, core)))
+    for accesses in by_memory.values():
+        for (i, first, a, x), (j, second, b, y) in itertools.combinations(accesses, 2):
+            ordered = i == j and (first is second or first in second.after)
+            if not ordered and (a.writes or b.writes) and x & y:
+                exempt = first.pipe in program.target.in_order or chained(first, a, second, b)
+                if not (i == j and first.pipe is second.pipe and exempt):
+                    found.add(frozenset({first.op, second.op}))
+    return found
