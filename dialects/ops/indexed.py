@@ -141,7 +141,9 @@ class MGatherOp(IndexedOp):
     coalesce = prop_def(CoalesceAttr)
     beyond = opt_prop_def(GatherBeyondAttr, prop_name="gatherOob")
 
-    IN_PLACE: ClassVar = False
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        # Each element then replaces only its own index.
+        return self.coalesce.data is Coalesce.ELEMENT and self.dst.type.dtype.size == 4
 
     def pipe(self, target: Target) -> Pipe:
         return Pipe.MTE2 if self.dst.type.space is Space.MAT else super().pipe(target)

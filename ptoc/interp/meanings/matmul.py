@@ -1,4 +1,4 @@
-"""Each core's product is one BLAS call, summed from zero. The accumulator or bias is added last."""
+"""A product is summed from zero by BLAS, core by core. The accumulator or bias is added last."""
 
 from functools import partial
 
@@ -10,6 +10,9 @@ from ptoc.interp.steps import Action
 from ptoc.interp.values import NUMPY_TYPES, Array
 
 _F16_INFINITY = 0x7C00
+
+_UNTHREADED_PRODUCTS = 1 << 18
+"""OpenBLAS starts threads for more than this. On a busy machine they are 100 times slower."""
 
 
 def _factor(values: Array) -> Array:
@@ -32,6 +35,18 @@ def _as_tf32(values: Array, mode: matmul.Tf32) -> Array:
     bits = values.view(np.uint32)
     half = 0x1000 if mode is matmul.Tf32.TIES_AWAY else 0xFFF + (bits >> 13 & 1)
     return np.where(np.isnan(values), values, ((bits + half) & 0xFFFFE000).view(np.float32))
+
+
+def _multiply(lhs: Array, rhs: Array) -> Array:
+    (cores, m, k), n = lhs.shape, rhs.shape[2]
+    total = np.empty((cores, m, n), lhs.dtype)
+    strip = max(1, _UNTHREADED_PRODUCTS // max(k * n, 1))
+    strips, rest = (cores, m // strip, strip), m - m % strip
+    np.matmul(
+        lhs[:, :rest].reshape(*strips, k), rhs[:, None], out=total[:, :rest].reshape(*strips, n)
+    )
+    np.matmul(lhs[:, rest:], rhs, out=total[:, rest:])
+    return total
 
 
 @meaning(
@@ -58,7 +73,7 @@ def product(op: matmul.ProductOp, bind: Binder) -> Action:
     factor = partial(_as_tf32, mode=op.tf32_mode.data) if op.tf32_mode else _factor
 
     def action() -> None:
-        total = (factor(lhs.get()) @ factor(rhs.get())).astype(dtype, copy=False)
+        total = _multiply(factor(lhs.get()), factor(rhs.get())).astype(dtype, copy=False)
         if addend is not None:
             np.add(total, addend.get(), out=total, casting="unsafe")
         dst.set(total)
