@@ -31,7 +31,8 @@ def run_pipeline(
     passes = [
         InlinePass(),
         *[ReplanPass(mode)] * replan,
-        DoubleBufferPass(mode),
+        # A split can slow a short loop down, and replanning must not.
+        DoubleBufferPass(mode, split=not replan),
         PlanMemoryPass(mode),
         InsertSyncPass(mode),
         LowerPass(),

@@ -22,6 +22,7 @@ from ptoc.passes.builder import Builder, Constants, is_pure
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.planning.problem import problems
 from ptoc.passes.scratch import add_scratch
+from ptoc.target import Pipe
 
 _LONG_LOOP = 16
 """An inner loop with fewer iterations is not split, since it would drain each time it ends."""
@@ -37,6 +38,8 @@ class DoubleBufferPass(Pass):
     name = "pto-double-buffer"
 
     mode: Mode | None = None
+    split: bool = True
+    """Whether loops may be split, so that each load is issued an iteration ahead."""
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
         ops = list(function.walk())
@@ -51,7 +54,7 @@ class DoubleBufferPass(Pass):
             plans, is_tight = _decide(outline, reserve)
             original = clone(function, {}) if is_tight and reserve < 1 else None
             constants = Constants(function)
-            loads = {plan: _loads_to_move(plan) for plan in plans}
+            loads = {plan: _loads_to_move(plan) if self.split else [] for plan in plans}
             remarks = [r for plan in plans for r in _apply(plan, loads[plan], constants)]
             if original is None or _fits(function):
                 break
@@ -114,7 +117,7 @@ def _earlier_iterations(loop: Item, counts: set[int], constants: Constants) -> S
 
 
 def _loads_to_move(plan: LoopPlan) -> list[Operation]:
-    """The loads that can run an iteration early."""
+    """The loop's loads, if all can run an iteration early. One left behind would wait for them."""
     loop = plan.item
     assert loop.loop is not None
     is_short = loop.loop.parent is not None and loop.loop.trips[0] < _LONG_LOOP
@@ -129,6 +132,10 @@ def _loads_to_move(plan: LoopPlan) -> list[Operation]:
         is_load = is_load and not item.arms and any(not use.writes for use in item.uses)
         if is_load and roots <= untouched and all(early(value) for value in item.op.operands):
             loads.append(item.op)
+        elif any(
+            isinstance(u.place, Window) and not u.writes and u.pipe is not Pipe.S for u in item.uses
+        ):
+            return []
         else:
             untouched -= roots
     return loads

@@ -46,12 +46,12 @@ class Rotation:
         before = Builder(self._constants, loop)
         span = before.sub(before.sub(loop.ub, loop.lb), 1)
         last = before.add(before.mul(before.div(span, loop.step), loop.step), loop.lb, "last")
-        self._copy(ahead, {index: loop.lb}, self._constants(0), before)
+        self._copy(ahead, {index: loop.lb}, self._constants(0), before, ahead)
 
         top = self._top()
         iteration = top.iteration(loop)
         following = {index: top.add(index, loop.step, "next")}
-        self._copy(ahead, following, top.add(iteration, 1), top)
+        self._copy(ahead, following, top.add(iteration, 1), top, ahead)
         current = self._slots(iteration, top)
         for load in loads:
             Rewriter.erase_op(load)
@@ -60,7 +60,8 @@ class Rotation:
         users = [(use, result) for result in loop.results for use in result.uses]
         after = Builder.after(self._constants, loop)
         final: Values = dict(zip(self._body.args, (last, *loop.results), strict=True))
-        self._copy(rest, final, after.iteration(loop, last), after)
+        # What the last iteration did not load early needs no slot, nor to wait for one.
+        self._copy(rest, final, after.iteration(loop, last), after, ahead)
         for use, result in users:
             yielded = yielding.operands[result.index]
             use.operation.operands[use.index] = final.get(yielded, yielded)
@@ -135,12 +136,18 @@ class Rotation:
         return [op for op in self._body.ops if op in needed]
 
     def _copy(
-        self, ops: Sequence[Operation], values: Values, iteration: SSAValue, builder: Builder
+        self,
+        ops: Sequence[Operation],
+        values: Values,
+        iteration: SSAValue,
+        builder: Builder,
+        ahead: Sequence[Operation],
     ) -> None:
+        """Copies ops for an iteration. The tiles that `ahead` loads become its slots."""
         slots = self._slots(iteration, builder)
         for op in ops:
             builder.place(clone(op, values))
-        self._take(slots, values)
+        self._take(slots, {tile: values[tile] for tile in self._rings if tile.owner in ahead})
 
     def _guard(self) -> None:
         """Puts the loop inside `if lower < upper`, unless that is known."""

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import CompileError, Diagnostic
 from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.ops.buffers import AllocOp
+from ptoc.dialects.ops.sections import SectionOp
 from ptoc.dialects.ops.sync import AnyBarrierOp, BarrierOp, FlagOp, flag_op
 from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.analysis.outline import MEMORY_TYPES, Item, Outline, Scope
@@ -19,7 +20,7 @@ from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import Flag, assign_events
-from ptoc.passes.sync.pruning import drop_implied
+from ptoc.passes.sync.pruning import Pruner
 from ptoc.target import EVENT_IDS, Pipe
 
 
@@ -45,6 +46,7 @@ class InsertSyncPass(Pass):
         for item, pipe in barriers:
             Builder(constants, item.op).insert(BarrierOp.on(pipe))
         _emit(flags, constants)
+        _prime_and_drain(flags, constants)
         if outline.uses or not _is_helper(function):
             for block in function.body.blocks:
                 _end_with_barrier(block.last_op, constants)
@@ -56,10 +58,10 @@ def _decide(outline: Outline) -> tuple[list[tuple[Item, Pipe]], list[Flag]]:
     if not outline.is_structured:
         pipes = {use.pipe for use in outline.uses} - {Pipe.S}
         return [(item, Pipe.ALL) for item in outline.items if pipes and item.pipe], []
-    needs = Needs(outline)
+    needs, pruner = Needs(outline), Pruner()
     by_pair = defaultdict[tuple[Pipe, Pipe], list[Edge]](list)
-    for scope in outline.scopes:
-        for edge in drop_implied(scope, needs.of(scope)):
+    for scope in reversed(outline.scopes):
+        for edge in pruner.drop_implied(scope, needs.of(scope)):
             by_pair[edge.pipes].append(edge)
     barriers, flags = list[tuple[Item, Pipe]](), list[Flag]()
     for pipes, edges in by_pair.items():
@@ -95,10 +97,30 @@ def _emit(flags: list[Flag], constants: Constants) -> None:
         waits_at.insert(flag_op(False, edge.pipes, event))
         if edge.age != 0:
             sets_at.insert(flag_op(True, edge.pipes, event))
+
+
+def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
+    """At the ends of the kernel, where neither stalls a pipe."""
+    primed = dict[Scope, dict[tuple[tuple[Pipe, Pipe], int], None]]()
     for flag in flags:
-        for sets, builder in _ends(flag, constants):
-            for lane in range(flag.edge.lanes):
-                builder.insert(flag_op(sets, flag.edge.pipes, flag.event + lane))
+        if flag.edge.age != 0:
+            events = primed.setdefault(_core_scope(flag.edge.sink.scope), {})
+            events |= dict.fromkeys((flag.edge.pipes, event) for event in flag.events)
+    if any(scope.parent is None for scope in primed) and len(primed) > 1:
+        (body,) = (scope for scope in primed if scope.parent is None)
+        primed = {body: dict.fromkeys(event for events in primed.values() for event in events)}
+    for scope, events in primed.items():
+        first, *_, last = [item.op for item in scope.items if item.uses] * 2
+        primes, drains = Builder(constants, first), Builder.after(constants, last)
+        for pipes, event in sorted(events):
+            primes.insert(flag_op(True, pipes, event))
+            drains.insert(flag_op(False, pipes, event))
+
+
+def _core_scope(scope: Scope) -> Scope:
+    """The body of the function, or of a section in it, which has a core of its own."""
+    outermost = list(scope.ancestors())[-1]
+    return outermost.arms[0] if isinstance(outermost.op, SectionOp) else outermost.scope
 
 
 def _event(flag: Flag, builder: Builder) -> int | SSAValue:
@@ -109,19 +131,6 @@ def _event(flag: Flag, builder: Builder) -> int | SSAValue:
         return flag.event
     assert isinstance(loop, scf.ForOp)
     return builder.add(builder.rem(builder.iteration(loop), age), flag.event, "event")
-
-
-def _ends(flag: Flag, constants: Constants) -> Iterator[tuple[bool, Builder]]:
-    """Where a flag that spans runs is primed, and where it is drained."""
-    around = flag.around
-    if isinstance(around, Item):
-        yield True, Builder(constants, around.op)
-        yield False, Builder.after(constants, around.op)
-    elif isinstance(around, Scope):
-        first = next(item for item in around.items if item.uses)
-        last = next(item for item in reversed(around.items) if item.uses)
-        yield True, Builder(constants, first.op)
-        yield False, Builder.after(constants, last.op)
 
 
 def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:

@@ -1,8 +1,9 @@
-"""Drops the edges that others imply, by running a scope's items past a vector clock for each pipe."""
+"""Drops the edges that others imply, by replaying a scope with a vector clock for each pipe."""
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from ptoc.dialects.ops.sync import AnyBarrierOp, FlagOp
 from ptoc.passes.analysis.footprints import Slot
@@ -10,22 +11,46 @@ from ptoc.passes.analysis.outline import Item, Scope
 from ptoc.passes.sync.edges import Age, Edge
 from ptoc.target import PIPES, Pipe
 
-Clock = dict[Pipe, int]
-"""For each pipe, the time up to which its work is known to have finished."""
+
+class _Summary(NamedTuple):
+    """What the edges inside an item do for the scope around it."""
+
+    follows: dict[Pipe, set[Pipe]]
+    """For each pipe that it uses: the pipes whose earlier work is over before that one starts."""
+    unseen: set[tuple[Pipe, Pipe]]
+    """Pairs whose first pipe has work inside that the second may overtake afterwards."""
 
 
-def drop_implied(scope: Scope, needed: list[Edge]) -> list[Edge]:
-    """Younger edges are settled first, since they can stand in for older ones."""
-    by_age = defaultdict[Age, list[Edge]](list)
-    kept = [edge for edge in needed if edge.source is None]
-    for edge in needed:
-        if edge.source is not None:
-            by_age[edge.age].append(edge)
-    written = list(_written_by_author(scope)) if by_age else []
-    for age in sorted(by_age, key=lambda age: 1.5 if isinstance(age, Slot) else age):
-        usable = [edge for edge in (*written, *kept) if _holds_within(edge.age, age)]
-        kept += _Replay(scope, usable).add(by_age[age], _runs(age))
-    return kept
+class Pruner:
+    """Must be shown inner scopes before outer ones."""
+
+    def __init__(self) -> None:
+        self._summaries = dict[Item, _Summary]()
+
+    def drop_implied(self, scope: Scope, needed: list[Edge]) -> list[Edge]:
+        """Younger edges are settled first, since they can stand in for older ones."""
+        if not scope.items:
+            return []
+        by_age = defaultdict[Age, list[Edge]](list)
+        kept = [edge for edge in needed if edge.source is None]
+        for edge in needed:
+            if edge.source is not None:
+                by_age[edge.age].append(edge)
+        written = list(_written_by_author(scope))
+        for age in sorted(by_age, key=lambda age: 1.5 if isinstance(age, Slot) else age):
+            usable = [edge for edge in (*written, *kept) if _holds_within(edge.age, age)]
+            kept += _Replay(scope, usable, self._summaries).add(by_age[age], _runs(age))
+        if scope.parent is not None:
+            self._summarise(scope, scope.parent, [e for e in (*written, *kept) if e.age == 0])
+        return kept
+
+    def _summarise(self, scope: Scope, parent: Item, edges: list[Edge]) -> None:
+        follows, unseen = self._summaries.setdefault(parent, _Summary({}, set()))
+        for pipe, earlier in _Replay(scope, edges, self._summaries).follows():
+            follows[pipe] = follows.get(pipe, earlier) & earlier
+        replay = _Replay(scope, edges, self._summaries)
+        replay.add([], 0)
+        unseen.update(replay.unseen())
 
 
 def _runs(age: Age) -> int:
@@ -55,32 +80,86 @@ def _written_by_author(scope: Scope) -> Iterator[Edge]:
 
 
 class _Replay:
-    def __init__(self, scope: Scope, edges: Iterable[Edge]) -> None:
+    """A pipe's clock holds, for each pipe, the time up to which its work is known to be over."""
+
+    def __init__(
+        self, scope: Scope, edges: Iterable[Edge], summaries: Mapping[Item, _Summary]
+    ) -> None:
         self._items = scope.items
         self._period = scope.items[-1].end - scope.items[0].start + 1
         self._edges = _by_sink(edges)
-        never = scope.items[0].start - 2
-        # Each pipe's clock, and the times at which it changed.
-        self._clocks = {pipe: [dict.fromkeys(PIPES, never)] for pipe in PIPES}
-        self._changes = {pipe: [never] for pipe in PIPES}
+        self._summaries = summaries
+        self._never = scope.items[0].start - 2
+        self._clocks = {pipe: [dict.fromkeys(PIPES, self._never)] for pipe in PIPES}
+        self._changed_at = {pipe: [self._never] for pipe in PIPES}
+        self._last_work = dict[Pipe, int]()
 
     def add(self, needed: list[Edge], runs_before: int) -> list[Edge]:
         """Those of the needed edges that are not implied in the last of some runs of the scope."""
         wanted, added = _by_sink(needed), list[Edge]()
         for run in range(runs_before + 1):
             for item in self._items:
-                for edge in self._edges.get(item, ()):
-                    if _runs(edge.age) <= run:
-                        self._apply(edge, run)
-                if run < runs_before or item not in wanted:
-                    continue
-                # The latest source goes first, as it may know of the others. Barriers come last.
-                for edge in sorted(wanted[item], key=lambda e: (e.is_barrier, -self._time(e, run))):
-                    source, sink = edge.pipes
-                    if self._clocks[sink][-1][source] < self._time(edge, run):
-                        added.append(Edge(edge.pipes, None, item) if edge.is_barrier else edge)
-                        self._apply(added[-1], run)
+                self._wait(item, run)
+                if run == runs_before and item in wanted:
+                    for edge in self._ordered(wanted[item], run):
+                        if not self._is_implied(edge, run):
+                            added.append(Edge(edge.pipes, None, item) if edge.is_barrier else edge)
+                            self._apply(added[-1], run)
+                self._work(item, run * self._period + item.start)
         return added
+
+    def follows(self) -> Iterator[tuple[Pipe, set[Pipe]]]:
+        """For each use of a pipe, the pipes whose work before the scope it comes after."""
+        for item in self._items:
+            self._wait(item, 0)
+            for pipe in self._pipes(item):
+                inside = self._follows(item, pipe)
+                clocks = [self._clocks[other][-1] for other in (pipe, *inside)]
+                yield pipe, inside | {p for c in clocks for p in PIPES if c[p] > self._never}
+
+    def unseen(self) -> Iterator[tuple[Pipe, Pipe]]:
+        for source, time in self._last_work.items():
+            yield from ((source, sink) for sink in PIPES if self._clocks[sink][-1][source] < time)
+
+    def _pipes(self, item: Item) -> Iterable[Pipe]:
+        if summary := self._summaries.get(item):
+            return summary.follows
+        return [use.pipe for use in item.uses[:1]]
+
+    def _follows(self, item: Item, pipe: Pipe) -> set[Pipe]:
+        return self._summaries[item].follows[pipe] if item in self._summaries else set()
+
+    def _ordered(self, edges: list[Edge], run: int) -> list[Edge]:
+        """Edges that may imply others come first: into the pipes that lead, from late sources."""
+        return sorted(
+            edges,
+            key=lambda e: (
+                e.is_barrier,
+                len(self._follows(e.sink, e.pipes[1])),
+                -self._time(e, run),
+            ),
+        )
+
+    def _is_implied(self, edge: Edge, run: int) -> bool:
+        (source, sink), time = edge.pipes, self._time(edge, run)
+        inside = self._follows(edge.sink, sink)
+        return source in inside or any(self._clocks[p][-1][source] >= time for p in (sink, *inside))
+
+    def _wait(self, item: Item, run: int) -> None:
+        for edge in self._edges.get(item, ()):
+            if _runs(edge.age) <= run:
+                self._apply(edge, run)
+
+    def _work(self, item: Item, time: int) -> None:
+        summary = self._summaries.get(item)
+        for source in self._pipes(item):
+            # The item may not run, so it tells a pipe nothing of the work before it.
+            before = self._last_work.get(source, self._never)
+            for sink in PIPES if summary else ():
+                clock = self._clocks[sink][-1]
+                if summary and (source, sink) not in summary.unseen and clock[source] >= before:
+                    self._advance(sink, clock | {source: time}, time)
+            self._last_work[source] = time
 
     def _time(self, edge: Edge, run: int) -> int:
         if edge.source is None:
@@ -89,11 +168,14 @@ class _Replay:
 
     def _apply(self, edge: Edge, run: int) -> None:
         (source, sink), time = edge.pipes, self._time(edge, run)
-        known = self._clocks[source][bisect_right(self._changes[source], time) - 1]
+        known = self._clocks[source][bisect_right(self._changed_at[source], time) - 1]
         clock = {pipe: max(own, known[pipe]) for pipe, own in self._clocks[sink][-1].items()}
         clock[source] = max(clock[source], time)
-        self._clocks[sink].append(clock)
-        self._changes[sink].append(run * self._period + edge.sink.start)
+        self._advance(sink, clock, run * self._period + edge.sink.start)
+
+    def _advance(self, pipe: Pipe, clock: dict[Pipe, int], time: int) -> None:
+        self._clocks[pipe].append(clock)
+        self._changed_at[pipe].append(time)
 
 
 def _by_sink(edges: Iterable[Edge]) -> dict[Item, list[Edge]]:
