@@ -11,7 +11,7 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.ops.scalar import IdentityOp
+from ptoc.dialects.ops.scalar import GetBlockNumOp, IdentityOp
 from ptoc.dialects.rules import constant_of
 
 Bounds = tuple[float, float]
@@ -143,7 +143,7 @@ class Integers:
             if (value := constant_of(op.result)) is not None:
                 self._forms[op.result] = Linear(value)
         elif isinstance(op, IdentityOp):
-            identity = Linear.of(Symbol(None, (0, inf)))
+            identity = Linear.of(Symbol(None, (isinstance(op, GetBlockNumOp), inf)))
             self._forms[op.result] = self._known.setdefault((op.name,), identity)
         elif isinstance(op, _PURE):
             result = op.results[0]
@@ -190,6 +190,11 @@ class Integers:
         symbol = Symbol(
             max(loops, key=lambda loop: loop.depth, default=None), _bounds(op, *operands)
         )
+        if isinstance(op, arith.MuliOp) and (loop := symbol.loop) and width == 64:
+            symbol.grows = any(
+                (a.increment(loop) or 0) > 0 and b.increment(loop) == 0 and b.bounds[0] >= 1
+                for a, b in (operands, operands[::-1])
+            )
         if isinstance(op, arith.RemUIOp | arith.RemSIOp | arith.AndIOp):
             symbol.remainder = _remainder(op, *operands)
         return Linear.of(symbol)

@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 from ptoc.dialects.ops.sync import AnyBarrierOp, FlagOp
@@ -28,18 +29,21 @@ class Pruner:
         self._summaries = dict[Item, _Summary]()
 
     def drop_implied(self, scope: Scope, needed: list[Edge]) -> list[Edge]:
-        """Younger edges are settled first, since they can stand in for older ones."""
+        """Flags are settled before barriers, and younger edges before older, as those can stand in."""
         if not scope.items:
             return []
-        by_age = defaultdict[Age, list[Edge]](list)
         kept = [edge for edge in needed if edge.source is None]
-        for edge in needed:
-            if edge.source is not None:
-                by_age[edge.age].append(edge)
         written = list(_written_by_author(scope))
-        for age in sorted(by_age, key=lambda age: 1.5 if isinstance(age, Slot) else age):
-            usable = [edge for edge in (*written, *kept) if _holds_within(edge.age, age)]
-            kept += _Replay(scope, usable, self._summaries).add(by_age[age], _runs(age))
+        for barriers in (False, True):
+            by_age = defaultdict[Age, list[Edge]](list)
+            for edge in needed:
+                if edge.source is not None and edge.is_barrier == barriers:
+                    by_age[edge.age].append(edge)
+            stops = {(edge.sink, edge.pipes[1]) for edge in kept}
+            for age in sorted(by_age, key=lambda age: 1.5 if isinstance(age, Slot) else age):
+                usable = [edge for edge in (*written, *kept) if _holds_within(edge.age, age)]
+                kept += _Replay(scope, usable, self._summaries).add(by_age[age], _runs(age), stops)
+            kept = kept if barriers else _coalesced(scope, kept)
         if scope.parent is not None:
             self._summarise(scope, scope.parent, [e for e in (*written, *kept) if e.age == 0])
         return kept
@@ -51,6 +55,22 @@ class Pruner:
         replay = _Replay(scope, edges, self._summaries)
         replay.add([], 0)
         unseen.update(replay.unseen())
+
+
+def _coalesced(scope: Scope, edges: list[Edge]) -> list[Edge]:
+    """Makes one edge of two that guard a slot from op to op. The other slot hides what it costs."""
+    slotted = [edge for edge in edges if isinstance(edge.age, Slot)]
+    following = dict[Item | None, Item]()
+    for pipe in {pipe for edge in slotted for pipe in edge.pipes}:
+        following |= pairwise(item for item in scope.items if item.pipe is pipe)
+    by_ends: dict[object, Edge] = {(e.source, e.sink, e.age): e for e in slotted}
+    dropped = set[Edge]()
+    for edge in slotted:
+        ends = following.get(edge.source), following.get(edge.sink), edge.age
+        if edge not in dropped and (other := by_ends.get(ends)):
+            edge.source = other.source
+            dropped.add(other)
+    return [edge for edge in edges if edge not in dropped]
 
 
 def _runs(age: Age) -> int:
@@ -94,19 +114,32 @@ class _Replay:
         self._changed_at = {pipe: [self._never] for pipe in PIPES}
         self._last_work = dict[Pipe, int]()
 
-    def add(self, needed: list[Edge], runs_before: int) -> list[Edge]:
-        """Those of the needed edges that are not implied in the last of some runs of the scope."""
-        wanted, added = _by_sink(needed), list[Edge]()
+    def add(
+        self, needed: list[Edge], runs_before: int, stops: Container[tuple[Item, Pipe]] = ()
+    ) -> list[Edge]:
+        """Those of the needed edges that are not implied in the last of some runs of the scope.
+
+        `stops` are where a pipe waits for a flag in any case, so that a barrier there is free.
+        """
+        wanted, added, last_stop = _by_sink(needed), list[Edge](), dict[Pipe, Item]()
         for run in range(runs_before + 1):
             for item in self._items:
                 self._wait(item, run)
-                if run == runs_before and item in wanted:
-                    for edge in self._ordered(wanted[item], run):
+                if run == runs_before:
+                    last_stop |= {pipe: item for pipe in self._pipes(item) if (item, pipe) in stops}
+                    for edge in self._ordered(wanted.get(item, []), run):
                         if not self._is_implied(edge, run):
-                            added.append(Edge(edge.pipes, None, item) if edge.is_barrier else edge)
+                            added.append(self._placed(edge, last_stop, run))
                             self._apply(added[-1], run)
                 self._work(item, run * self._period + item.start)
         return added
+
+    def _placed(self, edge: Edge, last_stop: Mapping[Pipe, Item], run: int) -> Edge:
+        if not edge.is_barrier:
+            return edge
+        early = Edge(edge.pipes, None, last_stop.get(edge.pipes[0], edge.sink))
+        in_time = self._time(early, run) >= self._time(edge, run)
+        return early if in_time else Edge(edge.pipes, None, edge.sink)
 
     def follows(self) -> Iterator[tuple[Pipe, set[Pipe]]]:
         """For each use of a pipe, the pipes whose work before the scope it comes after."""
@@ -175,7 +208,7 @@ class _Replay:
 
     def _advance(self, pipe: Pipe, clock: dict[Pipe, int], time: int) -> None:
         self._clocks[pipe].append(clock)
-        self._changed_at[pipe].append(time)
+        self._changed_at[pipe].append(max(time, self._changed_at[pipe][-1]))
 
 
 def _by_sink(edges: Iterable[Edge]) -> dict[Item, list[Edge]]:
