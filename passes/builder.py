@@ -1,10 +1,10 @@
 """Emits the integer arithmetic that passes need, folding what is constant."""
 
 from collections.abc import Callable, Iterable
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType
+from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -34,8 +34,8 @@ class Constants:
 
     def __call__(self, value: int, type: Attribute = INDEX) -> SSAValue:
         if (value, type) not in self._known:
-            assert isinstance(type, IndexType | IntegerType)
-            op = arith.ConstantOp(IntegerAttr(value, type, truncate_bits=True))
+            integer = cast(IndexType | IntegerType, type)
+            op = arith.ConstantOp.from_int_and_width(value, integer, truncate_bits=True)
             set_name(op.result, f"c{value}" if type == INDEX else f"c{value}_{type}")
             if self._last is None:
                 assert self._block.first_op is not None

@@ -94,7 +94,7 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
             array = np.load(file.path, allow_pickle=False)
         else:
             array = np.frombuffer(Path(file.path).read_bytes(), dtype)
-        if array.dtype == "V2" and argument.type == PtrType(DType.BF16):
+        if array.dtype.str == "|V2" and argument.type == PtrType(DType.BF16):
             array = array.view(dtype)  # How NumPy saves a bfloat16 array.
         array = np.array(array, array.dtype.newbyteorder("="), order="C")
         return array.reshape(file.shape) if file.shape else array
@@ -104,7 +104,7 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
 
 
 def _from_archive(argument: BlockArgument, file: ArrayFile) -> Array:
-    with np.lib.npyio.NpzFile(file.path) as archive:
+    with open(file.path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
         keys: list[str] = archive.files
         key = file.key or (keys[0] if len(keys) == 1 else argument_name(argument))
         if key not in keys:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -27,14 +27,13 @@ def read_source(file: str) -> Source:
 
 
 def refuse_to_overwrite(output: str, *inputs: str) -> None:
-    for path in inputs:
-        if "-" not in (output, path) and Path(output).exists() and Path(path).exists():
-            if Path(output).samefile(path):
-                raise click.UsageError(f"{output} is an input, and would be overwritten")
+    existing = [Path(path) for path in inputs if path != "-" and os.path.exists(path)]
+    if output != "-" and os.path.exists(output) and any(map(Path(output).samefile, existing)):
+        raise click.UsageError(f"{output} is an input, and would be overwritten")
 
 
 @contextmanager
-def writing(path: str) -> Iterator[IO[bytes]]:
+def writing(path: str) -> Generator[IO[bytes]]:
     """A file that appears whole or not at all; standard output for `-`."""
     try:
         target = Path(path).resolve()
@@ -61,7 +60,7 @@ def write_text(path: str, text: str) -> None:
 
 
 @contextmanager
-def reporting() -> Iterator[None]:
+def reporting() -> Generator[None]:
     """Shows what is wrong with a kernel, and exits with status 1."""
     try:
         yield

@@ -2,10 +2,10 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import click
-from xdsl.passes import PassPipeline
+from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from ptoc.diagnostics import Diagnostic, PtocError
@@ -21,7 +21,9 @@ _SPLIT = "// -----"
 
 
 def _passes(spec: str) -> list[Pass]:
-    available = {kind.name: (lambda kind=kind: kind) for kind in PASSES}
+    available: dict[str, Callable[[], type[ModulePass]]] = {
+        kind.name: (lambda kind=kind: kind) for kind in PASSES
+    }
     try:
         return [p for p in PassPipeline.parse_spec(available, spec).passes if isinstance(p, Pass)]
     except (ValueError, ArgSpecParseError) as error:

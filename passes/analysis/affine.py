@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import inf
@@ -119,6 +120,12 @@ def difference(earlier: Linear, later: Linear, carrier: Loop | None) -> Bounds:
         else:
             terms += [(symbol.bounds, new), (symbol.bounds, -old)]
     return _sum(later.constant - earlier.constant, (term for term in terms if term[1]))
+
+
+def holds(test: arith.CmpiOp, gap: int) -> bool:
+    """The result of a comparison whose left side is `gap` more than its right."""
+    predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
+    return getattr(operator, predicate[-2:])(gap, 0)
 
 
 class Integers:

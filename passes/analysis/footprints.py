@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xdsl.dialects import arith, scf
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
 from ptoc.dialects.ops import buffers
@@ -93,7 +93,8 @@ def sources(value: SSAValue) -> list[SSAValue] | None:
     op = owner.parent_op() if isinstance(owner, Block) else owner
     if not isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp | scf.ExecuteRegionOp):
         return None
-    index: int = value.index  # pyright: ignore[reportAttributeAccessIssue, reportUnknownMemberType]
+    assert isinstance(value, OpResult | BlockArgument)
+    index = value.index
     yields = [list(last.operands) for last in _terminators(op)]
     if isinstance(op, scf.ForOp):
         index -= not isinstance(value, OpResult)

@@ -5,14 +5,14 @@ and writes at the second.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.op import Access
+from ptoc.dialects.op import Access, Tile
 from ptoc.dialects.ops.buffers import AllocOp, is_resized, static_valid_shape
-from ptoc.passes.analysis.affine import Linear, Loop
+from ptoc.passes.analysis.affine import Linear, Loop, holds
 from ptoc.passes.analysis.footprints import Footprint, roots_of, tile_type_of
 from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
 
@@ -81,7 +81,7 @@ class Liveness:
         return bool(self._live_after[item] & self._bit(root))
 
     def overwrites(self, use: Use) -> bool:
-        """Whether the use leaves nothing of its root's earlier contents that a later op may read."""
+        """Whether nothing that the root held before this use can be read after it."""
         place, tile = use.place, use.value
         if use.access not in (Access.WRITE, Access.SCRATCH) or tile is None:
             return False
@@ -89,8 +89,8 @@ class Liveness:
             return False
         if place.root not in self._renamed and not is_resized(tile):
             return True  # Every op sees the same valid region, and none may rely on the rest.
-        shape = tile_type_of(tile).shape
-        return use.access is Access.SCRATCH or static_valid_shape(tile) == shape  # pyright: ignore[reportArgumentType]
+        is_full = static_valid_shape(cast(Tile, tile)) == tile_type_of(tile).shape
+        return is_full or use.access is Access.SCRATCH
 
     def _bit(self, root: SSAValue) -> int:
         return 1 << self._index[root] if root in self._index else 0
@@ -158,8 +158,7 @@ class Liveness:
         gap = integers[test.lhs].plus(integers[test.rhs], -1)
         if gap.plus(Linear.of(loop.iteration), -(gap.increment(loop) or 0)).value != 0:
             return None
-        predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
-        return predicate.endswith(("eq", "le", "ge"))
+        return holds(test, 0)
 
     def _walk(self, scope: Scope, live: int) -> None:
         for item in reversed(scope.items):

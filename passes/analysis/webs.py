@@ -82,8 +82,8 @@ class _Flow:
             return ends[1:]
 
         if item not in self._leftovers:
-            left = body({})[-1].items()
-            self._leftovers[item] = _join({}, *({(root, item): data} for (root, _), data in left))
+            left: list[_Memory] = [{(root, item): data} for (root, _), data in body({})[-1].items()]
+            self._leftovers[item] = _join({}, *left)
         ends = body(_join(memory, self._leftovers[item]))
         assert item.loop is not None
         return _join(*ends, *[memory] * (item.loop.trips[0] == 0))

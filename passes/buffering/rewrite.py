@@ -50,7 +50,7 @@ class Rotation:
 
         top = self._top()
         iteration = top.iteration(loop)
-        following = {index: top.add(index, loop.step, "next")}
+        following: Values = {index: top.add(index, loop.step, "next")}
         self._copy(ahead, following, top.add(iteration, 1), top, ahead)
         current = self._slots(iteration, top)
         for load in loads:

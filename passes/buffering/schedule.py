@@ -7,10 +7,9 @@ from xdsl.ir import SSAValue
 
 from ptoc.dialects.cost import static_cycles
 from ptoc.dialects.op import PipeOp
+from ptoc.passes.analysis.estimate import GUESSED_TRIPS
 from ptoc.passes.analysis.outline import Item, Scope
 from ptoc.target import Pipe, Target
-
-_GUESSED_TRIPS = 4
 
 Load = Counter[Pipe]
 """Cycles of work for each pipe."""
@@ -59,6 +58,6 @@ class Scheduler:
                 load[item.pipe] = round(static_cycles(item.op, self._target))
             for arm in item.arms:
                 load |= self._total(arm)
-            trips = (item.loop.static_trips or _GUESSED_TRIPS) if item.loop else 1
+            trips = (item.loop.static_trips or GUESSED_TRIPS) if item.loop else 1
             self._loads[item] = Load({pipe: cycles * trips for pipe, cycles in load.items()})
         return self._loads[item]

@@ -78,7 +78,7 @@ class Needs:
                                 earlier, use, self._age(earlier, use, scope, holder[earlier], item)
                             )
                         elif isinstance(use.place, Window):
-                            # The scan of GM stops at the first conflict, and may have hidden others.
+                            # A scan of GM ends at its first conflict, which may hide others.
                             need(earlier, use, 1)
                 for earlier, use in self._left_by(item, scope.loop):
                     need(earlier, use, 1)

@@ -1,7 +1,6 @@
 """`pto-insert-sync`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects import scf

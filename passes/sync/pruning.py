@@ -29,7 +29,7 @@ class Pruner:
         self._summaries = dict[Item, _Summary]()
 
     def drop_implied(self, scope: Scope, needed: list[Edge]) -> list[Edge]:
-        """Flags are settled before barriers, and younger edges before older, as those can stand in."""
+        """Flags go before barriers, and younger edges before older, as they can stand in."""
         if not scope.items:
             return []
         kept = [edge for edge in needed if edge.source is None]

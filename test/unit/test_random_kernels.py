@@ -4,6 +4,7 @@ For a long run, give this file a range of seeds: `python test/unit/test_random_k
 """
 
 import random
+import re
 import sys
 import traceback
 from collections import Counter
@@ -14,6 +15,7 @@ from hypothesis import strategies as st
 from random_kernels import RandomKernel
 
 import ptoc
+from ptoc.passes.replan import ReplanPass
 
 LAUNCHES = [(1, 0, 0), (1, 1, 2), (2, 2, 1), (1, 5, 0), (3, 4, 3)]
 """Blocks, n and m."""
@@ -23,14 +25,13 @@ def agrees(random):
     """Raises if the compiled kernel is wrong. Returns False if its live tiles cannot fit."""
     placed = random.random() < 0.3
     source = RandomKernel(random, placed)
-    options = {
-        "arch": random.choice(["a3", "a3", "a5"]),
-        "replan": placed and random.random() < 0.6,
-    }
+    module = ptoc.parse(source.text, random.choice(["a3", "a3", "a5"]))
     try:
-        kernel = ptoc.compile(source.text, **options)
+        if placed and random.random() < 0.6:
+            ReplanPass().run(module)  # `replan=True` would often keep the addresses.
+        kernel = ptoc.compile(module)
     except ptoc.CompileError as error:
-        if "overflows" in error.diagnostic.message:
+        if re.search("overflows|no way to lay out", error.diagnostic.message):
             return False
         raise
     for blocks, n, m in LAUNCHES:

@@ -75,8 +75,7 @@ def command(
     for argument in function.args:
         values[argument] = _argument(argument, values, saved.get(argument), expected.get(argument))
 
-    launch_options = {"check": False} if no_check else {}
-    kernel[blocks](*(values[argument] for argument in function.args), **launch_options)
+    kernel[blocks](*(values[argument] for argument in function.args), check=not no_check)
 
     contents = defaultdict[str, dict[str, Array]](dict)
     for argument, output in saved.items():
@@ -150,12 +149,11 @@ def _compare(argument: BlockArgument, got: Array, want: Array, tolerance: float)
         wide = want.astype(np.float64)
         slack = tolerance * np.abs(wide[np.isfinite(wide)]).max(initial=0)
         wrong &= ~np.isclose(got.astype(np.float64), wide, rtol=0, atol=slack, equal_nan=True)
-    places = np.flatnonzero(wrong)
-    if not len(places):
+    count = np.count_nonzero(wrong)
+    if not count:
         click.echo(f"{name}: all {got.size} elements match")
         return True
-    click.echo(f"{name}: {len(places)} of {got.size} elements differ", err=True)
-    for place in places[:_SHOWN_DIFFERENCES]:
-        at = np.unravel_index(place, shape)
-        click.echo(f"  {name}{[*map(int, at)]} is {got[at]!s}, expected {want[at]!s}", err=True)
+    click.echo(f"{name}: {count} of {got.size} elements differ", err=True)
+    for at in np.argwhere(wrong)[:_SHOWN_DIFFERENCES].tolist():
+        click.echo(f"  {name}{at} is {got[*at]!s}, expected {want[*at]!s}", err=True)
     return False
