@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import PtocError
 from ptoc.interp.group import Group
@@ -27,6 +27,9 @@ class Label:
 class Code:
     def __init__(self) -> None:
         self.instructions = list[Instruction]()
+        self.origins = list[Operation | None]()
+        """The op that each instruction does the work of."""
+        self.origin: Operation | None = None
         self.initial_registers = list[Any]()
         self.constants = set[int]()
         """The registers that no instruction writes."""
@@ -51,6 +54,7 @@ class Code:
 
     def emit(self, instruction: Instruction) -> None:
         self.instructions.append(instruction)
+        self.origins.append(self.origin)
 
     def place(self, label: Label) -> Label:
         label.position = len(self.instructions)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
+from ptoc.dialects.locations import location_of
 from ptoc.interp.arguments import bind_arguments
 from ptoc.interp.group import Chip, Group, Loop, iterations
 from ptoc.interp.program import Program
@@ -131,6 +132,10 @@ def run_group(program: Program, whole: Group) -> Iterator[Group]:
         except Diverged as divergence:
             group.counter = counter
             pending += reversed(group.split(divergence.labels))
+        except OverflowError:
+            location = location_of(program.code.origins[counter])
+            fault = KernelFault("bounds", location, "an address does not fit in 64 bits")
+            raise dated(fault, group) from None
         except (KernelFault, ExecutionError) as error:
             if not isinstance(error, KernelFault) or error.kind == "bounds":
                 dated(error, group)

@@ -39,7 +39,7 @@ class Program:
         self.code = Code()
         self.registers = self.code.register_of
         self._arguments = self.code.registers(function.args)
-        self._control = ControlFlow(self.code, self.translate)
+        self._control = ControlFlow(self.code, self._visit)
         with np.errstate(all="ignore"):
             self.results = self._control.translate_from(function)
 
@@ -85,6 +85,11 @@ class Program:
         """The ops of the function, and of those that it calls."""
         for function in self._control.functions:
             yield from function.body.walk()
+
+    def _visit(self, op: Operation) -> None:
+        outer, self.code.origin = self.code.origin, op
+        self.translate(op)
+        self.code.origin = outer
 
     def translate(self, op: Operation) -> None:
         code = self.code

@@ -181,3 +181,18 @@ def test_progress_rises_through_loops_and_blocks(monkeypatch):
     kernel("(%n: index)", loops)[100](4, progress=shares.append)
     assert shares == sorted(shares)
     assert len(set(shares)) > 20 and shares[0] < 0.1 and shares[-1] == 1
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+@pytest.mark.parametrize("stride", [-1, 2**40, 2**62, -(2**63)])
+def test_absurd_strides_are_out_of_bounds(blocks, stride):
+    body = """%c8 = arith.constant 8 : index
+      %v = pto.make_tensor_view %x, shape = [%c8, %c8], strides = [%n, %c1] : !view
+      %w = pto.partition_view %v, offsets = [%block, %c0], sizes = [%c8, %c8] : !view -> !window
+      %t = pto.alloc_tile : !pto.tile_buf<vec, 8x8xf32>
+      pto.tload ins(%w : !window) outs(%t : !pto.tile_buf<vec, 8x8xf32>)
+      return"""
+    types = "!view = !pto.tensor_view<?x?xf32>\n!window = !pto.partition_tensor_view<8x8xf32>"
+    load = kernel("(%x: !pto.ptr<f32>, %n: index)", body, types)
+    with pytest.raises(ptoc.KernelFault, match=r":\d+:\d+: error: bounds"):
+        load[blocks](np.zeros(64, np.float32), stride)

@@ -16,7 +16,7 @@ from ptoc.interp.checks.survey.unknowns import SMALL_GUESSES, Case
 from ptoc.interp.checks.survey.verdicts import Survey, judge
 from ptoc.interp.launch import Progress
 
-STEPS = 400_000
+STEPS = 100_000
 """The tile ops and loop iterations that are spent on one function, unless the caller says."""
 
 _QUICK_STEPS = 20_000
