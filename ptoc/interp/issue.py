@@ -68,7 +68,7 @@ class StepFinder:
         if len(steps) >= _CACHED_STEPS:
             steps.clear()
         if not any(window.is_pinned for _, window in step.windows):
-            steps[key] = step
+            steps[key], step.may_recur = step, True
         return step
 
 

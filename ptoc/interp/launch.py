@@ -87,6 +87,8 @@ class Launch:
                         array[group.blocks] = group.registers[register]
                 if group is whole:  # Its parts might have used more of the chip than it knows.
                     chips[lane] = chip
+                else:
+                    group.chip.release()
                 meter.finished(group)
 
         firsts = range(0, blocks, width)

@@ -46,6 +46,7 @@ class Step:
     action: Action
     windows: Sequence[tuple[int, "Window"]] = ()
     """The ports into GM that the action uses, each with the position of its touch."""
+    may_recur: bool = False
     original: "Step | None" = None
     """An earlier step that differs from this one only in where its windows lie."""
 

@@ -84,7 +84,9 @@ class Checker(Clocks):
             self._originals.clear()
         original = step.original or step
         if (plan := self._originals.get(original)) is None:
-            plan = self._originals[original] = self._atlas.plan(step)
+            plan = self._atlas.plan(step)
+            if original.may_recur:
+                self._originals[original] = plan
             if plan.overlap:
                 self.report(plan.overlap.finding(Moment.of(step.op, group)))
             if self._unwritten and self._unwritten.follow(plan, group):
