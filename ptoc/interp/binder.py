@@ -59,6 +59,7 @@ class Binder:
     def bind(self) -> Step:
         op = self._op
         action = MEANINGS[type(op)](op, self)
+        del self._group  # An action may hold its binder, but must not keep the group alive.
         if hidden := op.hidden_scratch(self.target):
             touch = Touch(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
             self._touches.append(touch)

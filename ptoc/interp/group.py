@@ -62,10 +62,6 @@ class Chip:
         for space, end in self._used.items():
             self._memory[space][:, :end] = 0
 
-    def release(self) -> None:
-        """Steps may refer back to their chip, which would keep it until a garbage collection."""
-        self.steps.clear()
-
     def part(self, cores: Array) -> "Chip":
         """Hands over the memories of some cores."""
         part = Chip(self.target, len(cores), self.annex_bytes, _used=self._used.copy())
@@ -105,7 +101,6 @@ class Group:
 
     def split(self, labels: Array) -> list["Group"]:
         """A group for each label, in the order of their first blocks."""
-        self.chip.release()
         _, firsts = np.unique(labels, return_index=True)
         return [self._of(np.flatnonzero(labels == labels[first])) for first in sorted(firsts)]
 

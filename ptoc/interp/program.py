@@ -20,7 +20,6 @@ from ptoc.dialects.ops import buffers, scalar, sync
 from ptoc.dialects.ops.debug import PrintOp, TPrintOp
 from ptoc.dialects.ops.indexed import MScatterOp
 from ptoc.dialects.ops.transfer import TStoreOp
-from ptoc.dialects.types import TileType
 from ptoc.interp import arith, core_state, issue, meanings, naming
 from ptoc.interp.binder import MEANINGS
 from ptoc.interp.code import Code
@@ -55,16 +54,6 @@ class Program:
             or (isinstance(op, TStoreOp) and op.is_atomic)
             for op in self.walk()
         )
-
-    @cached_property
-    def typical_bytes(self) -> float:
-        """The mean, over the ops that run on a pipe, of the size of their largest tile."""
-        sizes = [
-            max((v.type.size for v in op.operands if isinstance(v.type, TileType)), default=0)
-            for op in self.walk()
-            if isinstance(op, PipeOp)
-        ]
-        return sum(sizes) / max(len(sizes), 1)
 
     def registers_for(self, arguments: Sequence[Any]) -> list[Any]:
         registers = self.code.initial_registers.copy()

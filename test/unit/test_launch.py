@@ -1,6 +1,8 @@
 """The interpreter's core: arguments, limits, scalars and the grouping of cores."""
 
+import gc
 import itertools
+import weakref
 
 import numpy as np
 import pytest
@@ -196,3 +198,21 @@ def test_absurd_strides_are_out_of_bounds(blocks, stride):
     load = kernel("(%x: !pto.ptr<f32>, %n: index)", body, types)
     with pytest.raises(ptoc.KernelFault, match=r":\d+:\d+: error: bounds"):
         load[blocks](np.zeros(64, np.float32), stride)
+
+
+def test_a_launch_keeps_nothing_of_the_last():
+    body = """%t = pto.alloc_tile : !pto.tile_buf<vec, 1x8xf32>
+      %old = pto.tgetval ins(%t, %c0 : !pto.tile_buf<vec, 1x8xf32>, index) outs : f32
+      %new = pto.load_scalar %x[%c0] : !pto.ptr<f32> -> f32
+      pto.tsetval ins(%c0, %new : index, f32) outs(%t : !pto.tile_buf<vec, 1x8xf32>)
+      return %old : f32"""
+    swap, x = kernel("(%x: !pto.ptr<f32>) -> f32", body), np.ones(1, np.float32)
+    for _ in range(2):
+        assert not swap[130](x, check=False).any()
+    with pytest.raises(ptoc.KernelFault, match="changes what is returned"):
+        swap(x)
+    swap(x, check=False)
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None

@@ -16,7 +16,7 @@ from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import Traffic
 from ptoc.interp.checks.snapshots import Snapshot, snapshot
 from ptoc.interp.checks.unwritten import Suspect, Unwritten
-from ptoc.interp.launch import THREADS, Launch, Progress, Results
+from ptoc.interp.launch import Launch, Progress, Results
 from ptoc.interp.program import Program
 
 
@@ -36,9 +36,7 @@ class CheckedProgram:
         suspects = dict[Operation, Suspect]()
         with snapshot(self._arrays.updated(values)) as before:
             try:
-                results = launch.run(
-                    lambda: [Checker(self._atlas, traffic, Unwritten(suspects))], threads=THREADS
-                )
+                results = launch.run(lambda: [Checker(self._atlas, traffic, Unwritten(suspects))])
             except (KernelFault, ExecutionError):
                 traffic.check()  # A race in GM is found late, but it came first.
                 raise
