@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, NoReturn
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
 from ptoc.dialects.locations import set_name
 from ptoc.dialects.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
+from ptoc.dialects.rules import constant_of
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.scalars import (
     INDEX,
@@ -165,7 +166,26 @@ def for_loop(
     block = Block(arg_types=[INDEX])
     counter = Scalar(block.args[0], is_natural(first) and is_natural(step))
     initial, finish = _loop_body(block, names, assigned, lambda: body(origin + counter * sign))
-    finish(emit(scf.ForOp(lower, upper, stride, initial, block)).results)
+    loop = emit(scf.ForOp(lower, upper, stride, initial, block))
+    _solve_counters(loop)
+    finish(loop.results)
+
+
+def _solve_counters(loop: scf.ForOp) -> None:
+    """Works out from the round whatever grows by a constant, so that the compiler can follow it."""
+    block = loop.body.block
+    counter, *carried = block.args
+    assert block.last_op is not None
+    for argument, first, last in zip(carried, loop.iter_args, block.last_op.operands, strict=True):
+        growth = 0
+        while isinstance(last.owner, arith.AddiOp) and (more := constant_of(last.owner.rhs)):
+            last, growth = last.owner.lhs, growth + more
+        if last is argument:
+            with builder().inside(block), builder().inside(prologue := Block()):
+                travelled = Scalar(emit(arith.SubiOp(counter, loop.lb)).result, natural=True)
+                rounds = travelled // Scalar(loop.step, natural=True)
+                argument.replace_all_uses_with(index(Scalar(first) + rounds * growth))
+            Rewriter.inline_block(prologue, InsertPoint.at_start(block))
 
 
 def while_loop(

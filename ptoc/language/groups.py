@@ -1,9 +1,8 @@
 """Tiles that are used in rotation."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
-
-from xdsl.ir import SSAValue
 
 from ptoc.dialects.ops.buffers import MAX_SLOTS, MultiTileGetOp
 from ptoc.dialects.ops.sync import BUFFER_IDS
@@ -11,22 +10,35 @@ from ptoc.dialects.types import MultiTileType
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.control import pick
 from ptoc.language.scalars import Scalar, expect, index
-from ptoc.language.tiles import Tile, TileType, allocate, resize
+from ptoc.language.tiles import Tile, TileType, allocate, check_address, resize
+
+
+def _address_of(slot: Any, addresses: Sequence[int]) -> Any:
+    """A multiple of the slot where it can be, as the compiler can then tell slots apart."""
+    gaps = {b - a for a, b in pairwise(addresses)}
+    return addresses[0] + slot * gaps.pop() if len(gaps) == 1 else pick(addresses, slot)
 
 
 class TileGroup:
     """A ring of tiles with a cursor, which starts on the last, so that `next()` gives slot 0."""
 
-    def __init__(self, buffers: Sequence[SSAValue], depth: int, valid: Sequence[Any]) -> None:
-        self.buffers = buffers
-        """One buffer of all the slots, or a tile for each."""
-        self.depth = depth
+    def __init__(self, type: TileType, addresses: Sequence[int] | None, depth: int) -> None:
+        tile, valid = expect(type, TileType).resolved(builder().target)
+        self.depth, self._type, self._addresses = depth, type, addresses
         self._given = list[Tile]()
         self._resizable = depth > 1 and valid[0] is not None
         if depth > 1:
             builder().state[self, "cursor"] = depth - 1
         if self._resizable:
             self._remember(valid)
+        for address in addresses or ():
+            check_address(tile, address)
+        packed = all(b - a == tile.size for a, b in pairwise(addresses or ()))
+        # The slots of one buffer cannot be resized, so those are tiles of their own.
+        if packed and depth <= MAX_SLOTS and not self._resizable:
+            self.buffers = [allocate(type, addresses[0] if addresses else None, depth)]
+        else:
+            self.buffers = [] if addresses else [allocate(type, None) for _ in range(depth)]
 
     def _remember(self, valid: Sequence[Any]) -> None:
         builder().state[self, "rows"], builder().state[self, "cols"] = valid
@@ -39,10 +51,13 @@ class TileGroup:
             isinstance(slot, Scalar) or 0 <= slot < self.depth,
             f"the group has slots 0 to {self.depth - 1}, not {slot}",
         )
-        if isinstance(ring := self.buffers[0].type, MultiTileType):
+        if self._addresses and not self.buffers:
+            tile = Tile(allocate(self._type, _address_of(slot, self._addresses)))
+        elif isinstance(ring := self.buffers[0].type, MultiTileType):
             operands = [self.buffers[0], index(slot)]
-            get = MultiTileGetOp.build(operands=operands, result_types=[ring.slot])
-            tile = Tile(emit(get).result)
+            tile = Tile(
+                emit(MultiTileGetOp.build(operands=operands, result_types=[ring.slot])).result
+            )
         else:
             tile = pick([*map(Tile, self.buffers)], slot)
         if self._resizable:
@@ -90,13 +105,10 @@ def make_tile_group(
             require(id in range(BUFFER_IDS), f"a mutex id is 0 to {BUFFER_IDS - 1}, not {id}")
         builder().has_mutexes = True
 
-    tile, valid = expect(type, TileType).resolved(builder().target)
-    base = addrs[0] if isinstance(addrs, Sequence) else addrs
-    packed = [None if base is None else base + slot * tile.size for slot in range(depth)]
-    addresses = [*addrs] if isinstance(addrs, Sequence) else packed
-    if addresses == packed and depth <= MAX_SLOTS:
-        return TileGroup([allocate(type, base, depth)], depth, valid)
-    return TileGroup([allocate(type, address) for address in addresses], depth, valid)
+    if addrs is None or isinstance(addrs, Sequence):
+        return TileGroup(type, addrs, depth)
+    size = expect(type, TileType).resolved(builder().target)[0].size
+    return TileGroup(type, range(addrs, addrs + depth * size, size), depth)
 
 
 @intrinsic

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.scf import WhileOp
 from xdsl.ir import Block, Region
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from ptoc import api
 from ptoc.diagnostics import ArgumentError
@@ -18,7 +20,7 @@ from ptoc.dialects.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.locations import locate
 from ptoc.dialects.module import ARCH, Module, target_named
 from ptoc.dialects.ops.buffers import AllocOp
-from ptoc.dialects.ops.sections import SectionOp
+from ptoc.dialects.ops.sections import SectionOp, SectionVectorOp
 from ptoc.dialects.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.builder import Builder
@@ -38,13 +40,20 @@ MODE = "ptoc.mode"
 """The attribute of a function that says who synchronises it."""
 
 
-def _kind_without_sections(function: FuncOp) -> KernelKind | None:
-    """The one kind of core that a kernel uses, which ptoas cannot always work out."""
+def _name_the_core(function: FuncOp) -> None:
+    """Says which kind of core a kernel without sections is for, as ptoas cannot always tell."""
     ops = [*function.walk()]
-    in_ub = {op.tile_type.space is Space.VEC for op in ops if isinstance(op, AllocOp)}
-    if len(in_ub) != 1 or any(isinstance(op, SectionOp) for op in ops):
-        return None
-    return KernelKind.VECTOR if True in in_ub else KernelKind.CUBE
+    sections = [op for op in ops if isinstance(op, SectionOp)]
+    on_vector = {isinstance(op, SectionVectorOp) for op in sections}
+    on_vector = on_vector or {o.tile_type.space is Space.VEC for o in ops if isinstance(o, AllocOp)}
+    # Nor can it lower a `while` in a section, so such a kernel must do without its sections.
+    if len(on_vector) != 1 or (sections and not any(isinstance(op, WhileOp) for op in ops)):
+        return
+    for section in sections:
+        Rewriter.inline_block(section.body.block, InsertPoint.before(section))
+        Rewriter.erase_op(section)
+    kind = KernelKind.VECTOR if True in on_vector else KernelKind.CUBE
+    function.attributes[KernelKindAttr.name] = KernelKindAttr(kind)
 
 
 class Specialized(NamedTuple):
@@ -98,8 +107,7 @@ class JitKernel:
         prune(entry)
         function = FuncOp(self._name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
-        if kind := _kind_without_sections(function):
-            function.attributes[KernelKindAttr.name] = KernelKindAttr(kind)
+        _name_the_core(function)
         if self._auto_mutex is not None or builder.has_mutexes:
             mode = "manual" if self._auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):

@@ -142,13 +142,15 @@ def resize(tile: Tile, shape: Sequence[Any]) -> None:
     emit(buffers.SetValidShapeOp.build(operands=[tile.value, *map(index, shape)]))
 
 
-def allocate(tile_type: TileType, address: int | None, slots: int = 1) -> SSAValue:
+def check_address(tile: types.TileType, address: Any) -> None:
+    step, known = alignment(tile.space), static(address) or 0
+    require(known % step == 0, f"an address in {tile.space} is a multiple of {step}, not {known}")
+
+
+def allocate(tile_type: TileType, address: Any, slots: int = 1) -> SSAValue:
     tile, valid = expect(tile_type, TileType).resolved(builder().target)
-    step = alignment(tile.space)
-    require(
-        address is None or as_int(address) % step == 0,
-        f"an address in {tile.space} is a multiple of {step}, not {address}",
-    )
+    if address is not None:
+        check_address(tile, address)
     operands = [None if address is None else as_type(address, i64)]
     operands += [None if extent is None else index(extent) for extent in valid]
     if slots == 1:
