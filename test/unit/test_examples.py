@@ -1,5 +1,6 @@
 """Every example runs, and checks itself against NumPy."""
 
+import re
 from pathlib import Path
 from runpy import run_path
 
@@ -8,7 +9,8 @@ from language_tools import assert_ptoas_accepts
 
 import ptoc.language as pl
 
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
+ROOT = Path(__file__).parents[2]
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
@@ -18,3 +20,11 @@ def test_an_example_matches_numpy_and_ptoas_accepts_its_kernels(path, capsys):
     for kernel in names.values():
         if isinstance(kernel, pl.JitKernel):
             assert_ptoas_accepts(kernel)
+
+
+@pytest.mark.parametrize("page", ["language.md", "operators.md"])
+def test_the_code_in_the_manual_runs(page, tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
+    assert "assert" in code
+    (script := tmp_path / "manual.py").write_text(code)
+    run_path(str(script))
