@@ -180,7 +180,7 @@ def _solve_counters(loop: scf.ForOp) -> None:
         growth = 0
         while isinstance(last.owner, arith.AddiOp) and (more := constant_of(last.owner.rhs)):
             last, growth = last.owner.lhs, growth + more
-        if last is argument:
+        if growth and last is argument:
             with builder().inside(block), builder().inside(prologue := Block()):
                 travelled = Scalar(emit(arith.SubiOp(counter, loop.lb)).result, natural=True)
                 rounds = travelled // Scalar(loop.step, natural=True)

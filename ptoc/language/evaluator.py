@@ -288,6 +288,7 @@ class _Frame:
 
     def _call(self, node: ast.Call) -> Any:
         callee: Any = self.evaluate(node.func)
+        callee = getattr(callee, "python_function", callee)  # Another kernel is a helper too.
         args, kwargs = self._items(node.args), dict[str, Any]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)

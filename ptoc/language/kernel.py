@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 from collections.abc import Callable, Hashable
 from functools import cached_property, update_wrapper
 from types import FunctionType
@@ -67,11 +68,9 @@ class JitKernel:
     """`kernel[blocks](*arguments)` launches it."""
 
     def __init__(
-        self, function: Callable[..., None], arch: str, auto_mutex: bool | None, name: str | None
+        self, function: FunctionType, arch: str, auto_mutex: bool | None, name: str | None
     ) -> None:
-        if not isinstance(function, FunctionType):
-            raise TypeError(f"@pl.jit decorates a function, not {function!r}")
-        self._function, self._auto_mutex = function, auto_mutex
+        self.python_function, self._auto_mutex = function, auto_mutex
         self._name = name or function.__name__
         self._source = source_of(function.__code__)
         self._location = self._source.location(self._source.tree)
@@ -83,13 +82,13 @@ class JitKernel:
     def on(self, arch: str | None) -> JitKernel:
         """The same kernel for another target."""
         if (target := target_named(arch or self.target.name)) not in self._siblings:
-            sibling = JitKernel(self._function, target.name, self._auto_mutex, self._name)
+            sibling = JitKernel(self.python_function, target.name, self._auto_mutex, self._name)
             self._siblings[target], sibling._siblings = sibling, self._siblings
         return self._siblings[target]
 
     @cached_property
     def _parameters(self) -> list[Parameter]:
-        return parameters_of(self._function, self._source)
+        return parameters_of(self.python_function, self._source)
 
     def module(self, signature: Signature | None = None) -> Module:
         """The kernel as it was written: neither placed nor synchronised."""
@@ -102,7 +101,7 @@ class JitKernel:
                 parameter.name: parameter.value(variant, argument, entry)
                 for (parameter, variant), argument in zip(variants, declared, strict=True)
             }
-            build_body(self._function, arguments)
+            build_body(self.python_function, arguments)
             builder.emit(ReturnOp())
         prune(entry)
         function = FuncOp(self._name, (entry.arg_types, ()), Region(entry))
@@ -131,7 +130,7 @@ class JitKernel:
         """Compiles the kernel for these arguments, unless that has been done."""
         if kwargs or len(args) != len(self._parameters):
             try:
-                bound = inspect.signature(self._function).bind(*args, **kwargs)
+                bound = inspect.signature(self.python_function).bind(*args, **kwargs)
             except TypeError as error:
                 raise ArgumentError(self._location, f"{self._name}: {error}") from None
             bound.apply_defaults()
@@ -196,6 +195,9 @@ def jit(
     """
 
     def decorate(function: Callable[..., None]) -> JitKernel:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"@pl.jit decorates a function, not {function!r}")
+        linecache.checkcache(function.__code__.co_filename)  # It may have been edited and rerun.
         return JitKernel(function, arch or "a3", auto_mutex, name)
 
     return decorate if function is None else decorate(function)

@@ -167,6 +167,15 @@ def test_flags_are_checked_as_written_unless_auto_mutex_is_asked_for():
         assert_ptoas_accepts(kernel)
 
 
+def test_a_kernel_may_call_another():
+    @pl.jit
+    def synchronised(x: Block, y: Block):
+        unordered(x, y)
+
+    synchronised(X[:8], y := np.zeros_like(X[:8]))
+    np.testing.assert_array_equal(y, X[:8])
+
+
 def test_buffer_locks_order_pipes_on_a5():
     @pl.jit(arch="a5")
     def locked(x: Block, y: Block, id: int):
