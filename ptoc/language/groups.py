@@ -14,7 +14,6 @@ from ptoc.language.tiles import Tile, TileType, allocate, check_address, resize
 
 
 def _address_of(slot: Any, addresses: Sequence[int]) -> Any:
-    """A multiple of the slot where it can be, as the compiler can then tell slots apart."""
     gaps = {b - a for a, b in pairwise(addresses)}
     return addresses[0] + slot * gaps.pop() if len(gaps) == 1 else pick(addresses, slot)
 

@@ -34,6 +34,7 @@ from ptoc.target import Space, Target
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.survey import Survey
+    from ptoc.interp.timing import Profile
 
 Signature = tuple[Hashable, ...]
 
@@ -155,10 +156,14 @@ class JitKernel:
         scalars = {f"arg{a.index}": value for a, value in pairs if not isinstance(a.type, PtrType)}
         return kernel.check(blocks, **scalars)
 
-    def profile(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Any:
+    def profile(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Profile:
         """The modelled time of a launch."""
+        # Imported here because compiling never needs NumPy.
+        from ptoc.interp.program import Program
+        from ptoc.interp.timing import profile
+
         kernel, arguments = self.specialize(*args, **kwargs)
-        return kernel.profile(*arguments, blocks=blocks)
+        return profile(Program(kernel.function), arguments, kernel[blocks].blocks)
 
     def __getitem__(self, blocks: int | tuple[Any, int]) -> Callable[..., None]:
         # A stream may come first. Launches are synchronous, so it changes nothing.

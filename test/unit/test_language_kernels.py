@@ -115,24 +115,33 @@ def test_tiles_can_swap_in_a_loop():
     np.testing.assert_array_equal(y, X[:8] * 8)
 
 
-def streaming(**placement):
+def streaming(first, second):
+    """The modelled cycles of a loop whose two groups are placed like this."""
+
     @pl.jit
     def stream(x: Rows, y: Rows):
-        sources = pl.make_tile_group(type=TILE, **placement.get("source", {}))
-        results = pl.make_tile_group(type=TILE, **placement.get("result", {}))
-        for row in pl.range(0, x.shape[0], 8):
+        large = pl.TileType([128, 64], pl.DT_FP32)
+        sources, results = [pl.make_tile_group(type=large, **place) for place in (first, second)]
+        for row in pl.range(0, x.shape[0], 128):
             pl.load(sources.next(), x, [row, 0])
             pl.exp(results.next(), sources.current())
+            for _ in range(4):
+                pl.add(results.current(), results.current(), sources.current())
             pl.store(y, results.current(), [row, 0])
 
-    x = np.zeros((256, 64), np.float32)
+    x = np.zeros((8192, 64), np.float32)
     return stream.profile(x, x.copy()).cycles
 
 
-def test_loads_overlap_compute_with_two_slots_or_with_no_addresses():
-    single = streaming(source={"addrs": 0}, result={"addrs": 0x4000})
-    double = streaming(source={"addrs": 0, "depth": 2}, result={"addrs": 0x4000, "depth": 2})
-    assert max(double, streaming()) < 0.9 * single
+@pytest.mark.parametrize(
+    "places",
+    [
+        ({}, {}),
+        ({"addrs": 0, "depth": 2}, {"addrs": 0x10000, "depth": 2}),
+    ],
+)
+def test_loads_overlap_compute_with_two_slots_or_with_no_addresses(places):
+    assert streaming(*places) < 0.8 * streaming({"addrs": 0}, {"addrs": 0x8000})
 
 
 def hand_over(source, destination):
