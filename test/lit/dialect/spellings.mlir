@@ -1,0 +1,99 @@
+// RUN: ptoc-opt %s --split-input-file | ptoc-opt - --split-input-file | filecheck %s
+// Long, short and older spellings are all printed as ptoas 0.80 reads them.
+
+// CHECK-LABEL: @types
+// CHECK-SAME: %long: !pto.tile_buf<vec, 16x64xf16, valid=?x60, pad=2>
+// CHECK-SAME: %ring: !pto.multi_tile_buf<!pto.tile_buf<vec, 1x8xf32>, count=2>
+// CHECK-SAME: %ub: !pto.ptr<f32, ub>, %gm: !pto.ptr<f32>
+!long = !pto.tile_buf<loc=vec, dtype=f16, rows=16, cols=64, v_row=?, v_col=60,
+                      blayout=row_major, slayout=none_box, fractal=512, pad=2>
+func.func @types(%long: !long, %ring: !pto.multi_tile_buf<vec, 1x8xf32, count=2>,
+                 %ub: !pto.ptr<f32, vec>, %gm: !pto.ptr<f32, gm>) {
+  return
+}
+
+// -----
+
+// The target decides the order of the boxes in L0A.
+// CHECK: @left(%t: !pto.tile_buf<left, 16x16xf16, blayout=col_major, slayout=row_major>)
+!left = !pto.tile_buf<left, 16x16xf16, blayout=row_major, slayout=row_major>
+module attributes {pto.target_arch = "a5"} {
+  func.func @left(%t: !left) {
+    return
+  }
+}
+
+// -----
+
+// CHECK-LABEL: @pointers
+func.func @pointers(%p: !pto.ptr<f32>, %i: index, %n: i32) {
+  // CHECK-NEXT: %q = pto.addptr %p, %i : !pto.ptr<f32>, index -> !pto.ptr<f32>
+  %q = pto.addptr %p, %i : <f32> -> <f32>
+  // CHECK-NEXT: %x = pto.load %q[%i] : !pto.ptr<f32>, index -> f32
+  %x = pto.load_scalar %q[%i] : !pto.ptr<f32> -> f32
+  // CHECK-NEXT: pto.store %x, %p[%i] : !pto.ptr<f32>, index, f32
+  pto.store_scalar %x, %p[%i] : !pto.ptr<f32>, f32
+  // CHECK-NEXT: pto.store %x, %p[%n] : !pto.ptr<f32>, i32, f32
+  pto.store %x, %p[%n] : !pto.ptr<f32>, i32, f32
+  // CHECK-NEXT: %address = pto.castptr %p : !pto.ptr<f32> -> i64
+  %address = pto.ptrtoint %p : !pto.ptr<f32> -> i64
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @inferred_results
+!view = !pto.tensor_view<?x?xf32, #pto.layout<dn>>
+!tile = !pto.tile_buf<vec, 16x16xf32>
+func.func @inferred_results(%view: !view, %tile: !tile, %i: index) {
+  %c8 = arith.constant 8 : index
+  // CHECK: -> !pto.partition_tensor_view<8x?xf32, #pto.layout<dn>>
+  %window = pto.partition_view %view, offsets = [%i, %i], sizes = [%c8, %i] : !view
+  // CHECK-NEXT: -> !pto.tile_buf<vec, 4x8xf32, valid=?x8>
+  %part = pto.subview %tile[%i, %c8] sizes [4, 8] valid [%i, %c8] : !tile
+  // CHECK-NEXT: %copy = pto.copy_tile_descriptor %tile : !pto.tile_buf<vec, 16x16xf32>{{$}}
+  %copy = pto.copy_tile_descriptor %tile : !tile
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @synchronisation
+func.func @synchronisation() {
+  // CHECK-NEXT: pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID1>]
+  pto.set_flag[#pto.pipe<PIPE_MTE2>, #pto.pipe<PIPE_V>, #pto.event<EVENT_ID1>]
+  // CHECK-NEXT: pto.wait_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID1>]
+  pto.wait_flag["PIPE_MTE2", "PIPE_V", "EVENT_ID1"]
+  // CHECK-NEXT: pto.get_buf[#pto.pipe<PIPE_V>, 3, 0]
+  pto.get_buf "PIPE_V", 3
+  // CHECK-NEXT: pto.barrier <PIPE_ALL>
+  "pto.barrier"() <{pipe = #pto.pipe<PIPE_ALL>}> : () -> ()
+  return
+}
+
+// -----
+
+// CHECK: module @inner
+// CHECK-NEXT: func.func private @helper(i32) -> i32
+module {
+  module @inner {
+    func.func private @helper(i32) -> i32
+    func.func @control(%n: i32, %go: i1) {
+      // CHECK: %end = arith.index_castui %n : i32 to index
+      %end = arith.index_castui %n : i32 to index
+      // CHECK-NEXT: iter_args(%sum = %n) -> (i32)
+      %total = scf.for %i = %end to %end step %end iter_args(%sum = %n) -> i32 {
+        // CHECK-NEXT: %next = scf.if %go -> (i32)
+        %next = scf.if %go -> i32 {
+          // CHECK-NEXT: %called = func.call @helper(%sum) : (i32) -> i32
+          %called = func.call @helper(%sum) : (i32) -> i32
+          scf.yield %called : i32
+        } else {
+          scf.yield %sum : i32
+        }
+        scf.yield %next : i32
+      }
+      return
+    }
+  }
+}
