@@ -47,7 +47,7 @@ def command(
 
     def surveys(file: str) -> Iterator[Survey]:
         kernel = options.load_kernel(file, arch, mode, entry, replan)
-        functions = [kernel.function] if entry else uncalled_functions(kernel.module)
+        functions = ([] if entry else uncalled_functions(kernel.module)) or [kernel.function]
         if strays := [text for text in inputs if not any(_takes(f, text) for f in functions)]:
             raise click.UsageError(f"--in {strays[0]}: no function in {file} has such a scalar")
         for function in functions:

@@ -78,3 +78,12 @@ func.func @out_of_reach(%n: index) {
   }
   return
 }
+
+// No guess excuses two pipes on one tile.
+// CHECK: @any_width: 1 fault (1 for some inputs)
+func.func @any_width(%x: !window, %n: index) {
+  %t = pto.alloc_tile valid_col = %n : !pto.tile_buf<vec, 1x64xf32, valid=1x?>
+  pto.tload ins(%x : !window) outs(%t : !pto.tile_buf<vec, 1x64xf32, valid=1x?>)
+  pto.texp ins(%t : !pto.tile_buf<vec, 1x64xf32, valid=1x?>) outs(%t : !pto.tile_buf<vec, 1x64xf32, valid=1x?>)
+  return
+}

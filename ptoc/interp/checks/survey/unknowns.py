@@ -1,6 +1,6 @@
 """What a function cannot know without data, what that decides, and which guesses to try."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -127,9 +127,16 @@ class Unknowns:
     def places_on_chip(self, op: Operation) -> bool:
         return not self.guessed.isdisjoint(_on_chip(op))
 
-    def is_arbitrary(self, op: Operation) -> bool:
-        """Whether a guess gives a shape, address or id outright, not by picking among a few."""
-        return not self._arbitrary.isdisjoint(_on_chip(op))
+    def is_doubtful(self, ops: Sequence[Operation]) -> bool:
+        """Whether a fault of these ops may be due to a shape, address or id that was guessed."""
+        match ops:
+            case PipeOp() as a, PipeOp() as b if set(_on_chip(a)) & set(_on_chip(b)):
+                # Two pipes race on one tile whatever its shape and wherever it is.
+                if a.pipe(self._program.target) is not b.pipe(self._program.target):
+                    return False
+            case _:
+                pass
+        return any(value in self._arbitrary for op in ops for value in _on_chip(op))
 
     def candidates(self, unknown: Unknown) -> list[int]:
         """Small numbers, and those near the constants that it meets. None if it decides nothing."""

@@ -95,7 +95,7 @@ def _problem(
         return Problem(finding.error, is_certain=True)
     if is_numeric:
         return None
-    report, is_doubtful = finding.error.diagnostic, any(map(unknowns.is_arbitrary, finding.ops))
+    report, is_doubtful = finding.error.diagnostic, unknowns.is_doubtful(finding.ops)
     finding.error.diagnostic = replace(
         report,
         severity="remark" if is_doubtful else "error",
