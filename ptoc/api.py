@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ptoc.interp.checks.survey import Survey
     from ptoc.interp.launch import Progress, Results
     from ptoc.interp.program import Program
+    from ptoc.interp.timing import Profile
 
 Arch = Literal["a3", "a5"]
 
@@ -88,6 +89,12 @@ class Kernel:
         for error in found.errors:
             raise error
         return found
+
+    def profile(self, *arguments: Any, blocks: SupportsIndex = 1) -> Profile:
+        """Models how long a launch takes. Takes all the arguments, or the scalars alone."""
+        from ptoc.interp.timing import profile
+
+        return profile(self._program, arguments, _block_count(blocks))
 
     def __getitem__(self, blocks: SupportsIndex) -> Launcher:
         return Launcher(self._program, self._checked, _block_count(blocks))

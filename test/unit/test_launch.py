@@ -216,3 +216,11 @@ def test_a_launch_keeps_nothing_of_the_last():
     del x
     gc.collect()
     assert reference() is None
+
+
+def test_profiling_between_launches_changes_nothing(copy):
+    x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    assert copy.profile(x, y, blocks=4).cycles > 0
+    assert not y.any()
+    copy[4](x, y)
+    np.testing.assert_array_equal(y, x)
