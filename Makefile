@@ -24,6 +24,7 @@ unit: $(VENV)/.dev
 $(VENV)/.run: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q -e .
+	$(VENV)/bin/python -m compileall -q ptoc ptoc/dialects/ ptoc/passes/ ptoc/tools/
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.run

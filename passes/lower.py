@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from xdsl.dialects.arith import RemUIOp
 from xdsl.dialects.builtin import i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -20,9 +21,8 @@ from ptoc.dialects.ops.buffers import (
 )
 from ptoc.dialects.ops.sections import SectionOp
 from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
+from ptoc.dialects.rules import constant_of
 from ptoc.dialects.types import TileType
-from ptoc.passes.analysis.affine import Integers
-from ptoc.passes.analysis.outline import Outline
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
 from ptoc.target import Space
@@ -49,7 +49,7 @@ class LowerPass(Pass):
             elif isinstance(op, BarrierSyncOp):
                 _replace(op, BarrierOp.on(op.pipe))
         if rings:
-            _lower_rings(rings, Outline(function).integers, constants)
+            _lower_rings(rings, constants)
         for op in carved:
             _lower_carve(op, constants)
         _name_core(function)
@@ -95,17 +95,22 @@ def _allocate(old: Operation, address: SSAValue, shaped: AllocOp | CarveOp) -> N
     _replace(old, tile)
 
 
-def _lower_rings(rings: list[AllocMultiTileOp], integers: Integers, constants: Constants) -> None:
+def _lower_rings(rings: list[AllocMultiTileOp], constants: Constants) -> None:
     for ring in rings:
         assert ring.addr is not None
         for get in [use.operation for use in ring.result.uses]:
             if not isinstance(get, MultiTileGetOp):
                 continue
-            lowest, highest = integers[get.slot].bounds
-            if lowest < 0 or highest >= ring.slot_count:
+            if not _is_in_range(get.slot, ring.slot_count):
                 continue  # Left as it is, so that a slot out of range is caught when it runs.
             builder = Builder(constants, get)
             offset = builder.cast(builder.mul(get.slot, ring.tile_type.size), i64)
             _allocate(get, builder.add(offset, ring.addr), ring)
         if ring.result.first_use is None:
             Rewriter.erase_op(ring)
+
+
+def _is_in_range(slot: SSAValue, count: int) -> bool:
+    if isinstance(slot.owner, RemUIOp):
+        return 0 < (constant_of(slot.owner.rhs) or 0) <= count
+    return constant_of(slot) in range(count)

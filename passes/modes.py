@@ -2,14 +2,19 @@
 
 from typing import Literal
 
+from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 
 from ptoc.dialects.ops.sync import BufferLockOp, FlagOp
 
 Mode = Literal["auto", "manual"]
 
+MODE_ATTRIBUTE = "ptoc.mode"
+"""Gives a function its default mode."""
+
 
 def is_manual(function: FuncOp, mode: Mode | None) -> bool:
-    if mode is not None:
-        return mode == "manual"
+    declared = function.attributes.get(MODE_ATTRIBUTE)
+    if mode is not None or isinstance(declared, StringAttr):
+        return mode == "manual" if mode else declared == StringAttr("manual")
     return any(isinstance(op, FlagOp | BufferLockOp) for op in function.walk())

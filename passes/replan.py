@@ -58,7 +58,7 @@ def _movable(outline: Outline) -> Iterator[tuple[Space, dict[SSAValue, int]]]:
     }
     for root in outline.allocations:
         space = tile_type_of(root).space
-        if (addresses := outline.address_range(root)) is None:
+        if (addresses := outline.addresses.get(root)) is None:
             continue
         fits = addresses[1] + size_of(root) <= outline.target.capacity[space]
         if isinstance(root.owner, AllocTileOp) and addresses[0] == addresses[1] and fits:

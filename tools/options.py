@@ -47,9 +47,9 @@ def source_path(file: str) -> str:
 
 def load_module(file: str, arch: str | None) -> Module:
     if python := _PYTHON_KERNEL.fullmatch(file):
-        from ptoc.language import load
+        from ptoc.language import load_module as load_python
 
-        return load(Path(python[1]), python[2], arch)
+        return load_python(Path(python[1]), python[2], arch)
     text, name = read_source(file)
     return parse(text, arch, name)
 

@@ -61,7 +61,7 @@ class Sites:
         if isinstance(place, Region):
             return Site(place.space, Patch(place.bytes.start, len(place.bytes)))
         root = place.root
-        addresses = self._outline.address_range(root)
+        addresses = self._outline.addresses.get(root)
         memory = root if addresses is None else tile_type_of(root).space
         lowest, highest = addresses or (0, 0)
         whole = Patch(lowest, highest - lowest + size_of(root))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 from xdsl.dialects import scf
 from xdsl.dialects.func import CallOp, FuncOp
@@ -105,6 +106,16 @@ class Outline:
         """The item that makes each root tile."""
         return {i.op.results[0]: i for i in self.items if isinstance(i.op, AllocOp | TAssignOp)}
 
+    @cached_property
+    def addresses(self) -> dict[SSAValue, tuple[int, int]]:
+        """For each root that has been placed, the lowest and highest address that it may have."""
+        makers = (cast(AllocOp | TAssignOp, item.op) for item in self.allocations.values())
+        bounds = {op.results[0]: self.integers[at].bounds for op in makers if (at := op.addr)}
+        return {
+            root: (int(max(low, 0)), int(max(min(high, 1 << 32), 0)))
+            for root, (low, high) in bounds.items()
+        }
+
     def _scope(self, block: Block, parent: Item | None, loop: Loop | None) -> Scope:
         scope = Scope(block, parent, loop)
         self.scopes.append(scope)
@@ -177,11 +188,3 @@ class Outline:
         if isinstance(op, LoadOp | StoreOp):
             return (self.windows.element(value, op.offset),)
         return (Window(self.windows[value].root),)
-
-    def address_range(self, root: SSAValue) -> tuple[int, int] | None:
-        """The lowest and highest address that a root may start at, if it has been given one."""
-        op = root.owner
-        if not isinstance(op, AllocOp | TAssignOp) or op.addr is None:
-            return None
-        low, high = self.integers[op.addr].bounds
-        return int(max(low, 0)), int(max(min(high, 1 << 32), 0))

@@ -1,10 +1,11 @@
 """Gives out slots while they fit, first to the tiles that hold their loops back most."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.footprints import size_of, tile_type_of
 from ptoc.passes.analysis.liveness import Interval
 from ptoc.passes.analysis.outline import Item
 from ptoc.passes.buffering.candidates import Candidate, LoopPlan
@@ -13,8 +14,11 @@ from ptoc.passes.planning.problem import Problem, Tenant
 Claim = tuple[Candidate, LoopPlan]
 
 
-def share_out(plans: list[LoopPlan], problem: Problem, reserve: int) -> None:
-    """Sets `slots` in the candidates of one space, leaving `reserve` bytes of it unused."""
+def share_out(plans: list[LoopPlan], problem: Problem, reserve: int) -> int:
+    """Sets `slots` in the candidates of one space, leaving `reserve` bytes of it unused.
+
+    Returns the most bytes that slots add in any one nest of loops.
+    """
     nests = defaultdict[Item, list[Claim]](list)
     for plan in plans:
         outermost = [plan.item, *(item for item in plan.item.scope.ancestors() if item.loop)][-1]
@@ -26,6 +30,8 @@ def share_out(plans: list[LoopPlan], problem: Problem, reserve: int) -> None:
         if reserve:
             tenants.append(Tenant(None, reserve, [_span(nest)]))
         _trim(nests[nest], replace(problem, tenants=tenants))
+    added = ([c.slots * size_of(c.root) for c, _ in nest if c.slots > 1] for nest in nests.values())
+    return max(map(sum, added), default=0)
 
 
 def _span(loop: Item) -> Interval:
@@ -42,7 +48,13 @@ def _tenants_by_nest(
         while waiting and waiting[-1].lifetime[0][0] < bottom:
             started.append(waiting.pop())
         started = [tenant for tenant in started if tenant.lifetime[-1][1] > top]
-        yield nest, started.copy()
+        within = (replace(t, lifetime=_overlapping(t.lifetime, top, bottom)) for t in started)
+        yield nest, [tenant for tenant in within if tenant.lifetime]
+
+
+def _overlapping(lifetime: list[Interval], top: int, bottom: int) -> list[Interval]:
+    first = bisect_right(lifetime, top, key=lambda span: span[1])
+    return lifetime[first : bisect_left(lifetime, bottom, key=lambda span: span[0])]
 
 
 def _trim(claims: list[Claim], problem: Problem) -> None:

@@ -69,12 +69,9 @@ def _decide(outline: Outline, reserve: float) -> tuple[list[LoopPlan], bool]:
     plans, is_tight = Finder(outline, liveness).plans(), False
     candidates = [candidate for plan in plans for candidate in plan.candidates]
     for problem in problems(outline, liveness) if candidates else ():
-        share_out(plans, problem, int(reserve * problem.capacity))
-        tiles = [(tile_type_of(c.root), c.slots) for c in candidates if c.slots > 1]
-        added = sum(slots * tile.size for tile, slots in tiles if tile.space is problem.space)
-        # The last iteration, once split off, has copies of the tiles allocated in the loop.
-        needed = added + 2 * sum(tenant.size for tenant in problem.tenants)
-        is_tight |= added > 0 and (needed > problem.capacity or problem.tenants != problem.unplaced)
+        if added := share_out(plans, problem, int(reserve * problem.capacity)):
+            crowded = added + problem.peak()[0] > problem.capacity / 2
+            is_tight |= crowded or problem.tenants != problem.unplaced
     return plans, is_tight
 
 

@@ -26,7 +26,7 @@ def _check_loop(loop: Item, outline: Outline) -> None:
         home = outline.allocations.get(place.root)
         if home is None or not loop.start < home.start < loop.end or use.value is None:
             continue
-        if outline.address_range(place.root) is not None:
+        if outline.addresses.get(place.root) is not None:
             continue
         if not _is_carried(use.value, loop):
             if use.writes:

@@ -89,7 +89,7 @@ def _summary(problem: Problem, found: Addresses) -> Diagnostic:
 
 
 def _overflow(problem: Problem, remedy: str) -> CompileError:
-    needed, point = packing.peak(packing.Block(t.size, t.lifetime) for t in problem.tenants)
+    needed, point = problem.peak()
     live = [t for t in problem.tenants if any(start <= point < end for start, end in t.lifetime)]
     live.sort(key=lambda tenant: -tenant.size)
     notes = [_describe(tenant) for tenant in live[:_LISTED_TILES]]

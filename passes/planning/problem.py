@@ -48,6 +48,10 @@ class Problem:
     def unplaced(self) -> list[Tenant]:
         return [tenant for tenant in self.tenants if tenant.address is None]
 
+    def peak(self) -> tuple[int, int]:
+        """The most bytes that are live at once, and the first point when they are."""
+        return packing.peak(Block(tenant.size, tenant.lifetime) for tenant in self.tenants)
+
     def solve(self) -> Addresses | None:
         """Reuse makes one op wait for another, so tiles are kept as far apart as will fit."""
         return self.without_reuse() or self._spaced(True) or self._spaced(False) or self.tightly()
@@ -161,7 +165,7 @@ def problems(outline: Outline, liveness: Liveness) -> Iterator[Problem]:
     reserved = defaultdict[Space, list[tuple[range, list[Interval]]]](list)
     for root in outline.allocations:
         space, lifetime = tile_type_of(root).space, liveness.intervals(root)
-        if (addresses := outline.address_range(root)) is not None:
+        if (addresses := outline.addresses.get(root)) is not None:
             reserved[space].append((range(addresses[0], addresses[1] + size_of(root)), lifetime))
         elif lifetime:
             free[root] = Tenant(root, size_of(root), lifetime)

@@ -1,6 +1,7 @@
 """The conflicts on one pipe that the hardware orders by itself."""
 
 import math
+from functools import cache
 from typing import cast
 
 from ptoc.dialects.dtypes import DType
@@ -17,6 +18,7 @@ class Exemptions:
     def __init__(self, outline: Outline, sites: Sites) -> None:
         self._outline = outline
         self._sites = sites
+        self._exact = cache(self._describe)
 
     def apply(self, earlier: Use, later: Use, *, adjacent: bool = False) -> bool:
         """`adjacent` says that both run in the same pass through their scope."""
@@ -45,12 +47,12 @@ class Exemptions:
     def _has(self, item: Item, access: Access, tile: "_Exact") -> bool:
         return any(use.access is access and self._exact(use) == tile for use in item.uses)
 
-    def _exact(self, use: Use) -> "_Exact | None":
+    def _describe(self, use: Use) -> "_Exact | None":
         """What tells a tile from any other, if all of that is known."""
         place = use.place
         if not isinstance(place, Footprint) or place.layout is None or use.access is Access.SCRATCH:
             return None
-        addresses = self._outline.address_range(place.root)
+        addresses = self._outline.addresses.get(place.root)
         if use.value is None or (addresses and addresses[0] != addresses[1]):
             return None
         tile = cast(Tile, use.value)

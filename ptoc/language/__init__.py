@@ -63,8 +63,8 @@ from ptoc.language.compute import (
 from ptoc.language.control import range, section_cube, section_vector
 from ptoc.language.groups import TileGroup, make_tile_group, set_validshape
 from ptoc.language.kernel import JitKernel, jit
-from ptoc.language.loader import load, load_module
-from ptoc.language.movement import getval, insert, load_tile, move, setval, store, store_tile
+from ptoc.language.loader import load_module
+from ptoc.language.movement import getval, insert, load, load_tile, move, setval, store, store_tile
 from ptoc.language.names import (
     DN,
     DT_BF16,

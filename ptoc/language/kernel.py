@@ -29,7 +29,7 @@ from ptoc.language.control import prune
 from ptoc.language.evaluator import build_body
 from ptoc.language.parameters import Parameter, parameters_of
 from ptoc.language.source import source_of
-from ptoc.passes.modes import is_manual
+from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Space, Target
 
 if TYPE_CHECKING:
@@ -37,9 +37,6 @@ if TYPE_CHECKING:
     from ptoc.interp.timing import Profile
 
 Signature = tuple[Hashable, ...]
-
-MODE = "ptoc.mode"
-"""The attribute of a function that says who synchronises it."""
 
 
 def _name_the_core(function: FuncOp) -> None:
@@ -111,7 +108,7 @@ class JitKernel:
         if self._auto_mutex is not None or builder.has_mutexes:
             mode = "manual" if self._auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):
-                function.attributes[MODE] = StringAttr(mode)
+                function.attributes[MODE_ATTRIBUTE] = StringAttr(mode)
         locate(function, self._location)
         module = Module([function], {ARCH: StringAttr(self.target.name)})
         verify(module)
@@ -122,9 +119,7 @@ class JitKernel:
 
     def _compile(self, signature: Signature) -> api.Kernel:
         if signature not in self.compiled:
-            module = self.module(signature)
-            mode: Any = next(iter(module.ops)).attributes.get(MODE)
-            self.compiled[signature] = api.compile(module, mode=mode and mode.data)
+            self.compiled[signature] = api.compile(self.module(signature))
         return self.compiled[signature]
 
     def specialize(self, *args: Any, **kwargs: Any) -> Specialized:

@@ -4,11 +4,9 @@ import sys
 from pathlib import Path
 from runpy import run_path
 from traceback import extract_tb
-from typing import Any
 
 from ptoc.diagnostics import CompileError, Location, PtocError
 from ptoc.dialects.module import Module
-from ptoc.language import movement
 from ptoc.language.kernel import JitKernel
 
 
@@ -33,9 +31,3 @@ def load_module(path: Path, name: str, arch: str | None = None) -> Module:
             None, f"{path} has no kernel '{name}'", help=f"its kernels are: {listed}"
         )
     return kernels[name].on(arch).module()
-
-
-def load(*args: Any, **kwargs: Any) -> Any:
-    """In a kernel, `load(tile, tensor, offsets)` fills a tile. With a path, see `load_module`."""
-    reads_file = args and isinstance(args[0], Path)
-    return (load_module if reads_file else movement.load)(*args, **kwargs)

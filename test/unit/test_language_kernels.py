@@ -353,4 +353,4 @@ def test_the_commands_take_a_python_kernel(tmp_path):
 def test_a_file_that_gives_no_kernel_is_explained(tmp_path, text, message):
     (path := tmp_path / "k.py").write_text(f"import ptoc.language as pl\n{text}\n")
     with pytest.raises(ptoc.CompileError, match=message):
-        pl.load(path, "k", None)
+        pl.load_module(path, "k", None)
