@@ -18,13 +18,14 @@ from xdsl.dialects.builtin import (
     UnknownLoc,
 )
 from xdsl.ir import Attribute, Operation, Region, SSAValue, TypeAttribute
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
-from xdsl.utils.lexer import Span
+from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
+from ptoc.dialects.lexer import PTOLexer
 from ptoc.dialects.locations import locate, set_name
 from ptoc.dialects.module import ARCH, Module, target_named
 from ptoc.dialects.op import SEGMENTS, PTOOp
@@ -39,7 +40,7 @@ _Item = TypeVar("_Item")
 
 _PTO_TYPE = re.compile(r"!pto\.\w+" + TYPE_BODY.pattern)
 _ARCH = re.compile(r'//.*|"?pto\.target_arch"?\s*=\s*"(\w*)"')
-_LOCATION_ALIAS = re.compile(r"^\s*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
 
 
 def parse(text: str, arch: str | None = None, file: str = "<kernel>") -> Module:
@@ -63,8 +64,9 @@ class PTOParser(Parser):
         self._op_name = ""
         self.written_at = dict[Operation, Location]()
         """Where each op stands in this text, whatever its `loc(...)` says."""
+        super().__init__(registry.context(), "")
         try:
-            super().__init__(registry.context(), text, file)
+            self._parser_state = ParserState(PTOLexer(Input(text, file)))
         except ParseError as error:
             raise self._explain(error) from None
 
@@ -75,6 +77,8 @@ class PTOParser(Parser):
             raise self._explain(error) from None
         except NotImplementedError as feature:
             raise Unsupported(self._place(self.pos), f"ptoc does not cover {feature}") from None
+        except (ValueError, OverflowError):  # xDSL leaves numbers to Python.
+            raise CompileError(self._place(self.pos), "this number cannot be read") from None
         except RecursionError:
             raise CompileError(self._place(self.pos), "this is nested too deeply") from None
         attributes = dict(parsed.attributes)

@@ -1,11 +1,13 @@
 """Each core prints in turn, to standard output."""
 
 import re
+from typing import cast
 
 import numpy as np
 
 from ptoc.diagnostics import ExecutionError
 from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.op import Window
 from ptoc.dialects.ops.debug import PrintFormat, PrintOp, TPrintOp, TrapOp
 from ptoc.dialects.types import TileType, show_shape
 from ptoc.interp.binder import Binder, meaning
@@ -26,7 +28,7 @@ def print_tile(op: TPrintOp, bind: Binder) -> Action:
     if isinstance(op.src.type, TileType):
         src = bind.reader(op.src)
     else:
-        src = bind.window(op.src)  # pyright: ignore[reportArgumentType]
+        src = bind.window(cast(Window, op.src))
     if op.staging is not None:
         bind.window(op.staging, writes=True)
     width, precision = _WIDTH_AND_PRECISION[op.format.data if op.format else PrintFormat.DEFAULT]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _indices(
     else:
         if (given := math.prod(bind.window_shape(op.idx))) < count:
             raise bind.fault("bounds", f"needs {count} indices, but is given {given}")
-        port = bind.window(op.operands[1])  # pyright: ignore[reportArgumentType]
+        port = bind.window(cast(Window, op.idx))
     return lambda: port.get().reshape(bind.cores, -1)[:, :count]
 
 

@@ -23,5 +23,7 @@ func.func @forms(%acc: !acc, %mat: !mat, %fp: !fp, %gm: !gm, %q: i64, %i: index)
   pto.tmov ins(%acc : !acc, %q : i64) outs(%mat : !mat)
   // CHECK: pto.print ins("\22%d\22\0A", %q : i64)
   pto.print ins("\"%d\"\n", %q : i64)
+  // CHECK: pto.print ins("\C2\B5s", %q : i64)
+  pto.print ins("µs", %q : i64)
   return
 }

@@ -11,6 +11,22 @@ func.func @misspelt(%w: !w, %t: !t) {
 
 // -----
 
+func.func @superscript() {
+  // expected-error@+1 {{this number cannot be read}}
+  %n = arith.constant ² : i32
+  return
+}
+
+// -----
+
+func.func @string_left_open(%n: i32) {
+  // expected-error@+1 {{is not closed on its line}}
+  pto.print ins("a long format whose closing quote has been forgotten: %d, %n : i32)
+  return
+}
+
+// -----
+
 func.func @use_before_definition() {
   // expected-error@+1 {{%b}}
   %a = arith.addi %b, %b : index
