@@ -33,14 +33,14 @@ class Location(NamedTuple):
 class Diagnostic:
     location: Location | None
     message: str
-    severity: Literal["error", "note", "remark"] = "error"
+    severity: Literal["error", "warning", "note", "remark"] = "error"
     notes: Sequence["Diagnostic"] = field(default=())
     help: str = ""
 
     def __str__(self) -> str:
         place = f"{self.location}: " if self.location else ""
         lines = [f"{place}{self.severity}: {self.message}"]
-        lines += self.location.excerpt() if self.location else []
+        lines += self.location.excerpt() if self.location and self.severity != "remark" else []
         lines += map(str, self.notes)
         lines += [f"help: {self.help}"] if self.help else []
         return "\n".join(lines)

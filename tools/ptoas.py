@@ -1,17 +1,16 @@
 """Hands a compiled module to the official compiler."""
 
-import importlib.util
+import shutil
 import subprocess
-import sys
+import sysconfig
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.module import Module, target_of
 
-_MAIN = "import sys; from ptoas._cli import main; sys.exit(main())"
-
 
 def emit_cpp(module: Module) -> str:
-    if importlib.util.find_spec("ptoas") is None:
+    ptoas = shutil.which("ptoas", path=sysconfig.get_path("scripts")) or shutil.which("ptoas")
+    if ptoas is None:
         raise CompileError(
             None,
             "--emit cpp needs ptoas, which is not installed",
@@ -19,7 +18,7 @@ def emit_cpp(module: Module) -> str:
         )
     flags = ["-", "--pto-level=level3", f"--pto-arch={target_of(module).name}"]
     result = subprocess.run(
-        [sys.executable, "-P", "-c", _MAIN, *flags],
+        [ptoas, *flags],
         input=module.text(locations=True),
         capture_output=True,
         encoding="utf-8",

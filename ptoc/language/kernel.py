@@ -153,12 +153,8 @@ class JitKernel:
 
     def profile(self, *args: Any, blocks: int = 1, **kwargs: Any) -> Profile:
         """The modelled time of a launch."""
-        # Imported here because compiling never needs NumPy.
-        from ptoc.interp.program import Program
-        from ptoc.interp.timing import profile
-
         kernel, arguments = self.specialize(*args, **kwargs)
-        return profile(Program(kernel.function), arguments, kernel[blocks].blocks)
+        return kernel.profile(*arguments, blocks=blocks)
 
     def __getitem__(self, blocks: int | tuple[Any, int]) -> Callable[..., None]:
         # A stream may come first. Launches are synchronous, so it changes nothing.

@@ -1,8 +1,12 @@
 """`ptoc compile`."""
 
-import click
+import sys
 
-from ptoc.passes.modes import Mode
+import click
+from xdsl.dialects.builtin import StringAttr
+
+from ptoc.dialects.module import Module, functions
+from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options
 from ptoc.tools.files import refuse_to_overwrite, write_text
@@ -21,6 +25,7 @@ from ptoc.tools.ptoas import emit_cpp
     help="PTO text, or the C++ that ptoas makes of it.",
 )
 @click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
+@click.option("--no-check", is_flag=True, help="Compile a manual kernel even if it is faulty.")
 @options.output
 def command(
     file: str,
@@ -29,13 +34,26 @@ def command(
     replan: bool,
     emit: str,
     explain: bool,
+    no_check: bool,
     output: str,
 ) -> None:
     """Place, double-buffer and synchronise a kernel."""
     refuse_to_overwrite(output, options.source_path(file))
     module = options.load_module(file, arch)
-    remarks = run_pipeline(module, mode, replan)
-    if explain:
-        for remark in remarks:
+    manual = {function.sym_name for function in functions(module) if is_manual(function, mode)}
+    for remark in run_pipeline(module, mode, replan):
+        if explain:
             click.echo(remark, err=True)
+    if manual and not no_check:
+        _refuse_if_faulty(module, manual)
     write_text(output, emit_cpp(module) if emit == "cpp" else str(module))
+
+
+def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:
+    # Imported here because compiling in auto mode never needs NumPy.
+    from ptoc.interp.checks.survey import certain_faults, uncalled_functions
+
+    checked = (function for function in uncalled_functions(module) if function.sym_name in names)
+    if faults := [fault for function in checked for fault in certain_faults(function)]:
+        click.echo("\n".join(map(str, faults)), err=True)
+        sys.exit(1)

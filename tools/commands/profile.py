@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 from ptoc.interp.arguments import argument_name, is_scalar
-from ptoc.interp.program import Program
-from ptoc.interp.timing import export, profile
+from ptoc.interp.timing import export
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.files import refuse_to_overwrite, write_text
@@ -57,9 +56,7 @@ def command(
     for path in outputs:
         refuse_to_overwrite(path, options.source_path(file), *read)
 
-    result = profile(
-        Program(function), [given.get(a) for a in function.args], kernel[blocks].blocks
-    )
+    result = kernel.profile(*map(given.get, function.args), blocks=blocks)
     for path, render in outputs.items():
         write_text(path, render(result))
     if "-" not in outputs:

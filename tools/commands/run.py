@@ -18,6 +18,7 @@ from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.arrays import ArrayFile
 from ptoc.tools.files import refuse_to_overwrite
+from ptoc.tools.progress import progress_line
 
 _SHOWN_DIFFERENCES = 8
 
@@ -75,7 +76,8 @@ def command(
     for argument in function.args:
         values[argument] = _argument(argument, values, saved.get(argument), expected.get(argument))
 
-    kernel[blocks](*(values[argument] for argument in function.args), check=not no_check)
+    with progress_line("running") as progress:
+        kernel[blocks](*map(values.get, function.args), check=not no_check, progress=progress)
 
     contents = defaultdict[str, dict[str, Array]](dict)
     for argument, output in saved.items():

@@ -58,7 +58,7 @@ func.func @past_the_view(%x: !pto.ptr<f32>, %t: !tile, %n: index) {
   return
 }
 
-// DOUBT: remark: race: pto.texp
+// DOUBT: warning: race: pto.texp
 // DOUBT: note: this happens when %p is 0 and %q is 0
 // DOUBT: @given_addresses: 1 fault (1 doubtful)
 func.func @given_addresses(%x: !window, %p: i64, %q: i64) {

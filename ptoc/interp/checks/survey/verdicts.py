@@ -98,7 +98,7 @@ def _problem(
     report, is_doubtful = finding.error.diagnostic, unknowns.is_doubtful(finding.ops)
     finding.error.diagnostic = replace(
         report,
-        severity="remark" if is_doubtful else "error",
+        severity="warning" if is_doubtful else "error",
         notes=[*report.notes, _inputs(unknowns, seen[0])],
     )
     return Problem(finding.error, is_certain=False, is_doubtful=is_doubtful)
