@@ -135,14 +135,15 @@ class PTOParser(Parser):
     def parse_comma_separated_list(
         self, delimiter: Parser.Delimiter, parse: Callable[[], _Item], context_msg: str = ""
     ) -> list[_Item]:
-        # One result type needs no parentheses, though xDSL's scf ops ask for them.
-        bare = delimiter is self.Delimiter.PAREN and self._current_token.text != "("
-        if (
-            bare
-            and self._op_name in ("scf.if", "scf.for")
-            and parse in (self.parse_type, self.parse_attribute)
-        ):
-            return [parse()]
+        # xDSL's scf ops ask for parentheses that MLIR lets one leave out.
+        if delimiter is self.Delimiter.PAREN and self._current_token.text != "(":
+            if self._op_name == "scf.while" and self._current_token.text == ":":
+                return []
+            if self._op_name in ("scf.if", "scf.for") and parse in (
+                self.parse_type,
+                self.parse_attribute,
+            ):
+                return [self.parse_type()]  # pyright: ignore[reportReturnType]
         return super().parse_comma_separated_list(delimiter, parse, context_msg)
 
     def _get_op_by_name(self, name: str) -> type[Operation]:

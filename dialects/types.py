@@ -26,6 +26,7 @@ Extent = int | None
 TYPE_BODY = re.compile(r"\s*<((?:[^<>]|<[^<>]*>)*)>")
 """What follows the name of a PTO type. Types nest one deep at most."""
 
+_ALIAS = re.compile(r"![\w$-]++(?![.<])")
 _SHAPED = re.compile(r"((?:(?:\d+|\?)x)*)(.+)")
 _OTHER_ELEMENT = re.compile(r"i1|[su]?i4|f[468]E\w+|vector<.*>|!pto\.\w+x\d")
 _POINTER_SPACES = {
@@ -123,8 +124,10 @@ class PTOType(ParametrizedAttribute, TypeAttribute):
         body = TYPE_BODY.match(parser.lexer.input.content, start)
         if body is None:
             parser.raise_error(f"expected the parameters of !{cls.name} between '<' and '>'")
+        aliases = parser.attribute_aliases
+        spelt = _ALIAS.sub(lambda name: str(aliases.get(name[0], name[0])), body[1])
         try:
-            parsed = cls.from_text(re.sub(r"//.*|\s", "", body[1]))
+            parsed = cls.from_text(re.sub(r"//.*|\s", "", spelt))
         except ValueError as error:
             parser.raise_error(f"in !{cls.name}: {error}", start)
         parser._resume_from(body.end())  # pyright: ignore[reportPrivateUsage]
@@ -287,6 +290,8 @@ class MultiTileType(PTOType):
             raise ValueError("'count' is missing")
         if not 2 <= _number(count) <= MAX_SLOTS:
             raise ValueError(f"count is from 2 to {MAX_SLOTS}, not {count}")
+        if _ALIAS.fullmatch(slot):
+            raise ValueError(f"undefined alias {slot}")
         slot = slot.removeprefix("!pto.tile_buf<").removesuffix(">")
         return cls(TileType.from_text(slot), _number(count))
 

@@ -97,3 +97,30 @@ module {
     }
   }
 }
+
+// -----
+
+// An alias may stand inside another type.
+// CHECK: @aliases(%ring: !pto.multi_tile_buf<!pto.tile_buf<vec, 1x8xf32>, count=2>, %p: !pto.ptr<f32>)
+!element = f32
+!slot = !pto.tile_buf<vec, 1x8x!element>
+func.func @aliases(%ring: !pto.multi_tile_buf<!slot, count=2>, %p: !pto.ptr<!element>) {
+  return
+}
+
+// -----
+
+// CHECK-LABEL: @without_parentheses
+func.func @without_parentheses(%i: index, %again: i1) {
+  // CHECK: scf.while () : () -> ()
+  scf.while : () -> () {
+    scf.condition(%again)
+  } do {
+    scf.yield
+  }
+  // CHECK: iter_args(%last = %i) -> (index) {
+  %end = scf.for %j = %i to %i step %i iter_args(%last = %i) -> index {
+    scf.yield %j : index
+  }
+  return
+}
