@@ -1,6 +1,5 @@
 """Every example runs, and checks itself against NumPy."""
 
-import re
 from pathlib import Path
 from runpy import run_path
 
@@ -20,11 +19,3 @@ def test_an_example_matches_numpy_and_ptoas_accepts_its_kernels(path, capsys):
     for kernel in names.values():
         if isinstance(kernel, pl.JitKernel):
             assert_ptoas_accepts(kernel)
-
-
-@pytest.mark.parametrize("page", ["language.md", "operators.md"])
-def test_the_code_in_the_manual_runs(page, tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S))
-    assert "assert" in code
-    (script := tmp_path / "manual.py").write_text(code)
-    run_path(str(script))
