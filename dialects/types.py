@@ -16,7 +16,7 @@ from xdsl.printer import Printer
 
 from ptoc.dialects.attributes import TensorLayout
 from ptoc.dialects.dtypes import DType
-from ptoc.target import BLOCK_BYTES, Space
+from ptoc.target import BLOCK_BYTES, Space, alignment
 
 _Enum = TypeVar("_Enum", bound=Enum)
 
@@ -280,8 +280,13 @@ class MultiTileType(PTOType):
     count: int
 
     @property
+    def stride(self) -> int:
+        """Bytes from one slot to the next."""
+        return self.slot.size + -self.slot.size % alignment(self.slot.space)
+
+    @property
     def size(self) -> int:
-        return self.count * self.slot.size
+        return (self.count - 1) * self.stride + self.slot.size
 
     @classmethod
     def from_text(cls, body: str) -> Self:

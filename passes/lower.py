@@ -62,13 +62,13 @@ def _name_core(function: FuncOp) -> None:
         isinstance(op, SectionOp) for op in ops
     ):
         return
-    kinds = {
-        KernelKind.VECTOR if value.type.space is Space.VEC else KernelKind.CUBE
+    # An op runs on the core that has its first tile: its source, unless it is a load.
+    tiles = (
+        next((type for type in op.operand_types if isinstance(type, TileType)), None)
         for op in ops
         if isinstance(op, PipeOp)
-        for value in op.operands
-        if isinstance(value.type, TileType)
-    }
+    )
+    kinds = {KernelKind.VECTOR if t.space is Space.VEC else KernelKind.CUBE for t in tiles if t}
     module = function.parent_op()
     if len(kinds) == 1 and not (module and KernelKindAttr.name in module.attributes):
         function.attributes.setdefault(KernelKindAttr.name, KernelKindAttr(kinds.pop()))
@@ -104,7 +104,7 @@ def _lower_rings(rings: list[AllocMultiTileOp], constants: Constants) -> None:
             if not _is_in_range(get.slot, ring.slot_count):
                 continue  # Left as it is, so that a slot out of range is caught when it runs.
             builder = Builder(constants, get)
-            offset = builder.cast(builder.mul(get.slot, ring.tile_type.size), i64)
+            offset = builder.cast(builder.mul(get.slot, ring.result.type.stride), i64)
             _allocate(get, builder.add(offset, ring.addr), ring)
         if ring.result.first_use is None:
             Rewriter.erase_op(ring)

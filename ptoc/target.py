@@ -67,8 +67,8 @@ class Target:
 
 
 def alignment(space: Space) -> int:
-    """The alignment that the planner gives a tile: the strictest that front ends ask for."""
-    return {Space.LEFT: 512, Space.RIGHT: 512, Space.ACC: 64}.get(space, BLOCK_BYTES)
+    """What ptoas asks of a tile's address."""
+    return 512 if space in (Space.LEFT, Space.RIGHT, Space.ACC) else BLOCK_BYTES
 
 
 def _kib(**sizes: int) -> dict[Space, int]:

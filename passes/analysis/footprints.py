@@ -153,7 +153,7 @@ class Footprints:
         if isinstance(op, buffers.MultiTileGetOp):
             index = self._integers[op.slot]
             if index.value is not None:
-                return whole._replace(patch=Patch(index.value * tile.size, tile.size))
+                return whole._replace(patch=Patch(index.value * op.source.type.stride, tile.size))
             return Footprint(whole.root, Patch(0, tile.size), layout, self._slot(op, index))
         if isinstance(op, buffers.CarveOp):
             return whole._replace(patch=Patch(start + op.offset.value.data, tile.size), layout=tile)

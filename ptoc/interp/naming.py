@@ -57,7 +57,7 @@ def _slot(op: buffers.MultiTileGetOp) -> Function:
         if not 0 <= slot < count:
             message = f"{op.name} asks for slot {slot} of {count}"
             raise KernelFault("bounds", location_of(op), message)
-        return replace(first, address=first.address + slot * first.type.size)
+        return replace(first, address=first.address + slot * op.source.type.stride)
 
     return _interned(make)
 
