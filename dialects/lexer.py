@@ -1,4 +1,4 @@
-"""xDSL's lexer, with string literals read as MLIR reads them."""
+"""xDSL's lexer, made quicker, and with string literals read as MLIR reads them."""
 
 import re
 
@@ -10,7 +10,27 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
 
 
+_COMMON_TOKEN = re.compile(
+    r"(?:\s+|//[^\n]*)*+(?:"
+    r"(?P<PERCENT_IDENT>%(?:[0-9]+|[a-zA-Z$._-][\w$.-]*))"
+    r"|(?P<BARE_IDENT>[a-zA-Z_][\w$.]*)"
+    r"|(?P<EXCLAMATION_IDENT>![a-zA-Z][\w$.-]*)"
+    r"|(?P<COMMA>,)|(?P<COLON>:)|(?P<EQUAL>=)|(?P<L_PAREN>\()|(?P<R_PAREN>\))"
+    r"|(?P<L_SQUARE>\[)|(?P<R_SQUARE>\])|(?P<LESS><)|(?P<GREATER>>)|(?P<ARROW>->))",
+    re.ASCII,
+)
+_KINDS = {group: MLIRTokenKind[name] for name, group in _COMMON_TOKEN.groupindex.items()}
+
+
 class PTOLexer(MLIRLexer):
+    def lex(self) -> MLIRToken:
+        # One match in place of xDSL's dozen calls for each token.
+        match = _COMMON_TOKEN.match(self.input.content, self.pos)
+        if match is None or match.lastindex is None:
+            return super().lex()
+        start, self.pos = match.span(match.lastindex)
+        return Token(_KINDS[match.lastindex], Span(start, self.pos, self.input))
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         spelt = _STRING.match(self.input.content, start_pos)
         if spelt is None:

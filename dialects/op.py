@@ -21,6 +21,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects import syntax
+from ptoc.dialects.concrete import Concrete
 from ptoc.dialects.types import PartitionType, TileType
 from ptoc.target import Pipe, Target
 
@@ -111,7 +112,7 @@ class Slot(NamedTuple):
     optional: bool
 
 
-class PTOOp(IRDLOperation):
+class PTOOp(IRDLOperation, metaclass=Concrete):
     def check(self, target: Target) -> None:
         """Raises VerifyException unless the op is legal on the target."""
 

@@ -53,9 +53,9 @@ def _defined_in(modules: list[ModuleType], base: type[_Base]) -> list[type[_Base
         for module in modules
         for member in vars(module).values()
         if isinstance(member, type)
-        and issubclass(member, base)
         and member.__module__ == module.__name__
         and "name" in vars(member)
+        and base in member.__mro__
     ]
 
 

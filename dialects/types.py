@@ -15,6 +15,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ptoc.dialects.attributes import TensorLayout
+from ptoc.dialects.concrete import Concrete
 from ptoc.dialects.dtypes import DType
 from ptoc.target import BLOCK_BYTES, Space, alignment
 
@@ -97,7 +98,7 @@ def show_shape(shape: Sequence[Extent]) -> str:
 
 
 @dataclass(frozen=True)
-class PTOType(ParametrizedAttribute, TypeAttribute):
+class PTOType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
     """A type whose parameters are plain Python values, which are quick to read and compare."""
 
     @classmethod

@@ -1,6 +1,6 @@
 """A compiler, checker and interpreter for PTO tile kernels."""
 
-from ptoc.api import Kernel, compile, parse
+from ptoc import collector
 from ptoc.diagnostics import (
     ArgumentError,
     CompileError,
@@ -9,6 +9,9 @@ from ptoc.diagnostics import (
     PtocError,
     Unsupported,
 )
+
+with collector.paused():
+    from ptoc.api import Kernel, compile, parse
 
 __all__ = [
     "ArgumentError",
