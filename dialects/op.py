@@ -6,7 +6,7 @@ from enum import Enum
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
+from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrConstraint,
@@ -112,6 +112,11 @@ class Slot(NamedTuple):
     optional: bool
 
 
+@cache
+def _segment_sizes(*sizes: int) -> Attribute:
+    return DenseArrayBase.from_list(i32, sizes)
+
+
 class PTOOp(IRDLOperation, metaclass=Concrete):
     def check(self, target: Target) -> None:
         """Raises VerifyException unless the op is legal on the target."""
@@ -130,8 +135,11 @@ class PTOOp(IRDLOperation, metaclass=Concrete):
     ) -> Self:
         """Builds the op, telling its properties from other entries of an attribute dictionary."""
         declared = cls.get_irdl_definition().properties
-        return cls.build(
-            operands=operands,
+        groups = [[o] if isinstance(o, SSAValue) else o or () for o in operands]
+        if SEGMENTS in declared:
+            entries = entries | {SEGMENTS: _segment_sizes(*map(len, groups))}
+        return cls.create(
+            operands=[value for group in groups for value in group],
             result_types=result_types,
             properties={key: value for key, value in entries.items() if key in declared},
             attributes={key: value for key, value in entries.items() if key not in declared},

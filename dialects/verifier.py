@@ -1,6 +1,6 @@
 """Verifies a module op by op, so that each error has its place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import MemRefType, ModuleOp
@@ -24,14 +24,18 @@ Locator = Callable[[Operation], Location | None]
 def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     """Raises CompileError at the first op that is not valid on the module's target."""
     target = target_of(module)
-    ops = list(module.walk())
+    ops, well_typed = list(module.walk()), set[Hashable]()
     for op in ops:
         if _uses_memrefs(op):
             continue
         try:
             _check_structure(op)
-            op.verify_()
-            _check_flow(op)
+            if not isinstance(op, PTOOp) or op.regions:
+                op.verify_()
+                _check_flow(op)
+            elif (signature := _signature(op)) not in well_typed:
+                op.verify_()
+                well_typed.add(signature)
             if isinstance(op, PTOOp):
                 op.check(target)
         except VerifyException as error:
@@ -41,6 +45,12 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     for op in ops:
         if feature := _uncovered_feature(op):
             raise Unsupported(locator(op), f"{op.name}: ptoc does not cover {feature}")
+
+
+def _signature(op: PTOOp) -> Hashable:
+    """All that an op's declared constraints look at. Few ops of a kernel differ in it."""
+    types = (getattr(value.type, "spelling", value.type) for value in (*op.operands, *op.results))
+    return type(op), len(op.results), len(op.successors), *types, *op.properties.items()
 
 
 def _uses_memrefs(op: Operation) -> bool:

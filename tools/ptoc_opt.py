@@ -8,6 +8,7 @@ import click
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
+from ptoc import collector
 from ptoc.diagnostics import Diagnostic, PtocError
 from ptoc.dialects.parser import parse
 from ptoc.dialects.verifier import verify
@@ -69,6 +70,7 @@ def main(
     explain: bool,
 ) -> None:
     """Read PTO text, run passes on it, and print the result."""
+    collector.leave_for_exit()
     passes = _passes(spec)
     refuse_to_overwrite(output, file)
     text, name = read_source(file)

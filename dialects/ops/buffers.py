@@ -23,9 +23,8 @@ from ptoc.dialects.op import INDEX, PTOOp, Role, Tile
 from ptoc.dialects.rules import constant_of, require, storable
 from ptoc.dialects.types import MAX_SLOTS as MAX_SLOTS
 from ptoc.dialects.types import Compact, Extent, MultiTileType, TileType, show_shape
-from ptoc.target import BLOCK_BYTES, Space, Target
+from ptoc.target import Space, Target, alignment
 
-_BOX_BYTES = 512
 _RETYPING = "$source attr-dict `:` type($source) `->` type($result)"
 
 
@@ -35,7 +34,7 @@ def _tile() -> Tile:
 
 def _check_address(address: SSAValue | None, space: Space) -> None:
     if (value := constant_of(address)) is not None:
-        unit = _BOX_BYTES if space in (Space.LEFT, Space.RIGHT, Space.ACC) else BLOCK_BYTES
+        unit = alignment(space)
         require(value >= 0, f"expects an address that is not negative, not {value}")
         require(value % unit == 0, f"expects a multiple of {unit} as its address, not {value}")
 
