@@ -1,217 +1,26 @@
-"""Random auto-mode kernels, each with a plain NumPy program that does the same in order.
+"""Random auto-mode kernels: nests of loops and branches over views, rings, the cube and GM."""
 
-Every statement is emitted twice: as a line of PTO, and as a Python function of an environment that
-maps SSA names to numbers and array views. The second form owes nothing to ptoc.
-"""
-
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import count
+from dataclasses import replace
 
 import numpy as np
+from twin_writer import Tile, TwinWriter, execute
 
-BANDS = 12
-"""Each array holds this many tiles, one under another, for each block."""
-
-SHAPES = [(16, 32), (16, 64), (32, 64), (64, 64), (64, 128), (64, 192)]
 BINARY = {"tadd": np.add, "tsub": np.subtract, "tmax": np.maximum, "tmin": np.minimum}
-INTEGER = {"addi": int.__add__, "subi": int.__sub__, "muli": int.__mul__, "remui": int.__mod__}
-UB_BYTES = 184 * 1024
+CUBE = {
+    "mat": "!pto.tile_buf<mat, 16x16xf32, blayout=col_major, slayout=row_major>",
+    "left": "!pto.tile_buf<left, 16x16xf32, slayout=row_major>",
+    "right": "!pto.tile_buf<right, 16x16xf32, slayout=col_major>",
+    "acc": "!pto.tile_buf<acc, 16x16xf32, blayout=col_major, slayout=row_major, fractal=1024>",
+}
 
 
-@dataclass(frozen=True)
-class Tile:
-    name: str
-    shape: tuple[int, int]
-    roots: frozenset
-    """The allocations that it may be part of. Placed tiles at one address have the same."""
-    part: tuple | None = None
-    """Which rectangle or slot of the root it is, if not the whole."""
-
-    @property
-    def type(self):
-        return "!pto.tile_buf<vec, {}x{}xf32>".format(*self.shape)
-
-
-class RandomKernel:
-    """`@kernel(%x, %buffer, %out, %n, %m)`: x is only read; n and m are small run-time numbers."""
-
+class RandomKernel(TwinWriter):
     def __init__(self, random, placed=False):
-        self.random, self.placed = random, placed
-        self.shape = random.choice(SHAPES)
-        self.lines, self.steps, self.constants = [], [], {}
-        self.names = count()
-        self.tiles, self.defined, self.indices = [], set(), []
-        self.depth = 0
+        super().__init__(random, placed)
         self.budget = random.randint(4, 40)
         self.block(self.budget)
         for tile in self.readable()[-3:]:
             self.store(tile, "out")
-
-    # The two forms.
-
-    @property
-    def text(self):
-        rows, cols = self.shape
-        head = [f"%size = arith.constant {BANDS * rows * cols} : index"]
-        head += [
-            "%block64 = pto.get_block_idx",
-            "%block = arith.index_cast %block64 : i64 to index",
-        ]
-        head += ["%start = arith.muli %block, %size : index"]
-        height, width, one = self.index(BANDS * rows), self.index(cols), self.index(1)
-        for name in ("x", "buffer", "out"):
-            head += [
-                f"%{name}.own = pto.addptr %{name}, %start : !pto.ptr<f32> -> !pto.ptr<f32>",
-                f"%{name}.view = pto.make_tensor_view %{name}.own, shape = [{height}, {width}], "
-                f"strides = [{width}, {one}] : !pto.tensor_view<?x?xf32>",
-            ]
-        constants = [f"{n} = arith.constant {v} : {t}" for (v, t), n in self.constants.items()]
-        pointers = ", ".join(f"%{name}: !pto.ptr<f32>" for name in ("x", "buffer", "out"))
-        signature = f"func.func @kernel({pointers}, %n: index, %m: index) {{"
-        return "\n".join([signature, *constants, *head, *self.lines, "return", "}"])
-
-    def arrays(self, blocks):
-        shape = 3, blocks, BANDS * self.shape[0], self.shape[1]
-        return list(np.random.default_rng(0).integers(-99, 100, shape).astype(np.float32))
-
-    def run(self, x, buffer, out, n, m):
-        for block in range(len(x)):
-            env = {name: value for (value, _), name in self.constants.items()}
-            env |= {"x": x[block], "buffer": buffer[block], "out": out[block]}
-            env |= {"%n": n, "%m": m, "%block": block, "memory": {}}
-            with np.errstate(all="ignore"):
-                execute(self.steps, env)
-
-    def emit(self, line, step):
-        self.lines.append("  " * self.depth + line)
-        self.steps.append(step)
-
-    def define(self, stem, line, function):
-        name = f"%{stem}{next(self.names)}"
-        self.emit(f"{name} = {line}", lambda env: env.__setitem__(name, function(env)))
-        return name
-
-    def assign(self, line, tile, function):
-        self.emit(line, lambda env: np.copyto(env[tile.name], function(env)))
-        if tile.part is None and len(tile.roots) == 1:
-            self.defined |= tile.roots
-
-    @contextmanager
-    def region(self):
-        """Yields the list of the steps emitted inside it."""
-        saved = self.steps, self.tiles, self.defined, self.indices
-        self.steps, self.tiles, self.defined, self.indices = [], *(s.copy() for s in saved[1:])
-        self.depth += 1
-        yield self.steps
-        self.depth -= 1
-        self.steps, self.tiles, self.defined, self.indices = saved
-
-    # Scalars.
-
-    def index(self, value, type="index"):
-        return self.constants.setdefault((value, type), f"%k{len(self.constants)}")
-
-    def integer(self, kind, a, b):
-        a, b = (self.index(v) if isinstance(v, int) else v for v in (a, b))
-        line = f"arith.{kind} {a}, {b} : index"
-        return self.define("v", line, lambda env: INTEGER[kind](env[a], env[b]))
-
-    def band(self):
-        """The number of a band of an array: fixed, or moving with a loop."""
-        if not self.indices or self.chance(0.2):
-            return self.index(self.random.randrange(BANDS))
-        moving = self.random.choice(self.indices[-2:])
-        band = self.integer("addi", moving, self.random.choice([0, 0, 0, 1, 2]))
-        if self.chance(0.15):
-            other = self.integer("muli", self.random.choice(self.indices), 3)
-            band = self.integer("remui", self.integer("addi", band, other), BANDS)
-        return band
-
-    def condition(self):
-        subject = self.random.choice(["%n", "%m", "%block", *self.indices * 3])
-        if self.chance(0.4):
-            subject = self.integer("remui", subject, 2)
-        predicate, bound = (
-            self.random.choice(["eq", "eq", "ne", "sgt"]),
-            self.random.choice([0, 0, 1]),
-        )
-        test = {"eq": int.__eq__, "ne": int.__ne__, "sgt": int.__gt__}[predicate]
-        line = f"arith.cmpi {predicate}, {subject}, {self.index(bound)} : index"
-        return self.define("c", line, lambda env: test(env[subject], bound))
-
-    def chance(self, probability):
-        return self.random.random() < probability
-
-    # Tiles.
-
-    def allocate(self, shape=None):
-        shape = shape or self.shape
-        size = 4 * self.shape[0] * self.shape[1]
-        root, address = f"root{next(self.names)}", ""
-        if self.placed:
-            root = self.random.randrange(min(UB_BYTES // size, 6))
-            address = f"addr = {self.index(root * size, 'i64')} "
-        tile = Tile("", shape, frozenset([root]))
-
-        def memory(env):
-            return env["memory"].setdefault(root, np.full(size // 4, np.nan, np.float32))
-
-        line = f"pto.alloc_tile {address}: {tile.type}"
-        name = self.define("t", line, lambda env: memory(env).reshape(shape))
-        if shape == self.shape:
-            self.tiles.append(replace(tile, name=name))
-        return replace(tile, name=name)
-
-    def readable(self):
-        return [tile for tile in self.tiles if tile.roots <= self.defined]
-
-    def source(self):
-        tiles = self.readable()
-        if not tiles:
-            return self.load()
-        return self.random.choice(tiles[-3:] if self.chance(0.7) else tiles)
-
-    def destination(self, *sources, in_place=True):
-        """A tile that is exactly one of the sources, or clear of them all."""
-        for _ in range(20):
-            reuse = self.tiles and self.chance(0.5)
-            tile = self.random.choice(self.tiles) if reuse else self.allocate()
-            if all((in_place and tile == s) or not tile.roots & s.roots for s in sources):
-                return tile
-        return None
-
-    def half(self, tile, part):
-        axis, second = part
-        shape = tuple(size // 2 if a == axis else size for a, size in enumerate(tile.shape))
-        row, col = (size * second * (a == axis) for a, size in enumerate(shape))
-        view = replace(tile, shape=shape, part=(tile.part, part))
-        line = (
-            f"pto.subview {tile.name}[{self.index(row)}, {self.index(col)}] "
-            f"sizes [{shape[0]}, {shape[1]}] : {tile.type} -> {view.type}"
-        )
-        cut = np.s_[row : row + shape[0], col : col + shape[1]]
-        return replace(view, name=self.define("s", line, lambda env: env[tile.name][cut]))
-
-    def any_half(self):
-        return self.random.randrange(2), self.random.randrange(2)
-
-    def window(self, array, shape):
-        row = self.integer("muli", self.band(), self.shape[0])
-        col = self.random.choice([0, self.shape[1] - shape[1]])
-        type = "!pto.partition_tensor_view<{}x{}xf32>".format(*shape)
-        line = (
-            f"pto.partition_view %{array}.view, offsets = [{row}, {self.index(col)}], "
-            f"sizes = [{self.index(shape[0])}, {self.index(shape[1])}] : "
-            f"!pto.tensor_view<?x?xf32> -> {type}"
-        )
-
-        def cut(env):
-            return env[array][env[row] : env[row] + shape[0], col : col + shape[1]]
-
-        return self.define("w", line, cut), type
-
-    # Statements.
 
     def block(self, length):
         statements = {
@@ -223,14 +32,21 @@ class RandomKernel:
             self.transpose_twice: 0.7,
             self.scalar_access: 0.7,
             self.choose: 0.5,
+            self.partial_rows: 1,
         }
         if self.depth < 3:
-            statements |= {self.loop: 3, self.stream: 2, self.branch: 2}
+            statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0.6}
             statements |= {self.while_loop: 0.4, self.swapping_loop: 0.5, self.ring_loop: 0.7}
         for _ in range(length):
             if self.budget > 0:
                 self.budget -= 1
                 self.random.choices(list(statements), list(statements.values()))[0]()
+
+    def source(self):
+        tiles = self.readable()
+        if not tiles:
+            return self.load()
+        return self.random.choice(tiles[-3:] if self.chance(0.7) else tiles)
 
     def load(self, tile=None):
         tile = tile or self.destination()
@@ -311,6 +127,75 @@ class RandomKernel:
                 line = f"pto.store {value}, %buffer.own[{self.index(at // 2)}] : !pto.ptr<f32>, f32"
                 self.emit(line, lambda env: env["buffer"].flat.__setitem__(at // 2, env[value]))
 
+    def partial_rows(self):
+        """A tile whose valid rows are worked out at run time, as the tail of an array needs."""
+        rows = self.integer("addi", self.integer("remui", self.band(), 4), 1)
+        cols, whole = self.index(self.shape[1]), self.allocate()
+        type = whole.type.replace(">", ", valid=?x?>")
+        if self.placed:  # Fill all of it through one name, and a part through another.
+            self.load(whole)
+            (root,) = whole.roots
+            address = f"addr = {self.index(root * 4 * self.shape[0] * self.shape[1], 'i64')} "
+        else:
+            address = ""
+            self.tiles.remove(whole)
+        line = f"pto.alloc_tile {address}valid_row = {rows} valid_col = {cols} : {type}"
+        tile = self.define("t", line, lambda env: env[whole.name][: env[rows]])
+        window = "!pto.partition_tensor_view<?x?xf32>"
+
+        def part(array):
+            row = self.integer("muli", self.band(), self.shape[0])
+            line = (
+                f"pto.partition_view %{array}.view, offsets = [{row}, {self.index(0)}], "
+                f"sizes = [{rows}, {cols}] : !pto.tensor_view<?x?xf32> -> {window}"
+            )
+            return self.define("w", line, lambda env: env[array][env[row] :][: env[rows]])
+
+        src, dst = part(self.random.choice(["x", "buffer"])), part("out")
+        self.copy(f"pto.tload ins({src} : {window}) outs({tile} : {type})", src, tile)
+        if self.chance(0.6):
+            line = f"pto.tneg ins({tile} : {type}) outs({tile} : {type})"
+            self.emit(line, lambda env: np.negative(env[tile], env[tile]))
+        self.copy(f"pto.tstore ins({tile} : {type}) outs({dst} : {window})", tile, dst)
+
+    def copy(self, line, src, dst):
+        self.emit(line, lambda env: np.copyto(env[dst], env[src]))
+
+    def product(self):
+        """A K loop on the cube. Its factors are small whole numbers, so any order is exact."""
+
+        def allocate(space):
+            line = f"pto.alloc_tile : {CUBE[space]}"
+            return self.define(space, line, lambda env: np.zeros((16, 16), np.float32))
+
+        acc, inside = allocate("acc"), self.chance(0.5)
+        early = {} if inside else {space: allocate(space) for space in ("mat", "left", "right")}
+
+        def step():
+            tiles = early or {space: allocate(space) for space in ("mat", "left", "right")}
+            mat, left, right = tiles.values()
+            for space in ("left", "right"):
+                window, type = self.window("x", (16, 16))
+                line = f"pto.tload ins({window} : {type}) outs({mat} : {CUBE['mat']})"
+                self.copy(line, window, mat)
+                line = f"pto.tmov ins({mat} : {CUBE['mat']}) outs({tiles[space]} : {CUBE[space]})"
+                self.copy(line, mat, tiles[space])
+            index, types = self.indices[-1], f"{CUBE['left']}, {CUBE['right']}"
+            line = f"arith.cmpi eq, {index}, {self.index(0)} : index"
+            first = self.define("c", line, lambda env: env[index] == 0)
+            outs = f"outs({acc} : {CUBE['acc']})"
+            self.emit(
+                f"scf.if {first} {{ pto.tmatmul ins({left}, {right} : {types}) {outs} }} else {{ "
+                f"pto.tmatmul.acc ins({acc}, {left}, {right} : {CUBE['acc']}, {types}) {outs} }}",
+                lambda env: np.copyto(
+                    env[acc], env[left] @ env[right] + env[acc] * (not env[first])
+                ),
+            )
+
+        self.loop(step, (0, self.random.choice([1, 2, 3, self.integer("addi", "%n", 1)]), 1))
+        window, type = self.window(self.random.choice(["out", "buffer"]), (16, 16))
+        self.copy(f"pto.tstore ins({acc} : {CUBE['acc']}) outs({window} : {type})", acc, window)
+
     def choose(self):
         """A tile that is one of two, as a condition decides."""
         a, b, condition = self.source(), self.source(), self.condition()
@@ -351,7 +236,8 @@ class RandomKernel:
             body() if body else self.block(self.random.randint(1, 7))
 
         def run(env):
-            for env[index] in range(env[lower], env[upper], env[step]):
+            for value in range(env[lower], env[upper], env[step]):
+                env[index] = value
                 execute(steps, env)
 
         self.emit("}" + choice([""] * 9 + [" {pto.slots = 3}"] * (self.shape[1] < 128)), run)
@@ -419,7 +305,8 @@ class RandomKernel:
 
         def run(env):
             env[first], env[second] = env[a.name], env[b.name]
-            for env[index] in range(env["%n"]):
+            for value in range(env["%n"]):
+                env[index] = value
                 execute(steps, env)
                 env[first], env[second] = env[second], env[first]
 
@@ -444,12 +331,8 @@ class RandomKernel:
             self.lines.append(f"{indent}  scf.yield {self.integer('addi', index, 1)} : index")
 
         def run(env):
-            for env[index] in range(env["%n"] + 1):
+            for value in range(env["%n"] + 1):
+                env[index] = value
                 execute(before + after * (env[index] < env["%n"]), env)
 
         self.emit("}", run)
-
-
-def execute(steps, env):
-    for step in steps:
-        step(env)

@@ -8,6 +8,7 @@ import re
 import sys
 import traceback
 from collections import Counter
+from itertools import count
 
 import numpy as np
 from hypothesis import HealthCheck, assume, given, settings
@@ -16,9 +17,26 @@ from random_kernels import RandomKernel
 
 import ptoc
 from ptoc.passes.replan import ReplanPass
+from ptoc.passes.scratch import AddScratchPass
+from ptoc.passes.sync.insert_sync import InsertSyncPass
 
 LAUNCHES = [(1, 0, 0), (1, 1, 2), (2, 2, 1), (1, 5, 0), (3, 4, 3)]
 """Blocks, n and m."""
+
+
+def synchronised_by_name(module):
+    """A manual kernel with no addresses, whose flags are right so long as no two tiles overlap."""
+    AddScratchPass().run(module)
+    far_apart = (f"%far{n} = arith.constant {n << 18} : i64\n" for n in count())
+
+    def place(match):
+        constant = next(far_apart)
+        return f"{constant}{match[0]} addr = {constant.split()[0]}"
+
+    module = ptoc.parse(re.sub(r"%\S+ = pto.alloc_\w+", place, str(module)))
+    InsertSyncPass().run(module)
+    text = re.sub(r" addr = %far\d+", "", str(module))
+    return ptoc.parse(text.replace(") {", ') attributes {ptoc.mode = "manual"} {', 1))
 
 
 def agrees(random):
@@ -29,6 +47,8 @@ def agrees(random):
     try:
         if placed and random.random() < 0.6:
             ReplanPass().run(module)  # `replan=True` would often keep the addresses.
+        if not placed and random.random() < 0.2:
+            module = synchronised_by_name(module)
         kernel = ptoc.compile(module)
     except ptoc.CompileError as error:
         if re.search("overflows|no way to lay out", error.diagnostic.message):
