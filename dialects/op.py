@@ -199,6 +199,10 @@ class PipeOp(PTOOp):
         """Whether a destination may lie exactly on a source. Scratch never shares."""
         return self.IN_PLACE
 
+    def tied_operands(self) -> tuple[SSAValue, ...]:
+        """Operands that the hardware takes to be the same memory."""
+        return ()
+
     def hidden_scratch(self, target: Target) -> range | None:
         """UB bytes that the op overwrites without naming them."""
         return None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.attributes import SpacedEnum
@@ -105,6 +106,9 @@ class ProductOp(TileOp):
 
 class AccumulatingOp(ProductOp):
     acc = reads()
+
+    def tied_operands(self) -> tuple[SSAValue, ...]:
+        return self.acc, self.dst
 
     def check(self, target: Target) -> None:
         super().check(target)

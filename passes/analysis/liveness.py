@@ -37,6 +37,7 @@ class Liveness:
         self._outline = outline
         uses = [(use, use.place) for use in outline.uses if isinstance(use.place, Footprint)]
         self._renamed = {place.root for use, place in uses if use.value is not place.root}
+        self.written = {place.root for use, place in uses if use.writes}
         self.passed_on = {
             root
             for scope in outline.scopes

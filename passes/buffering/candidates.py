@@ -19,6 +19,7 @@ from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.analysis.outline import Item, Outline, Use
 from ptoc.passes.analysis.windows import Window
 from ptoc.passes.buffering.schedule import Scheduler
+from ptoc.passes.planning.ties import ties
 from ptoc.target import Pipe
 
 SLOTS_ATTRIBUTE = "pto.slots"
@@ -53,6 +54,7 @@ class Finder:
         self._liveness = liveness
         self._sites = Sites(outline)
         self._scheduler = Scheduler(outline.target)
+        self._tied = {root for _, roots in ties(outline) for root in roots}
         self._claimed = defaultdict[SSAValue, list[Item]](list)
 
     def plans(self) -> list[LoopPlan]:
@@ -116,6 +118,8 @@ class Finder:
             u.value and lineage(u.value)[-1] is not root for u in uses
         ):
             return "is passed on as a value"
+        if root in self._tied:
+            return "must be at the same address as another tile"
         if self._liveness.enters(root, loop):
             return "carries its contents from one iteration to the next"
         if self._liveness.survives(root, loop):

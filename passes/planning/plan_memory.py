@@ -42,7 +42,7 @@ class PlanMemoryPass(Pass):
         addresses, remarks = dict[SSAValue | None, int](), list[Diagnostic]()
         for problem in problems(outline, Liveness(outline)):
             found = _solve(problem, is_manual(function, self.mode))
-            addresses |= {tenant.root: address for tenant, address in found.items()}
+            addresses |= {root: at for t, at in found.items() for root in (t.root, *t.guests)}
             remarks.append(_summary(problem, found))
         constants = Constants(function)
         for op in unplaced:
@@ -60,11 +60,9 @@ def _solve(problem: Problem, manual: bool) -> Addresses:
     elif manual and problem.without_reuse() is None:
         overlaps = Overlaps(problem.outline)
         for tenant in problem.tenants:
-            own = (
-                overlaps.intervals(tenant.root)
-                if tenant.root
-                else [(0, 2 * problem.outline.length)]
-            )
+            roots = filter(None, (tenant.root, *tenant.guests))
+            own = [span for root in roots for span in overlaps.intervals(root)]
+            own = own if tenant.root else [(0, 2 * problem.outline.length)]
             tenant.lifetime = packing.merged([*tenant.lifetime, *own])
         remedy = "in manual mode a tile lives until a flag or barrier orders its last use"
     found = problem.solve()

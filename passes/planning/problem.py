@@ -13,6 +13,7 @@ from ptoc.passes.analysis.liveness import Interval, Liveness
 from ptoc.passes.analysis.outline import Item, Outline, Region, Use
 from ptoc.passes.planning import packing
 from ptoc.passes.planning.packing import Block, merged
+from ptoc.passes.planning.ties import check_tie, ties
 from ptoc.target import Pipe, Space, alignment
 
 _SAME_PIPE_SLACK = 6
@@ -28,6 +29,8 @@ class Tenant:
     lifetime: list[Interval]
     address: int | None = None
     pipes: set[Pipe] = field(default_factory=set[Pipe])
+    guests: list[SSAValue | None] = field(default_factory=list[SSAValue | None])
+    """Other roots that must have its address."""
     partners: list["Tenant"] = field(default_factory=list["Tenant"])
 
 
@@ -170,6 +173,9 @@ def problems(outline: Outline, liveness: Liveness) -> Iterator[Problem]:
         elif lifetime:
             free[root] = Tenant(root, size_of(root), lifetime)
             by_space[space].append(free[root])
+    for op, roots in ties(outline):
+        check_tie(op, roots, liveness)
+        _unite([free[root] for root in roots], free, by_space[tile_type_of(roots[0]).space])
     for item in outline.items:
         if not item.arms:
             _constrain(item, free, outline)
@@ -177,6 +183,16 @@ def problems(outline: Outline, liveness: Liveness) -> Iterator[Problem]:
     for space, tenants in by_space.items():
         fixed = [*_clusters(reserved[space], outline), *_regions(hidden, space)]
         yield Problem(space, outline, [*fixed, *tenants])
+
+
+def _unite(tied: list[Tenant], free: dict[SSAValue, Tenant], tenants: list[Tenant]) -> None:
+    host, *guests = dict.fromkeys(tied)
+    for guest in guests:
+        host.size = max(host.size, guest.size)
+        host.lifetime = merged([*host.lifetime, *guest.lifetime])
+        host.guests += [guest.root, *guest.guests]
+        tenants.remove(guest)
+    free.update((root, host) for root in host.guests if root)
 
 
 def _constrain(item: Item, free: dict[SSAValue, Tenant], outline: Outline) -> None:

@@ -92,3 +92,20 @@ func.func @two_generations(%f: f32, %n: index) {
   }
   return
 }
+
+// -----
+// The cube adds into its result, so the old accumulator cannot be kept.
+!a = !pto.tile_buf<left, 64x64xf16, slayout=row_major>
+!b = !pto.tile_buf<right, 64x64xf16, slayout=col_major>
+!c = !pto.tile_buf<acc, 64x64xf32, blayout=col_major, slayout=row_major, fractal=1024>
+func.func @accumulator_kept(%y: !pto.partition_tensor_view<64x64xf32>) {
+  %a = pto.alloc_tile : !a
+  %b = pto.alloc_tile : !b
+  %c = pto.alloc_tile : !c
+  %d = pto.alloc_tile : !c
+  pto.tmatmul ins(%a, %b : !a, !b) outs(%c : !c)
+  // expected-error @+1 {{%c and %d must be one buffer}}
+  pto.tmatmul.acc ins(%c, %a, %b : !c, !a, !b) outs(%d : !c)
+  pto.tstore ins(%c : !c) outs(%y : !pto.partition_tensor_view<64x64xf32>)
+  return
+}

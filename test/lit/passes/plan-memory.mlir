@@ -111,3 +111,21 @@ func.func @ordered_reuse(%x: !w, %f: f32) {
   pto.texpands ins(%f : f32) outs(%b : !t)
   return
 }
+
+// -----
+// The cube adds into its result, so that is where the accumulator must be.
+!a = !pto.tile_buf<left, 64x64xf16, slayout=row_major>
+!b = !pto.tile_buf<right, 64x64xf16, slayout=col_major>
+!c = !pto.tile_buf<acc, 64x64xf32, blayout=col_major, slayout=row_major, fractal=1024>
+// CHECK-LABEL: @accumulator
+// CHECK:       %c = pto.alloc_tile addr = %c0_i64
+// CHECK-NEXT:  %d = pto.alloc_tile addr = %c0_i64
+func.func @accumulator() {
+  %a = pto.alloc_tile : !a
+  %b = pto.alloc_tile : !b
+  %c = pto.alloc_tile : !c
+  %d = pto.alloc_tile : !c
+  pto.tmatmul ins(%a, %b : !a, !b) outs(%c : !c)
+  pto.tmatmul.acc ins(%c, %a, %b : !c, !a, !b) outs(%d : !c)
+  return
+}

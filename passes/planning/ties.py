@@ -1,0 +1,36 @@
+"""Tiles that the hardware takes to be one: the cube adds into its result, wherever `acc` is."""
+
+from collections.abc import Iterator
+
+from xdsl.ir import SSAValue
+
+from ptoc.diagnostics import CompileError
+from ptoc.dialects.locations import location_of, name_of
+from ptoc.dialects.op import PipeOp
+from ptoc.passes.analysis.liveness import Liveness
+from ptoc.passes.analysis.outline import Outline
+from ptoc.passes.planning.packing import Block, peak
+
+
+def ties(outline: Outline) -> Iterator[tuple[PipeOp, list[SSAValue]]]:
+    """Each op that needs several roots without addresses to be given the same one."""
+    for item in outline.items:
+        if isinstance(item.op, PipeOp) and (tied := item.op.tied_operands()):
+            roots = dict.fromkeys(place.root for tile in tied for place in outline.footprints[tile])
+            free = all(r in outline.allocations and r not in outline.addresses for r in roots)
+            if len(roots) > 1 and free:
+                yield item.op, list(roots)
+
+
+def check_tie(op: PipeOp, roots: list[SSAValue], liveness: Liveness) -> None:
+    """Refuses to make one buffer of tiles that are needed at the same time."""
+    if any(root in liveness.passed_on for root in roots):
+        return  # One takes over from the other, as the value that a loop or branch passes on.
+    filled = (root for root in roots if root in liveness.written)
+    if peak(Block(1, liveness.intervals(root)) for root in filled)[0] > 1:
+        names = " and ".join(map(name_of, roots))
+        raise CompileError(
+            location_of(op),
+            f"{op.name} works in place, so {names} must be one buffer, but both hold data at once",
+            help="use one tile for both, and finish with its old contents first",
+        )
