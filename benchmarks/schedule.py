@@ -14,7 +14,6 @@ The exit status is 1 if a target is missed.
 import getpass
 import hashlib
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -61,9 +60,7 @@ def official(text, arch="a3", entry=None):
         with tempfile.NamedTemporaryFile("w", dir=CACHE, delete=False) as draft:
             draft.write(result.stdout)
         Path(draft.name).replace(cached)
-    # The layout that ptoas infers into a view's type only repeats what the strides say.
-    synced = re.sub(r", #pto\.layout<\w+>>", ">", cached.read_text())
-    return ptoc.compile(synced, arch, "manual", entry)
+    return ptoc.compile(cached.read_text(), arch, "manual", entry)
 
 
 def consumers(value):

@@ -32,6 +32,22 @@ class SourceLoc(Data[Location], BuiltinAttribute):
             self.print_parameter(printer)
 
 
+class Lines:
+    """Finds places in a text. It counts lines from the last place, which is nearly always near."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self._text, self._file = text, file
+        self._number, self._start, self._line = 1, 0, text.partition("\n")[0]
+
+    def place(self, offset: int, name: str = "") -> Location:
+        text, start = self._text, self._start
+        if not start <= offset <= start + len(self._line):
+            self._number += text.count("\n", start, offset) - text.count("\n", offset, start)
+            self._start, end = text.rfind("\n", 0, offset) + 1, text.find("\n", offset)
+            self._line = text[self._start : end if end >= 0 else None]
+        return Location(self._file, self._number, offset - self._start + 1, self._line, name)
+
+
 def locate(op: Operation, location: Location) -> None:
     op.location = SourceLoc(location)  # pyright: ignore[reportAttributeAccessIssue]
 

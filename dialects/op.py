@@ -228,6 +228,12 @@ class TileOp(PipeOp):
     INLINE: ClassVar[tuple[str, ...]] = ()
     """Attributes that are written inside `ins(...)`, before the colon."""
 
+    GENERIC_OPERANDS: ClassVar[str] = ""
+    """Their order in ptoas's generic form, where it differs. `a|b` counts as one segment."""
+
+    GENERIC_NAMES: ClassVar[dict[str, str]] = {}
+    """Properties that have another name in the generic form, by that name."""
+
     @classmethod
     def of(
         cls, ins: Sequence[SSAValue], outs: Sequence[SSAValue], entries: dict[str, Attribute]

@@ -1,10 +1,8 @@
 """Reads PTO text into a verified module."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import accumulate
 from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import (
@@ -17,7 +15,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Operation, Region, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
@@ -26,16 +24,15 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from ptoc import collector
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
+from ptoc.dialects.generic import from_generic
 from ptoc.dialects.lexer import PTOLexer
-from ptoc.dialects.locations import locate, set_name
+from ptoc.dialects.limits import MAX_CHARACTERS, BoundedParser
+from ptoc.dialects.locations import Lines, locate, set_name
 from ptoc.dialects.module import ARCH, Module, target_named
-from ptoc.dialects.op import SEGMENTS, PTOOp
+from ptoc.dialects.op import PTOOp
 from ptoc.dialects.types import TYPE_BODY, Layout, MultiTileType, TileType
 from ptoc.dialects.verifier import verify
 from ptoc.target import A5, Space, Target
-
-MAX_NESTING = 64
-"""Regions within regions."""
 
 _Item = TypeVar("_Item")
 
@@ -53,20 +50,20 @@ def parse(text: str, arch: str | None = None, file: str = "<kernel>") -> Module:
     return module
 
 
-class PTOParser(Parser):
+class PTOParser(BoundedParser):
     def __init__(self, text: str, arch: str | None, file: str) -> None:
-        self._file = file
-        self._lines = text.split("\n")
-        self._line_starts = [0, *accumulate(len(line) + 1 for line in self._lines)]
+        self._place = Lines(text, file).place
+        if len(text) > MAX_CHARACTERS:
+            message = f"a module is at most {MAX_CHARACTERS:,} characters long"
+            raise CompileError(self._place(0), message)
         self._target = target_named(arch) if arch else self._declared_target(text)
         self._types = dict[str, TypeAttribute]()
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
         self._locations = dict[str, LocationAttr]()
-        self._depth = 0
         self._op_name = ""
         self.written_at = dict[Operation, Location]()
         """Where each op stands in this text, whatever its `loc(...)` says."""
-        super().__init__(registry.context(), "")
+        super().__init__(registry.context())
         try:
             self._parser_state = ParserState(PTOLexer(Input(text, file)))
         except ParseError as error:
@@ -98,11 +95,6 @@ class PTOParser(Parser):
                 return target_named(match[1], self._place(match.start()))
         return target_named("a3")
 
-    def _place(self, offset: int, name: str = "") -> Location:
-        line = min(bisect_right(self._line_starts, offset), len(self._lines))
-        column = offset - self._line_starts[line - 1] + 1
-        return Location(self._file, line, column, self._lines[line - 1], name)
-
     def _explain(self, error: ParseError) -> CompileError:
         message = error.msg
         if message == "Could not parse entire input!":
@@ -113,6 +105,7 @@ class PTOParser(Parser):
         return CompileError(place, message[:1].lower() + message[1:])
 
     def parse_operation(self) -> Operation:
+        self.count_op()
         first = self._current_token
         place = self._place(
             self.pos, first.text if first.kind is MLIRTokenKind.PERCENT_IDENT else ""
@@ -129,10 +122,7 @@ class PTOParser(Parser):
 
     def _parse_generic_operation(self, op_type: type[Operation]) -> Operation:
         op = super()._parse_generic_operation(op_type)
-        # ptoas counts optional operands that ptoc does not declare.
-        if isinstance(op, PTOOp) and SEGMENTS not in op.get_irdl_definition().properties:
-            op.properties.pop(SEGMENTS, None)
-        return op
+        return from_generic(op) if isinstance(op, PTOOp) else op
 
     def parse_comma_separated_list(
         self, delimiter: Parser.Delimiter, parse: Callable[[], _Item], context_msg: str = ""
@@ -155,16 +145,6 @@ class PTOParser(Parser):
             return op_type
         start = self.lexer.input.content.rfind(name, 0, self.pos)
         raise registry.unknown_op(name, self._place(max(start, 0)))
-
-    def parse_optional_region(
-        self, arguments: Sequence[Parser.Argument] | None = None
-    ) -> Region | None:
-        self._depth += 1
-        if self._depth > MAX_NESTING:
-            self.raise_error(f"regions are nested more than {MAX_NESTING} deep")
-        region = super().parse_optional_region(arguments)
-        self._depth -= 1
-        return region
 
     def parse_optional_type(self) -> TypeAttribute | None:
         # Tile types are most of a kernel's text, and few of them differ.

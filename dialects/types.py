@@ -24,7 +24,7 @@ _Enum = TypeVar("_Enum", bound=Enum)
 Extent = int | None
 """A static size, or None for `?`."""
 
-TYPE_BODY = re.compile(r"\s*<((?:[^<>]|<[^<>]*>)*)>")
+TYPE_BODY = re.compile(r"\s*<((?:[^<>]+|<[^<>]*>)*+)>")
 """What follows the name of a PTO type. Types nest one deep at most."""
 
 _ALIAS = re.compile(r"![\w$-]++(?![.<])")

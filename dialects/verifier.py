@@ -3,13 +3,14 @@
 from collections.abc import Callable, Hashable, Sequence
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import MemRefType, ModuleOp
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
+from ptoc.dialects.calls import Callees, check_depth
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.module import target_of
 from ptoc.dialects.op import PTOOp
@@ -24,13 +25,15 @@ Locator = Callable[[Operation], Location | None]
 def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     """Raises CompileError at the first op that is not valid on the module's target."""
     target = target_of(module)
-    ops, well_typed = list(module.walk()), set[Hashable]()
+    ops, well_typed, callees = list(module.walk()), set[Hashable](), Callees()
     for op in ops:
         if _uses_memrefs(op):
             continue
         try:
             _check_structure(op)
-            if not isinstance(op, PTOOp) or op.regions:
+            if isinstance(op, CallOp):
+                _check_call(op, callees)
+            elif not isinstance(op, PTOOp) or op.regions:
                 op.verify_()
                 _check_flow(op)
             elif (signature := _signature(op)) not in well_typed:
@@ -41,6 +44,7 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
         except VerifyException as error:
             cause = " ".join(str(error).split())
             raise CompileError(locator(op) or location_of(op), f"{op.name} {cause}") from None
+    check_depth([op for op in ops if isinstance(op, CallOp)], callees)
     # What is invalid is reported before what is only not covered.
     for op in ops:
         if feature := _uncovered_feature(op):
@@ -68,6 +72,17 @@ def _uncovered_feature(op: Operation) -> str | None:
         if dtype is not None and not dtype.is_covered:
             return "MX, 8-bit or 4-bit float formats" if dtype.is_low_precision else f"{dtype} data"
     return None
+
+
+def _check_call(call: CallOp, callees: Callees) -> None:
+    named = isinstance(call.properties.get("callee"), SymbolRefAttr)
+    require(named and not call.regions and not call.successors, "expects a callee and values")
+    callee = callees.of(call)
+    type = callee and callee.properties.get("function_type")
+    if not isinstance(type, FunctionType):
+        raise VerifyException(f"names {call.callee}, which is not a function of this module")
+    _check_passed(call.operand_types, type.inputs.data)
+    _check_passed(type.outputs.data, call.result_types)
 
 
 def _check_flow(op: Operation) -> None:

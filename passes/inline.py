@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
-from xdsl.traits import SymbolTable
 
 from ptoc.diagnostics import CompileError, Diagnostic, Unsupported
+from ptoc.dialects.calls import Callees
 from ptoc.dialects.locations import clone, location_of
 from ptoc.dialects.module import functions
 from ptoc.dialects.op import PipeOp
@@ -44,22 +44,18 @@ class _Inliner:
     def __init__(self) -> None:
         self.inlined = set[FuncOp]()
         self._touches_memory = dict[FuncOp, bool]()
+        self._callees = Callees()
         self._budget = MAX_INLINED_OPS
 
     def expand(self, function: FuncOp, callers: tuple[FuncOp, ...]) -> bool:
         """Inlines into a function, and says whether it touches memory."""
         if function not in self._touches_memory:
             for call in [op for op in function.walk() if isinstance(op, CallOp)]:
-                callee = SymbolTable.lookup_symbol(call, call.callee)
+                callee = self._callees.of(call)
                 if callee is function or callee in callers:
                     message = f"{call.callee} calls itself, which a core cannot do"
                     raise CompileError(location_of(call), message)
-                defined = isinstance(callee, FuncOp) and callee.body.blocks
-                if (
-                    defined
-                    and isinstance(callee, FuncOp)
-                    and self.expand(callee, (*callers, function))
-                ):
+                if callee and callee.body.blocks and self.expand(callee, (*callers, function)):
                     self._inline(call, callee)
             self._touches_memory[function] = _touches_memory(function)
         return self._touches_memory[function]

@@ -101,6 +101,7 @@ class TCvtOp(TileOp):
     """
 
     name = "pto.tcvt"
+    GENERIC_NAMES: ClassVar = {"sat_mode": "satmode"}
     DTYPES: ClassVar = UP_TO_64_BITS
 
     src = reads()
@@ -187,6 +188,7 @@ class TQuantOp(TileOp):
     """dst[i, j] = src[i, j] * scale[i, 0] + offset[i, 0], rounded to even and clamped to 8 bits."""
 
     name = "pto.tquant"
+    GENERIC_OPERANDS: ClassVar[str] = "src scale offset tmp dst"
     DTYPES: ClassVar = _F32
     IN_PLACE: ClassVar[bool] = False
 

@@ -199,6 +199,7 @@ class TPowOp(PowerOp, BinaryScratchOp):
     """dst[i, j] = src0[i, j] to the power src1[i, j]."""
 
     name = "pto.tpow"
+    GENERIC_OPERANDS: ClassVar[str] = "src0 src1 dst tmp"
 
 
 @irdl_op_definition

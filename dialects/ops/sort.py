@@ -79,6 +79,7 @@ class TMrgSortOp(SourceSizedOp):
     """Merges sorted pairs: every four runs of `block_len` elements in one tile, or 2 to 4 tiles."""
 
     name = "pto.tmrgsort"
+    GENERIC_OPERANDS: ClassVar[str] = "src0|src1|src2|src3 block_len dst tmp executed"
     DTYPES: ClassVar = SORTABLE
 
     src0 = reads()

@@ -129,6 +129,7 @@ class TPowSOp(PowerOp, ScalarScratchOp):
     """dst[i, j] = src[i, j] to the power scalar."""
 
     name = "pto.tpows"
+    GENERIC_OPERANDS: ClassVar[str] = "src scalar dst tmp"
 
     def check_operands(self, target: Target) -> None:
         scalar_matches(self.scalar, self.src)

@@ -97,6 +97,7 @@ class TRsqrtOp(ElementwiseOp):
     """dst[i, j] = 1 / sqrt(src[i, j])."""
 
     name = "pto.trsqrt"
+    GENERIC_OPERANDS: ClassVar[str] = "src dst tmp"
     DTYPES: ClassVar = FLOATS
 
     src = reads()

@@ -124,3 +124,33 @@ func.func @without_parentheses(%i: index, %again: i1) {
   }
   return
 }
+
+// -----
+
+// The generic form has its own order of operands, and its own names for some properties.
+// CHECK-LABEL: @generic
+!t = !pto.tile_buf<vec, 1x128xf32>
+!long = !pto.tile_buf<vec, 1x256xf32>
+!half = !pto.tile_buf<vec, 1x128xf16>
+func.func @generic(%a: !t, %b: !t, %tmp: !t, %h: !half, %out: !long, %wide: !long, %n: vector<4xi16>) {
+  // CHECK-NEXT: pto.trsqrt ins(%a, %tmp : {{.*}}) outs(%b :
+  "pto.trsqrt"(%a, %b, %tmp) : (!t, !t, !t) -> ()
+  // CHECK-NEXT: pto.tpow ins(%a, %a, %tmp : {{.*}}) outs(%b :
+  "pto.tpow"(%a, %a, %b, %tmp) : (!t, !t, !t, !t) -> ()
+  // CHECK-NEXT: pto.tcvt ins(%a {satmode = #pto<saturation_mode OFF>} : {{.*}}) outs(%h :
+  "pto.tcvt"(%a, %h) <{sat_mode = #pto<saturation_mode OFF>}> {operandSegmentSizes = array<i32: 1, 0, 1>} : (!t, !half) -> ()
+  // CHECK-NEXT: pto.tmrgsort ins(%a, %b, %wide {exhausted = false} : {{.*}}) outs(%out, %n :
+  "pto.tmrgsort"(%a, %b, %out, %wide, %n) <{operandSegmentSizes = array<i32: 2, 0, 1, 1, 1>}> : (!t, !t, !long, !long, vector<4xi16>) -> ()
+  return
+}
+
+// -----
+
+// CHECK: pto.tquant ins(%src, %scale : {{.*}}) outs(%dst, %tmp :
+!t = !pto.tile_buf<vec, 32x32xf32>
+!column = !pto.tile_buf<vec, 32x1xf32, blayout=col_major>
+!bytes = !pto.tile_buf<vec, 32x32xi8>
+func.func @generic_tquant(%src: !t, %scale: !column, %tmp: !t, %dst: !bytes) {
+  "pto.tquant"(%src, %scale, %tmp, %dst) <{operandSegmentSizes = array<i32: 1, 1, 0, 1, 1>, quant_type = #pto<quant_type INT8_SYM>}> : (!t, !column, !t, !bytes) -> ()
+  return
+}

@@ -1,0 +1,93 @@
+"""Limits on the text of a module, so that a small file cannot take much time or memory."""
+
+import math
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Region, SSAValue, TypeAttribute
+from xdsl.parser import Parser
+
+MAX_CHARACTERS = 1 << 26
+MAX_OPS = 200_000
+MAX_NESTING = 64
+"""Regions and calls within each other; also brackets in what an alias stands for."""
+MAX_BLOCKS_IN_REGION = 1000
+MAX_ALIAS_CHARACTERS = 1 << 16
+MAX_DENSE_ELEMENTS = 1 << 12
+MAX_INTEGER_BITS = 128
+
+_ALIAS = re.compile(r"[!#][\w$.-]+")
+_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|->|([(\[{<])|([)\]}>])')
+
+
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """The values in scope. xDSL would copy them all on entering each region."""
+
+    def copy(self) -> Self:
+        return self
+
+    def forget_all_but(self, count: int) -> None:
+        while len(self) > count:
+            self.popitem()
+
+
+class BoundedParser(Parser):
+    def __init__(self, ctx: Context) -> None:
+        super().__init__(ctx, "")
+        self.ssa_values = self._scopes = _Scopes()
+        self._depth = self._ops = 0
+        self._alias_lengths = dict[str, int]()
+
+    def count_op(self) -> None:
+        self._ops += 1
+        if self._ops > MAX_OPS:
+            self.raise_error(f"a module holds at most {MAX_OPS:,} ops")
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        start, outer = self.pos, len(self._scopes)
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            self.raise_error(f"regions are nested more than {MAX_NESTING} deep")
+        region = super().parse_optional_region(arguments)
+        if region is not None and len(region.blocks) > MAX_BLOCKS_IN_REGION:
+            self.raise_error(f"a region holds at most {MAX_BLOCKS_IN_REGION:,} blocks", start)
+        self._depth -= 1
+        self._scopes.forget_all_but(outer)
+        return region
+
+    def _parse_alias_def(self) -> None:
+        # Aliases that are built from aliases can double with each line.
+        name = self._current_token
+        super()._parse_alias_def()
+        written = self.lexer.input.content[name.span.end : self.pos]
+        if written.lstrip("= \t").startswith("loc("):
+            return
+        borrowed = sum(self._alias_lengths.get(other, 0) for other in _ALIAS.findall(written))
+        if borrowed > MAX_ALIAS_CHARACTERS:
+            limit = f"{MAX_ALIAS_CHARACTERS:,} characters"
+            self.raise_error(f"the aliases within {name.text} come to over {limit}", name.span)
+        spelt = str(self.attribute_aliases[name.text])
+        steps = (bool(opens) - bool(closes) for opens, closes in _BRACKET.findall(spelt))
+        if max(accumulate(steps), default=0) > MAX_NESTING:
+            self.raise_error(f"{name.text} is nested more than {MAX_NESTING} deep", name.span)
+        self._alias_lengths[name.text] = len(spelt)
+
+    def _parse_dense_literal_type(self) -> Any:
+        # xDSL repeats a splat for each element.
+        start, type = self.pos, super()._parse_dense_literal_type()
+        if math.prod(type.get_shape()) > MAX_DENSE_ELEMENTS:
+            message = f"a dense constant holds at most {MAX_DENSE_ELEMENTS:,} elements"
+            self.raise_error(message, start)
+        return type
+
+    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, type = self.pos, super()._parse_optional_integer_or_float_type()
+        if isinstance(type, IntegerType) and not 1 <= type.bitwidth <= MAX_INTEGER_BITS:
+            self.raise_error(f"an integer has 1 to {MAX_INTEGER_BITS} bits", start)
+        return type
