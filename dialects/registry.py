@@ -85,7 +85,7 @@ def context() -> Context:
     return ctx
 
 
-def unknown_op(name: str, location: Location) -> CompileError:
+def unknown_op(name: str, location: Location | None) -> CompileError:
     for feature, pattern in _NOT_COVERED.items():
         if re.fullmatch(rf"pto\.({pattern})", name):
             return Unsupported(location, f"{name}: ptoc does not cover {feature}")

@@ -9,9 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.locations import location_of, name_of, set_name
-from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops.buffers import (
     AllocMultiTileOp,
     AllocOp,
@@ -19,13 +17,11 @@ from ptoc.dialects.ops.buffers import (
     CarveOp,
     MultiTileGetOp,
 )
-from ptoc.dialects.ops.sections import SectionOp
 from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
 from ptoc.dialects.rules import constant_of
-from ptoc.dialects.types import TileType
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
-from ptoc.target import Space
+from ptoc.passes.cores import name_core
 
 
 @dataclass(frozen=True)
@@ -52,26 +48,8 @@ class LowerPass(Pass):
             _lower_rings(rings, constants)
         for op in carved:
             _lower_carve(op, constants)
-        _name_core(function)
-
-
-def _name_core(function: FuncOp) -> None:
-    """Says which kind of core the function is for, as ptoas cannot work that out past a flag."""
-    ops = list(function.walk())
-    if not any(isinstance(op, FlagOp) for op in ops) or any(
-        isinstance(op, SectionOp) for op in ops
-    ):
-        return
-    # An op runs on the core that has its first tile: its source, unless it is a load.
-    tiles = (
-        next((type for type in op.operand_types if isinstance(type, TileType)), None)
-        for op in ops
-        if isinstance(op, PipeOp)
-    )
-    kinds = {KernelKind.VECTOR if t.space is Space.VEC else KernelKind.CUBE for t in tiles if t}
-    module = function.parent_op()
-    if len(kinds) == 1 and not (module and KernelKindAttr.name in module.attributes):
-        function.attributes.setdefault(KernelKindAttr.name, KernelKindAttr(kinds.pop()))
+        if any(isinstance(op, FlagOp) for op in function.walk()):
+            name_core(function)
 
 
 def _replace(old: Operation, new: Operation) -> None:

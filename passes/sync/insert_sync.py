@@ -16,6 +16,7 @@ from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.analysis.outline import MEMORY_TYPES, Item, Outline, Scope
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
+from ptoc.passes.cores import divide_into_sections
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import Flag, assign_events
@@ -36,6 +37,7 @@ class InsertSyncPass(Pass):
             return []
         constants = Constants(function)
         _fence_unknown_calls(function, constants)
+        divide_into_sections(function)
         outline = Outline(function)
         for root, item in outline.allocations.items():
             if isinstance(item.op, AllocOp) and item.op.addr is None:
@@ -44,8 +46,8 @@ class InsertSyncPass(Pass):
         barriers, flags = _decide(outline)
         for item, pipe in barriers:
             Builder(constants, item.op).insert(BarrierOp.on(pipe))
-        _emit(flags, constants)
         _prime_and_drain(flags, constants)
+        _emit(flags, constants)
         if outline.uses or not _is_helper(function):
             for block in function.body.blocks:
                 _end_with_barrier(block.last_op, constants)
@@ -59,10 +61,16 @@ def _decide(outline: Outline) -> tuple[list[tuple[Item, Pipe]], list[Flag]]:
         return [(item, Pipe.ALL) for item in outline.items if pipes and item.pipe], []
     needs, pruner = Needs(outline), Pruner()
     by_pair = defaultdict[tuple[Pipe, Pipe], list[Edge]](list)
-    for scope in reversed(outline.scopes):
-        for edge in pruner.drop_implied(scope, needs.of(scope)):
-            by_pair[edge.pipes].append(edge)
     barriers, flags = list[tuple[Item, Pipe]](), list[Flag]()
+    has_sections = any(isinstance(item.op, SectionOp) for item in outline.items)
+    for scope in reversed(outline.scopes):
+        # Code between sections runs on both kinds of core, and each has only some of the pipes.
+        is_shared = has_sections and _core_scope(scope).parent is None
+        for edge in pruner.drop_implied(scope, needs.of(scope)):
+            if is_shared:
+                barriers.append((edge.sink, Pipe.ALL))
+            else:
+                by_pair[edge.pipes].append(edge)
     for pipes, edges in by_pair.items():
         if pipes[0] is pipes[1]:
             barriers += ((edge.sink, pipes[0]) for edge in edges)
@@ -105,9 +113,6 @@ def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
         if flag.edge.age != 0:
             events = primed.setdefault(_core_scope(flag.edge.sink.scope), {})
             events |= dict.fromkeys((flag.edge.pipes, event) for event in flag.events)
-    if any(scope.parent is None for scope in primed) and len(primed) > 1:
-        (body,) = (scope for scope in primed if scope.parent is None)
-        primed = {body: dict.fromkeys(event for events in primed.values() for event in events)}
     for scope, events in primed.items():
         first, *_, last = [item.op for item in scope.items if item.uses] * 2
         primes, drains = Builder(constants, first), Builder.after(constants, last)
@@ -117,9 +122,10 @@ def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
 
 
 def _core_scope(scope: Scope) -> Scope:
-    """The body of the function, or of a section in it, which has a core of its own."""
-    outermost = list(scope.ancestors())[-1]
-    return outermost.arms[0] if isinstance(outermost.op, SectionOp) else outermost.scope
+    """The body of the section around a scope, which has a core of its own, or of the function."""
+    outer = [scope, *(item.scope for item in scope.ancestors())]
+    sections = [each for each in outer if each.parent and isinstance(each.parent.op, SectionOp)]
+    return (sections or outer)[-1]
 
 
 def _event(flag: Flag, builder: Builder) -> int | SSAValue:

@@ -37,6 +37,7 @@ class RandomKernel(TwinWriter):
         if self.depth < 3:
             statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0.6}
             statements |= {self.while_loop: 0.4, self.swapping_loop: 0.5, self.ring_loop: 0.7}
+            statements[self.section] = 0.2
         for _ in range(length):
             if self.budget > 0:
                 self.budget -= 1
@@ -205,6 +206,12 @@ class RandomKernel(TwinWriter):
         )
         name = self.define("e", line, lambda env: env[a.name if env[condition] else b.name])
         self.tiles.append(Tile(name, self.shape, a.roots | b.roots, part=("either",)))
+
+    def section(self):
+        self.lines.append("  " * self.depth + "pto.section.vector {")
+        with self.region() as steps:
+            self.block(self.random.randint(1, 8))
+        self.emit("}", lambda env: execute(steps, env))
 
     def branch(self):
         condition, arms, defined = self.condition(), [], []

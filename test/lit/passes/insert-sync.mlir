@@ -258,3 +258,53 @@ func.func @few_ids(%x: !w) {
   pto.texp ins(%t9 : !t) outs(%t9 : !t)
   return
 }
+
+// -----
+// A section keeps its flags to itself. Between sections there is only a barrier.
+!t = !pto.tile_buf<vec, 8x32xf32>
+!w = !pto.partition_tensor_view<8x32xf32>
+// CHECK-LABEL: @sections
+// CHECK-NOT:   _flag
+// CHECK:       pto.section.vector {
+// CHECK:       }
+// CHECK-NEXT:  pto.barrier <PIPE_ALL>
+// CHECK-NEXT:  pto.section.vector {
+// CHECK-NEXT:    pto.set_flag[<PIPE_MTE3>, <PIPE_MTE2>
+// CHECK-NEXT:    scf.for
+func.func @sections(%x: !w, %y: !w, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %t = pto.alloc_tile : !t
+  pto.section.vector {
+    pto.tstore ins(%t : !t) outs(%x : !w)
+  }
+  pto.section.vector {
+    scf.for %i = %c0 to %n step %c1 {
+      pto.tload ins(%x : !w) outs(%t : !t)
+      pto.tstore ins(%t : !t) outs(%y : !w)
+    }
+  }
+  return
+}
+
+// -----
+// A function for both kinds of core is divided into sections. Names stay outside them.
+!t = !pto.tile_buf<vec, 16x16xf16>
+!l1 = !pto.tile_buf<mat, 16x16xf16, blayout=col_major, slayout=row_major>
+!w = !pto.partition_tensor_view<16x16xf16>
+// CHECK-LABEL: @both_cores
+// CHECK:       %t = pto.alloc_tile
+// CHECK-NEXT:  pto.section.vector {
+// CHECK:         pto.tstore
+// CHECK-NEXT:  }
+// CHECK-NEXT:  %l1 = pto.alloc_tile
+// CHECK-NEXT:  pto.barrier <PIPE_ALL>
+// CHECK-NEXT:  pto.section.cube {
+func.func @both_cores(%x: !w, %y: !w) {
+  %t = pto.alloc_tile : !t
+  pto.tload ins(%x : !w) outs(%t : !t)
+  pto.tstore ins(%t : !t) outs(%y : !w)
+  %l1 = pto.alloc_tile : !l1
+  pto.tload ins(%y : !w) outs(%l1 : !l1)
+  return
+}
