@@ -100,6 +100,8 @@ class PTOParser(BoundedParser):
         if message == "Could not parse entire input!":
             message = "expected a module, a function or an alias"
         place = self._place(error.span.start)
+        if error.span.text[:1] in ("\ufffd", "\0"):
+            message = "this is not UTF-8 text"
         if self._op_name.startswith("memref."):
             return registry.unknown_op(self._op_name, place)
         return CompileError(place, message[:1].lower() + message[1:])

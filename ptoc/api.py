@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects import parser
+from ptoc.dialects.limits import MAX_CHARACTERS
 from ptoc.dialects.module import Module, entry_function
 from ptoc.passes.pipeline import Mode, run_pipeline
 
@@ -30,7 +31,8 @@ MAX_BLOCKS = 1 << 20
 def parse(source: str | Path, arch: str | None = None) -> Module:
     """Reads and verifies PTO text, or the file at a path. `str` of the result is PTO text."""
     if isinstance(source, Path):
-        return parser.parse(source.read_text("utf-8-sig", "replace"), arch, str(source))
+        with source.open(encoding="utf-8-sig", errors="replace") as stream:
+            return parser.parse(stream.read(MAX_CHARACTERS + 1), arch, str(source))
     return parser.parse(source, arch)
 
 

@@ -3,9 +3,10 @@
 import math
 import re
 import zipfile
+import zlib
 from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from tokenize import TokenError
+from typing import IO, Any, NamedTuple
 
 import click
 import numpy as np
@@ -14,13 +15,18 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
 from ptoc.dialects.dtypes import DType
-from ptoc.dialects.types import PtrType
+from ptoc.dialects.types import PtrType, TensorViewType
 from ptoc.interp.arguments import argument_name
 from ptoc.interp.values import NUMPY_TYPES, Array
-from ptoc.tools.files import writing
 
 _FILE = re.compile(
-    r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>[A-Za-z_]\w*))?(?::(?P<shape>\d+(?:x\d+)*))?"
+    r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>[a-z_]\w*))?(?::(?P<shape>\d{1,19}(?:x\d{1,19})*))?",
+    re.IGNORECASE,
+)
+_UNREADABLE = (
+    *(OSError, ValueError, EOFError, MemoryError, OverflowError),
+    *(SyntaxError, TokenError, TypeError),  # From a damaged .npy header.
+    *(zipfile.BadZipFile, zlib.error, RuntimeError),
 )
 
 
@@ -38,6 +44,9 @@ class ArrayFile(NamedTuple):
             raise click.UsageError(f"expected the name of a file, not '{text}'")
         shape = match["shape"] and tuple(map(int, match["shape"].split("x")))
         return cls(match["path"], match["key"], shape or None)
+
+    def ends_in(self, suffix: str) -> bool:
+        return self.path.lower().endswith(suffix)
 
 
 def assignments(function: FuncOp, option: str, texts: Iterable[str]) -> dict[BlockArgument, str]:
@@ -61,8 +70,14 @@ def assignments(function: FuncOp, option: str, texts: Iterable[str]) -> dict[Blo
 
 def element_type(argument: BlockArgument) -> DType:
     if not isinstance(argument.type, PtrType):
-        raise click.UsageError(f"{argument_name(argument)} is a {argument.type}, not a pointer")
+        raise click.UsageError(f"{argument_name(argument)} ({argument.type}) is not a pointer")
     return argument.type.dtype
+
+
+def no_value(argument: BlockArgument) -> click.UsageError:
+    name, pointer = argument_name(argument), isinstance(argument.type, PtrType)
+    how = f"--in {name}=FILE or --out {name}=FILE:SHAPE" if pointer else f"--in {name}=NUMBER"
+    return click.UsageError(f"{name} ({argument.type}) has no value: give {how}")
 
 
 def read_inputs(function: FuncOp, texts: Iterable[str]) -> dict[BlockArgument, Any]:
@@ -88,28 +103,46 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
     """A native, C-ordered array of its own, whatever the order of axes and bytes in the file."""
     dtype = NUMPY_TYPES[element_type(argument)]
     try:
-        if file.path.endswith(".npz"):
-            array = _from_archive(argument, file)
-        elif file.path.endswith(".npy"):
-            array = np.load(file.path, allow_pickle=False)
-        else:
-            array = np.frombuffer(Path(file.path).read_bytes(), dtype)
+        with open(file.path, "rb") as stream:
+            if file.ends_in(".npz"):
+                array = _from_archive(stream, argument, file)
+            elif file.ends_in(".npy"):
+                array = np.lib.format.read_array(stream)
+            else:
+                array = np.fromfile(stream, np.uint8)
+                if array.size % dtype.itemsize:
+                    raise ValueError(f"{array.size} bytes are not a whole number of elements")
+                array = array.view(dtype)
         if array.dtype.str == "|V2" and argument.type == PtrType(DType.BF16):
             array = array.view(dtype)  # How NumPy saves a bfloat16 array.
-        array = np.array(array, array.dtype.newbyteorder("="), order="C")
+        array = np.require(array, array.dtype.newbyteorder("="), "CW")
         return array.reshape(file.shape) if file.shape else array
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile) as error:
+    except _UNREADABLE as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
         raise click.UsageError(f"cannot read {file.path} as {dtype} data: {cause}") from None
 
 
-def _from_archive(argument: BlockArgument, file: ArrayFile) -> Array:
-    with open(file.path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
-        keys: list[str] = archive.files
+def _from_archive(stream: IO[bytes], argument: BlockArgument, file: ArrayFile) -> Array:
+    with zipfile.ZipFile(stream) as archive:
+        keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         key = file.key or (keys[0] if len(keys) == 1 else argument_name(argument))
         if key not in keys:
-            raise ValueError(f"it has no array '{key}'; add :KEY, with one of {', '.join(keys)}")
-        return archive[key]
+            listed = ", ".join(keys) or "none"
+            raise ValueError(f"it has no array '{key}'; add :KEY. Its arrays are: {listed}")
+        with archive.open(f"{key}.npy") as member:
+            return np.lib.format.read_array(member)
+
+
+def extents(function: FuncOp, given: Mapping[BlockArgument, Any]) -> dict[BlockArgument, int]:
+    """Each scalar named like `x_dim0`, where the array x has as many axes as its tensor views."""
+    sizes = dict[str, int]()
+    for argument, array in given.items():
+        types = (type for use in argument.uses for type in use.operation.result_types)
+        ranks = {len(type.shape) for type in types if isinstance(type, TensorViewType)}
+        if isinstance(argument.type, PtrType) and ranks <= {array.ndim}:
+            name = argument_name(argument)
+            sizes |= {f"{name}_dim{axis}": size for axis, size in enumerate(array.shape)}
+    return {a: sizes[argument_name(a)] for a in function.args if argument_name(a) in sizes}
 
 
 def zeros(argument: BlockArgument, shape: tuple[int, ...]) -> Array:
@@ -119,17 +152,20 @@ def zeros(argument: BlockArgument, shape: tuple[int, ...]) -> Array:
         raise click.UsageError(f"{math.prod(shape):,} elements do not fit in memory") from None
 
 
-def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
+def write_arrays(file: ArrayFile, arrays: Mapping[str, Array], stream: IO[bytes]) -> None:
     """Writes one file. NumPy's formats have no bfloat16, so they get its bits as uint16."""
     bfloat16 = NUMPY_TYPES[DType.BF16]
     plain: dict[str, Any] = {
         key: array.view(np.uint16) if array.dtype == bfloat16 else array
         for key, array in arrays.items()
     }
-    with writing(path) as stream:
-        if path.endswith(".npz"):
-            np.savez(stream, **plain)
-        elif path.endswith(".npy"):
-            np.save(stream, *plain.values())
-        else:
-            stream.writelines(array.data for array in plain.values())
+    if file.ends_in(".npz"):
+        # np.savez would take an array called `file` for its own argument.
+        with zipfile.ZipFile(stream, "w") as archive:
+            for key, array in plain.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
+    elif file.ends_in(".npy"):
+        np.save(stream, *plain.values())
+    else:
+        stream.writelines(array.data for array in plain.values())

@@ -1,15 +1,20 @@
 """Reading kernels and writing results, for both commands."""
 
 import os
+import shutil
 import sys
-from collections.abc import Generator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import click
 
-from ptoc.diagnostics import PtocError
+from ptoc.diagnostics import ArgumentError, PtocError
+from ptoc.dialects.limits import MAX_CHARACTERS
+
+Contents = str | Callable[[IO[bytes]], None]
+"""Text, or a function that writes bytes."""
 
 
 class Source(NamedTuple):
@@ -19,31 +24,55 @@ class Source(NamedTuple):
 
 def read_source(file: str) -> Source:
     """The text of a file, or of standard input for `-`. Only comments may be other than UTF-8."""
+    name = "<stdin>" if file == "-" else click.format_filename(file)
     try:
         with click.open_file(file, encoding="utf-8-sig", errors="replace") as stream:
-            return Source(stream.read(), "<stdin>" if file == "-" else file)
+            return Source(stream.read(MAX_CHARACTERS + 1), name)
     except OSError as error:
-        raise click.UsageError(f"cannot read {file}: {error.strerror}") from None
+        raise click.UsageError(f"cannot read {name}: {error.strerror}") from None
 
 
-def refuse_to_overwrite(output: str, *inputs: str) -> None:
-    existing = [Path(path) for path in inputs if path != "-" and os.path.exists(path)]
-    if output != "-" and os.path.exists(output) and any(map(Path(output).samefile, existing)):
+def check_output(output: str, *inputs: str) -> None:
+    """Finds before the work is done what would stop its result from being written."""
+    if output == "-":
+        return
+    read = ("/dev/stdin" if path == "-" else path for path in inputs)
+    if os.path.isfile(output) and any(map(Path(output).samefile, filter(os.path.exists, read))):
         raise click.UsageError(f"{output} is an input, and would be overwritten")
+    if os.path.isdir(output or "."):
+        raise click.UsageError(f"cannot write {output}: it is a folder")
+    if not os.path.isdir(os.path.dirname(output) or "."):
+        raise click.UsageError(f"cannot write {output}: its folder does not exist")
+    if os.path.exists(output) and not os.access(output, os.W_OK):
+        raise click.UsageError(f"cannot write {output}: it is read-only")
+
+
+def write_files(files: Mapping[str, Contents]) -> None:
+    """No file appears until all are written whole. `-` is standard output."""
+    with ExitStack() as drafts:
+        for path, contents in files.items():
+            stream = drafts.enter_context(_drafting(path))
+            if isinstance(contents, str):
+                stream.write(contents.encode())
+            else:
+                contents(stream)
+            stream.flush()
 
 
 @contextmanager
-def writing(path: str) -> Generator[IO[bytes]]:
-    """A file that appears whole or not at all; standard output for `-`."""
+def _drafting(path: str) -> Generator[IO[bytes]]:
     try:
-        target = Path(path).resolve()
-        if path == "-" or (target.exists() and not target.is_file()):
+        if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
             with click.open_file(path, "wb") as stream:
                 yield stream
             return
-        draft = target.with_name(f".{target.name}.{os.getpid()}")
+        target = Path(os.path.realpath(path))
+        replaces = target.exists()
+        draft = target.with_name(f".ptoc-{os.urandom(8).hex()}")
         try:
-            with draft.open("wb") as stream:
+            with draft.open("xb") as stream:
+                if replaces:
+                    shutil.copymode(target, draft)
                 yield stream
             draft.replace(target)
         finally:
@@ -51,19 +80,17 @@ def writing(path: str) -> Generator[IO[bytes]]:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise click.UsageError(f"cannot write {path}: {error.strerror}") from None
-
-
-def write_text(path: str, text: str) -> None:
-    with writing(path) as stream:
-        stream.write(text.encode())
+        raise click.UsageError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 @contextmanager
 def reporting() -> Generator[None]:
-    """Shows what is wrong with a kernel, and exits with status 1."""
+    """Ends a command with a report and an exit status, in place of a traceback."""
     try:
         yield
     except PtocError as error:
         click.echo(error, err=True)
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, ArgumentError) else 1)
+    except KeyboardInterrupt:
+        click.echo("interrupted", err=True)
+        sys.exit(130)

@@ -49,6 +49,7 @@ def load_module(file: str, arch: str | None) -> Module:
     if python := _PYTHON_KERNEL.fullmatch(file):
         from ptoc.language import load_module as load_python
 
+        read_source(python[1])  # A file that cannot be read is bad usage, whatever its kind.
         return load_python(Path(python[1]), python[2], arch)
     text, name = read_source(file)
     return parse(text, arch, name)

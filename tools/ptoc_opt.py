@@ -10,13 +10,14 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from ptoc import collector
 from ptoc.diagnostics import Diagnostic, PtocError
+from ptoc.dialects.limits import MAX_CHARACTERS
 from ptoc.dialects.parser import parse
 from ptoc.dialects.verifier import verify
 from ptoc.passes.base import Pass
 from ptoc.passes.pipeline import PASSES
 from ptoc.tools import options
 from ptoc.tools.expectations import mismatches
-from ptoc.tools.files import read_source, refuse_to_overwrite, write_text
+from ptoc.tools.files import check_output, read_source, reporting, write_files
 
 _SPLIT = "// -----"
 
@@ -58,6 +59,7 @@ def _pass_list() -> str:
 @click.option("--print-ir-after-all", is_flag=True, help="Print the IR after each pass, to stderr.")
 @click.option("--print-debuginfo", is_flag=True, help="Print each op's place in the source.")
 @click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
+@reporting()
 def main(
     file: str,
     spec: str,
@@ -72,7 +74,7 @@ def main(
     """Read PTO text, run passes on it, and print the result."""
     collector.leave_for_exit()
     passes = _passes(spec)
-    refuse_to_overwrite(output, file)
+    check_output(output, file)
     text, name = read_source(file)
 
     def transform(chunk: str, diagnostics: list[Diagnostic]) -> str:
@@ -85,7 +87,7 @@ def main(
         return module.text(locations=print_debuginfo)
 
     results, failed = list[str](), False
-    for chunk in _chunks(text) if split_input_file else [text]:
+    for chunk in _chunks(text) if split_input_file and len(text) <= MAX_CHARACTERS else [text]:
         diagnostics = list[Diagnostic]()
         try:
             results.append(transform(chunk, diagnostics))
@@ -97,5 +99,5 @@ def main(
             if explain or diagnostic.severity == "error":
                 click.echo(diagnostic, err=True)
     if not failed or output == "-":
-        write_text(output, f"{_SPLIT}\n".join(results))
+        write_files({output: f"{_SPLIT}\n".join(results)})
     sys.exit(failed)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import click
 from xdsl.dialects.func import FuncOp
 
-from ptoc.diagnostics import PtocError
+from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.interp.arguments import bind_argument, scalars_by_name
 from ptoc.interp.checks.survey import STEPS, Survey, survey, uncalled_functions
 from ptoc.passes.modes import Mode
@@ -63,8 +63,10 @@ def command(
             for found in surveys(file):
                 for problem in found.problems:
                     click.echo(problem.error, err=True)
-                click.echo(f"{file}: {found}")
+                click.echo(f"{click.format_filename(file)}: {found}")
                 faulty |= bool(found.errors)
+        except ArgumentError:
+            raise
         except PtocError as error:
             click.echo(error, err=True)
             faulty = True

@@ -9,7 +9,7 @@ from ptoc.dialects.module import Module, functions
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options
-from ptoc.tools.files import refuse_to_overwrite, write_text
+from ptoc.tools.files import check_output, write_files
 from ptoc.tools.ptoas import emit_cpp
 
 
@@ -38,7 +38,7 @@ def command(
     output: str,
 ) -> None:
     """Place, double-buffer and synchronise a kernel."""
-    refuse_to_overwrite(output, options.source_path(file))
+    check_output(output, options.source_path(file))
     module = options.load_module(file, arch)
     manual = {function.sym_name for function in functions(module) if is_manual(function, mode)}
     for remark in run_pipeline(module, mode, replan):
@@ -46,7 +46,7 @@ def command(
             click.echo(remark, err=True)
     if manual and not no_check:
         _refuse_if_faulty(module, manual)
-    write_text(output, emit_cpp(module) if emit == "cpp" else str(module))
+    write_files({output: emit_cpp(module) if emit == "cpp" else str(module)})
 
 
 def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:

@@ -1,14 +1,14 @@
 """`ptoc profile`."""
 
-from pathlib import Path
+from os.path import realpath
 
 import click
 
-from ptoc.interp.arguments import argument_name, is_scalar
+from ptoc.interp.arguments import is_scalar
 from ptoc.interp.timing import export
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
-from ptoc.tools.files import refuse_to_overwrite, write_text
+from ptoc.tools.files import check_output, write_files
 
 
 @click.command("profile")
@@ -38,26 +38,23 @@ def command(
 
     Every scalar needs an --in. An array needs one only if control flow or addresses depend on it.
     """
-    if trace and html and Path(trace).resolve() == Path(html).resolve():
+    if trace and html and realpath(trace) == realpath(html):
         raise click.UsageError(f"--trace and --html both name {html}")
     if as_json and "-" in (trace, html):
         raise click.UsageError("--json takes standard output: give a file for the other")
     kernel = options.load_kernel(file, arch, mode, entry, replan)
     function = kernel.function
     given = arrays.read_inputs(function, inputs)
+    given = arrays.extents(function, given) | given
     for argument in function.args:
         if argument not in given and is_scalar(argument):
-            name = argument_name(argument)
-            raise click.UsageError(
-                f"{name} ({argument.type}) has no value: give --in {name}=NUMBER"
-            )
+            raise arrays.no_value(argument)
     read = [arrays.ArrayFile.parse(text.partition("=")[2]).path for text in inputs]
     outputs = {path: to for path, to in ((trace, export.as_trace), (html, export.as_html)) if path}
     for path in outputs:
-        refuse_to_overwrite(path, options.source_path(file), *read)
+        check_output(path, options.source_path(file), *read)
 
     result = kernel.profile(*map(given.get, function.args), blocks=blocks)
-    for path, render in outputs.items():
-        write_text(path, render(result))
+    write_files({path: render(result) for path, render in outputs.items()})
     if "-" not in outputs:
         click.echo(export.as_json(result) if as_json else f"{result}\n", nl=False)

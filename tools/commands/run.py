@@ -1,9 +1,10 @@
 """`ptoc run`."""
 
 import math
+import os
 import sys
 from collections import defaultdict
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import click
@@ -17,7 +18,7 @@ from ptoc.interp.values import NUMPY_TYPES, Array
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.arrays import ArrayFile
-from ptoc.tools.files import refuse_to_overwrite
+from ptoc.tools.files import check_output, write_files
 from ptoc.tools.progress import progress_line
 
 _SHOWN_DIFFERENCES = 8
@@ -71,20 +72,30 @@ def command(
     values = arrays.read_inputs(function, inputs)
     saved, golden = _files(function, "--out", outputs), _files(function, "--expect", expectations)
     read = [*_files(function, "--in", inputs).values(), *golden.values()]
-    _check_outputs(list(saved.values()), [options.source_path(file), *(f.path for f in read)])
+    contents = _by_file(saved)
+    for output in contents:
+        check_output(output.path, options.source_path(file), *(f.path for f in read))
     expected = {argument: arrays.read_array(argument, f) for argument, f in golden.items()}
+    for argument in saved | golden:
+        values[argument] = _result(argument, values, saved.get(argument), expected.get(argument))
+    values = arrays.extents(function, values) | values
     for argument in function.args:
-        values[argument] = _argument(argument, values, saved.get(argument), expected.get(argument))
+        if argument not in values:
+            raise arrays.no_value(argument)
 
     with progress_line("running") as progress:
         kernel[blocks](*map(values.get, function.args), check=not no_check, progress=progress)
 
-    contents = defaultdict[str, dict[str, Array]](dict)
-    for argument, output in saved.items():
-        contents[output.path][output.key or argument_name(argument)] = values[argument]
-    for path, named in contents.items():
-        arrays.write_arrays(path, named)
-    matches = [_compare(a, values[a], want, tolerance) for a, want in expected.items()]
+    write_files(
+        {
+            output.path: partial(
+                arrays.write_arrays, output, {k: values[a] for k, a in named.items()}
+            )
+            for output, named in contents.items()
+        }
+    )
+    is_piped = any(output.path == "-" for output in contents)
+    matches = [_compare(a, values[a], want, tolerance, is_piped) for a, want in expected.items()]
     if not all(matches):
         sys.exit(1)
 
@@ -99,27 +110,25 @@ def _files(function: FuncOp, option: str, texts: tuple[str, ...]) -> dict[BlockA
     }
 
 
-def _check_outputs(outputs: list[ArrayFile], inputs: list[str]) -> None:
-    """Finds before the run what would stop some of the files from being written after it."""
-    paths = [Path(output.path).resolve() for output in outputs]
-    for output, path in zip(outputs, paths, strict=True):
-        refuse_to_overwrite(output.path, *inputs)
-        if path.is_dir() or not path.parent.is_dir():
-            cause = "it is a folder" if path.is_dir() else "its folder does not exist"
-            raise click.UsageError(f"cannot write {output.path}: {cause}")
-        sharing = [other for other, at in zip(outputs, paths, strict=True) if at == path]
-        keys = [other.key for other in sharing if other.key]
-        one_archive = path.suffix == ".npz" and len({other.path for other in sharing}) == 1
-        if len(sharing) > 1 and not (one_archive and len(set(keys)) == len(keys)):
+def _by_file(saved: dict[BlockArgument, ArrayFile]) -> dict[ArrayFile, dict[str, BlockArgument]]:
+    """What goes into each file, by key. Only an archive holds several arrays."""
+    first, contents = dict[str, ArrayFile](), defaultdict[ArrayFile, dict[str, BlockArgument]](dict)
+    for argument, output in saved.items():
+        named = contents[first.setdefault(os.path.realpath(output.path), output)]
+        key = output.key or argument_name(argument)
+        if key in named or (named and not output.ends_in(".npz")):
             raise click.UsageError(f"--out names {output.path} twice")
+        named[key] = argument
+    return contents
 
 
-def _argument(
+def _result(
     argument: BlockArgument,
     given: dict[BlockArgument, Any],
     output: ArrayFile | None,
     expected: Array | None,
-) -> Any:
+) -> Array:
+    """What an array that is saved or compared starts as."""
     name, shape = argument_name(argument), output and output.shape
     if argument in given:
         if shape and math.prod(shape) != given[argument].size:
@@ -129,12 +138,12 @@ def _argument(
         return arrays.zeros(argument, shape)
     if expected is not None:
         return arrays.zeros(argument, expected.shape)
-    pointer = isinstance(argument.type, PtrType)
-    how = f"--in {name}=FILE or --out {name}=FILE:SHAPE" if pointer else f"--in {name}=NUMBER"
-    raise click.UsageError(f"{name} ({argument.type}) has no value: give {how}")
+    raise arrays.no_value(argument)
 
 
-def _compare(argument: BlockArgument, got: Array, want: Array, tolerance: float) -> bool:
+def _compare(
+    argument: BlockArgument, got: Array, want: Array, tolerance: float, is_piped: bool
+) -> bool:
     name, dtype = argument_name(argument), NUMPY_TYPES[arrays.element_type(argument)]
     as_bits = want.dtype.kind in "iu" and (dtype.kind in "iu" or dtype.name == "bfloat16")
     if got.size != want.size or not (
@@ -153,7 +162,7 @@ def _compare(argument: BlockArgument, got: Array, want: Array, tolerance: float)
         wrong &= ~np.isclose(got.astype(np.float64), wide, rtol=0, atol=slack, equal_nan=True)
     count = np.count_nonzero(wrong)
     if not count:
-        click.echo(f"{name}: all {got.size} elements match")
+        click.echo(f"{name}: all {got.size} elements match", err=is_piped)
         return True
     click.echo(f"{name}: {count} of {got.size} elements differ", err=True)
     for at in np.argwhere(wrong)[:_SHOWN_DIFFERENCES].tolist():
