@@ -6,6 +6,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region
+from xdsl.irdl import IRDLOperation
 from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -21,6 +22,14 @@ from ptoc.dialects.types import MultiTileType
 
 Locator = Callable[[Operation], Location | None]
 
+_ENDINGS: dict[type[Operation], type[Operation]] = {
+    scf.ForOp: scf.YieldOp,
+    scf.IfOp: scf.YieldOp,
+    scf.IndexSwitchOp: scf.YieldOp,
+    scf.ParallelOp: scf.ReduceOp,
+    scf.ReduceOp: scf.ReduceReturnOp,
+}
+
 
 def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     """Raises CompileError at the first op that is not valid on the module's target."""
@@ -34,8 +43,8 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
             if isinstance(op, CallOp):
                 _check_call(op, callees)
             elif not isinstance(op, PTOOp) or op.regions:
-                op.verify_()
                 _check_flow(op)
+                op.verify_()
             elif (signature := _signature(op)) not in well_typed:
                 op.verify_()
                 well_typed.add(signature)
@@ -86,17 +95,30 @@ def _check_call(call: CallOp, callees: Callees) -> None:
 
 
 def _check_flow(op: Operation) -> None:
-    """The types that go into and out of regions, where xDSL leaves them unchecked."""
+    """The types that go into and out of regions, where xDSL does not check them, or crashes."""
+    if op.regions and isinstance(op, IRDLOperation):
+        op.get_irdl_definition().verify(op)
+    if ending := _ENDINGS.get(type(op)):
+        lasts = (block.last_op for region in op.regions for block in region.blocks)
+        require(all(isinstance(last, ending) for last in lasts), f"must end with {ending.name}")
     match op:
         case scf.WhileOp():
+            require(all(len(r.blocks) == 1 for r in op.regions), "expects one block in a region")
             before, after = op.before_region.block, op.after_region.block
             condition, again = before.last_op, after.last_op
             if not (isinstance(condition, scf.ConditionOp) and isinstance(again, scf.YieldOp)):
                 raise VerifyException("expects scf.condition, then scf.yield, to end its regions")
+            _check_passed(op.operand_types, before.arg_types)
             _check_passed(again.operand_types, before.arg_types)
-            _check_passed(condition.args.types, after.arg_types)
-            _check_passed(condition.args.types, op.result_types)
-        case scf.YieldOp() if isinstance(parent := op.parent_op(), scf.ExecuteRegionOp):
+            _check_passed(condition.operand_types[1:], after.arg_types)
+            _check_passed(condition.operand_types[1:], op.result_types)
+        case scf.ForOp():
+            _check_passed(op.iter_args.types, op.result_types)
+        case scf.IfOp() | scf.ExecuteRegionOp():
+            entries = [region.blocks[0] for region in op.regions if region.blocks]
+            require(not any(block.args for block in entries), "gives no arguments to its regions")
+            require(len(entries) == len(op.regions) or not op.results, "has results, but no else")
+        case scf.YieldOp() if isinstance(parent := op.parent_op(), scf.ExecuteRegionOp | scf.IfOp):
             _check_passed(op.operand_types, parent.result_types)
         case FuncOp() if not op.body.blocks:
             private = op.sym_visibility is not None and op.sym_visibility.data != "public"

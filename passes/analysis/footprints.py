@@ -10,10 +10,15 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
+from ptoc.diagnostics import Unsupported
+from ptoc.dialects.locations import location_of, name_of
 from ptoc.dialects.ops import buffers
 from ptoc.dialects.types import MultiTileType, TileType
 from ptoc.passes.analysis.affine import Integers, Linear
 from ptoc.target import BLOCK_BYTES
+
+MAX_ROOTS = 256
+"""Each use of a value is a use of all its roots, so time grows with the square of this."""
 
 
 class Patch(NamedTuple):
@@ -121,6 +126,10 @@ def roots_of(value: SSAValue) -> list[SSAValue]:
         earlier = [owner.aliased] if isinstance(owner, buffers.AliasOp) else sources(current)
         if earlier is None:
             roots.append(current)
+            if len(roots) > MAX_ROOTS:
+                op = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
+                message = f"{name_of(value)} may be any of more than {MAX_ROOTS} buffers"
+                raise Unsupported(location_of(op), f"{message}, which is too many to follow")
         for source in earlier or ():
             if source not in seen:
                 seen.add(source)

@@ -7,9 +7,9 @@ from typing import Any
 
 from xdsl.dialects import cf, func, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import SymbolTable
 
 from ptoc.diagnostics import CompileError, ExecutionError, Unsupported
+from ptoc.dialects.calls import Callees
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.ops.sections import SectionOp
 from ptoc.interp.code import Code, Label
@@ -50,6 +50,7 @@ class ControlFlow:
         self._translate = translate
         self._routines = dict[func.FuncOp, _Routine]()
         self._calls = dict[func.FuncOp, dict[func.FuncOp, func.CallOp]]()
+        self._callees = Callees()
         self._functions = list[func.FuncOp]()
         self._labels = dict[Block, Label]()
         self._exits = list[tuple[Sequence[int], Label]]()
@@ -225,7 +226,7 @@ class ControlFlow:
         self._code.emit(lambda group, r: r[routine.link])
 
     def _call(self, op: func.CallOp) -> None:
-        code, callee = self._code, callee_of(op)
+        code, callee = self._code, callee_of(op, self._callees)
         self._calls[next(reversed(self._calls))][callee] = op
         routine, back, results = self._routine(callee), Label(), code.registers(op.results)
 
@@ -244,8 +245,8 @@ class ControlFlow:
         code.emit(collect)
 
 
-def callee_of(op: func.CallOp) -> func.FuncOp:
-    callee = SymbolTable.lookup_symbol(op, op.callee)
-    if not isinstance(callee, func.FuncOp) or not callee.body.blocks:
+def callee_of(op: func.CallOp, callees: Callees) -> func.FuncOp:
+    callee = callees.of(op)
+    if callee is None or not callee.body.blocks:
         raise Unsupported(location_of(op), f"ptoc cannot run {op.callee}, which has no body")
     return callee

@@ -7,6 +7,7 @@ from xdsl.dialects import func, scf
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from ptoc.dialects.calls import Callees
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops.sync import SyncOp
 from ptoc.interp.control import callee_of
@@ -16,7 +17,8 @@ class Flow:
     def __init__(self, ops: Iterable[Operation]) -> None:
         """Takes every op of a program."""
         self._calls = defaultdict[Operation | None, list[Operation]](list)
-        self._callees = {op: callee_of(op) for op in ops if isinstance(op, func.CallOp)}
+        table = Callees()
+        self._callees = {op: callee_of(op, table) for op in ops if isinstance(op, func.CallOp)}
         for call, callee in self._callees.items():
             self._calls[callee].append(call)
 

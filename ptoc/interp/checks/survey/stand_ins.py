@@ -40,7 +40,7 @@ def stand_ins(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
                 shape = tuple(_OPEN_EXTENT if size is None else size for size in type.shape)
                 strides = [*accumulate(shape[:0:-1], mul, initial=1)][::-1]
                 values[argument] = View(buffer, 0, shape, tuple(strides))
-            case TileType() | MultiTileType() if type.size <= ANNEX:
+            case TileType() | MultiTileType() if type.size <= ANNEX and _is_on_chip(type):
                 tile = type.slot if isinstance(type, MultiTileType) else type
                 rows, cols = (
                     size if valid is None else valid
@@ -56,3 +56,7 @@ def stand_ins(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
             case _:
                 pass
     return values, annex
+
+
+def _is_on_chip(type: TileType | MultiTileType) -> bool:
+    return (type.slot if isinstance(type, MultiTileType) else type).space is not Space.GM
