@@ -13,6 +13,9 @@ from ptoc.dialects.printer import PTOPrinter
 from ptoc.target import A3, TARGETS, Target
 
 ARCH = "pto.target_arch"
+ENTRY = "pto.entry"
+INLINED = "ptoc.inlined"
+"""Marks a public function whose calls have been replaced with its body."""
 
 
 class Module(ModuleOp):
@@ -62,15 +65,26 @@ def functions(module: ModuleOp) -> Iterator[FuncOp]:
             yield op
 
 
+def kernels(module: ModuleOp) -> list[FuncOp]:
+    """The functions that may be launched: those marked `pto.entry`, and those that none calls."""
+    defined = list(functions(module))
+    called = {
+        op.callee.string_value()
+        for function in defined
+        for op in function.walk()
+        if isinstance(op, CallOp) and op.callee.string_value() != function.sym_name.data
+    }
+    helpers = {f for f in defined if f.sym_name.data in called or INLINED in f.attributes}
+    return [f for f in defined if f not in helpers or ENTRY in f.attributes] or defined
+
+
 def entry_function(module: ModuleOp, name: str | None = None) -> FuncOp:
     """The function with this name; else the one marked `pto.entry`; else the one not called."""
     defined = list(functions(module))
     if name is not None:
         candidates = [f for f in defined if f.sym_name.data == name.removeprefix("@")]
     else:
-        called = {op.callee.string_value() for op in module.walk() if isinstance(op, CallOp)}
-        marked = [f for f in defined if "pto.entry" in f.attributes]
-        candidates = marked or [f for f in defined if f.sym_name.data not in called]
+        candidates = [f for f in defined if ENTRY in f.attributes] or kernels(module)
     if len(candidates) == 1:
         return candidates[0]
     names = ", ".join(f.sym_name.data for f in defined) or "none"

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, Unsupported
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.locations import clone, location_of
-from ptoc.dialects.module import functions
+from ptoc.dialects.module import ENTRY, INLINED, functions
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops.buffers import AllocOp
 from ptoc.dialects.ops.sync import SyncOp
@@ -29,9 +29,12 @@ class InlinePass(Pass):
         inliner = _Inliner()
         for function in functions(module):
             inliner.expand(function, ())
-        # A body that has been copied to its callers is no kernel, unless it is marked as one.
         for function in inliner.inlined:
-            if "pto.entry" not in function.attributes:
+            function.attributes[INLINED] = UnitAttr()
+            if (
+                function.sym_visibility == StringAttr("private")
+                and ENTRY not in function.attributes
+            ):
                 function.detach()
                 function.erase()
         return []

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex, get_args
 
 from xdsl.dialects.func import FuncOp
 
-from ptoc.diagnostics import ArgumentError
+from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic
 from ptoc.dialects import parser
 from ptoc.dialects.limits import MAX_CHARACTERS
 from ptoc.dialects.module import Module, entry_function
@@ -22,8 +23,6 @@ if TYPE_CHECKING:
     from ptoc.interp.launch import Progress, Results
     from ptoc.interp.program import Program
     from ptoc.interp.timing import Profile
-
-Arch = Literal["a3", "a5"]
 
 MAX_BLOCKS = 1 << 20
 
@@ -45,16 +44,22 @@ def compile(
 ) -> Kernel:
     """Places and synchronises a kernel. A module that is passed in is left as it was."""
     module = source.copy(arch) if isinstance(source, Module) else parse(source, arch)
-    run_pipeline(module, mode, replan)
-    return Kernel(module, entry)
+    if mode not in (None, *get_args(Mode)):
+        raise CompileError(None, f"unknown mode '{mode}': expected auto or manual")
+    return Kernel(module, entry, run_pipeline(module, mode, replan))
 
 
 class Kernel:
     """A compiled module. `kernel[blocks](*arguments)` runs its entry function."""
 
-    def __init__(self, module: Module, entry: str | None = None) -> None:
+    def __init__(
+        self, module: Module, entry: str | None = None, remarks: Sequence[Diagnostic] = ()
+    ) -> None:
         self.module = module
-        self._entry = entry
+        self.remarks = remarks
+        """What the passes did, and why."""
+        # With no name given, a module of several kernels is fine until one is to be run.
+        self._entry = None if entry is None else entry_function(module, entry)
 
     @cached_property
     def ir(self) -> str:
@@ -63,7 +68,7 @@ class Kernel:
 
     @cached_property
     def function(self) -> FuncOp:
-        return entry_function(self.module, self._entry)
+        return self._entry or entry_function(self.module)
 
     @cached_property
     def _program(self) -> Program:

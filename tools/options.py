@@ -63,5 +63,4 @@ def load_kernel(
     replan: bool = False,
 ) -> Kernel:
     module = load_module(file, arch)
-    run_pipeline(module, mode, replan)
-    return Kernel(module, entry)
+    return Kernel(module, entry, run_pipeline(module, mode, replan))

@@ -7,8 +7,9 @@ import click
 from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import ArgumentError, PtocError
+from ptoc.dialects.module import kernels
 from ptoc.interp.arguments import bind_argument, scalars_by_name
-from ptoc.interp.checks.survey import STEPS, Survey, survey, uncalled_functions
+from ptoc.interp.checks.survey import STEPS, Survey, survey
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.progress import progress_line
@@ -47,7 +48,7 @@ def command(
 
     def surveys(file: str) -> Iterator[Survey]:
         kernel = options.load_kernel(file, arch, mode, entry, replan)
-        functions = ([] if entry else uncalled_functions(kernel.module)) or [kernel.function]
+        functions = ([] if entry else kernels(kernel.module)) or [kernel.function]
         if strays := [text for text in inputs if not any(_takes(f, text) for f in functions)]:
             raise click.UsageError(f"--in {strays[0]}: no function in {file} has such a scalar")
         for function in functions:

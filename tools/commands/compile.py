@@ -5,7 +5,7 @@ import sys
 import click
 from xdsl.dialects.builtin import StringAttr
 
-from ptoc.dialects.module import Module, functions
+from ptoc.dialects.module import Module, functions, kernels
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options
@@ -51,9 +51,9 @@ def command(
 
 def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:
     # Imported here because compiling in auto mode never needs NumPy.
-    from ptoc.interp.checks.survey import certain_faults, uncalled_functions
+    from ptoc.interp.checks.survey import certain_faults
 
-    checked = (function for function in uncalled_functions(module) if function.sym_name in names)
+    checked = (function for function in kernels(module) if function.sym_name in names)
     if faults := [fault for function in checked for fault in certain_faults(function)]:
         click.echo("\n".join(map(str, faults)), err=True)
         sys.exit(1)

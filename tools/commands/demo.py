@@ -8,10 +8,8 @@ from typing import Any, TypeVar
 import click
 import numpy as np
 
-from ptoc import kernels
-from ptoc.api import Kernel, parse
+from ptoc import api, kernels
 from ptoc.kernels.problems import TopK
-from ptoc.passes.pipeline import run_pipeline
 
 ROWS = 4800
 BLOCKS = 48
@@ -33,13 +31,13 @@ def _show(
     path: Path, blocks: int, arguments: tuple[Any, ...], is_right: Callable[[], bool]
 ) -> None:
     click.echo(f"\n{path.name}")
-    module, took = _timed(lambda: parse(path))
+    module, took = _timed(lambda: api.parse(path))
     _say("read", took)
-    remarks, took = _timed(lambda: run_pipeline(module))
+    kernel, took = _timed(lambda: api.compile(module))
     _say("compiled", took)
-    for remark in remarks:
+    for remark in kernel.remarks:
         _say("", remark.message)
-    _, took = _timed(lambda: Kernel(module)[blocks](*arguments))
+    _, took = _timed(lambda: kernel[blocks](*arguments))
     _say("ran", f"{took}, and the checks found no fault")
     if not is_right():
         raise click.ClickException(f"the results of {path.name} differ from NumPy's")

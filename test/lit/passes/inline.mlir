@@ -23,6 +23,20 @@ func.func @kernel(%f: f32) {
 }
 
 // -----
+// A public function may have other callers, so it stays, but it is no longer taken for a kernel.
+// CHECK: func.func @stop() attributes {ptoc.inlined}
+// CHECK: func.func @kernel() {
+// CHECK-NEXT: pto.barrier
+func.func @stop() {
+  pto.barrier <PIPE_ALL>
+  return
+}
+func.func @kernel() {
+  func.call @stop() : () -> ()
+  return
+}
+
+// -----
 func.func @forever() {
   // expected-error @+1 {{@forever calls itself}}
   func.call @forever() : () -> ()

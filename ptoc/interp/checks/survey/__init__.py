@@ -3,7 +3,7 @@
 Every path that is tried is one that some inputs really take, so a fault comes with its inputs.
 """
 
-from ptoc.interp.checks.survey.search import STEPS, certain_faults, survey, uncalled_functions
+from ptoc.interp.checks.survey.search import STEPS, certain_faults, survey
 from ptoc.interp.checks.survey.verdicts import Problem, Survey
 
-__all__ = ["STEPS", "Problem", "Survey", "certain_faults", "survey", "uncalled_functions"]
+__all__ = ["STEPS", "Problem", "Survey", "certain_faults", "survey"]

@@ -5,12 +5,10 @@ from collections.abc import Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation
 
 from ptoc.diagnostics import PtocError, Unsupported
-from ptoc.dialects.module import functions
 from ptoc.interp.checks.survey.trials import Guesses, GuessingProgram, Trial
 from ptoc.interp.checks.survey.unknowns import SMALL_GUESSES, Case
 from ptoc.interp.checks.survey.verdicts import Survey, judge
@@ -21,19 +19,6 @@ STEPS = 100_000
 
 _QUICK_STEPS = 20_000
 _MAX_TRIALS = 500
-
-
-def uncalled_functions(module: ModuleOp) -> list[FuncOp]:
-    """The others are checked where they are called, as flags may be up when they start."""
-    called = {
-        op.callee.string_value()
-        for function in functions(module)
-        for op in function.walk()
-        if isinstance(op, CallOp) and op.callee.string_value() != function.sym_name.data
-    }
-    defined = list(functions(module))
-    roots = [f for f in defined if f.sym_name.data not in called or "pto.entry" in f.attributes]
-    return roots or defined
 
 
 def survey(
