@@ -1,11 +1,8 @@
 """What the tests of the Python front end share."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import ml_dtypes
 import numpy as np
+from official import assert_accepted
 
 from ptoc.language.arrays import type_code
 
@@ -15,11 +12,8 @@ BF16 = np.dtype(ml_dtypes.bfloat16)
 def assert_ptoas_accepts(kernel):
     """Gives ptoas the text of everything that a `pl` kernel has compiled."""
     assert kernel.compiled
-    ptoas = Path(sys.executable).with_name("ptoas")
-    command = [ptoas, "-", "--pto-level=level3", f"--pto-arch={kernel.target.name}"]
     for compiled in kernel.compiled.values():
-        done = subprocess.run(command, input=compiled.ir, text=True, capture_output=True)
-        assert done.returncode == 0, done.stderr
+        assert_accepted(compiled.ir, kernel.target.name)
 
 
 class Foreign:

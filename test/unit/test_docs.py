@@ -10,6 +10,7 @@ from runpy import run_path
 
 import pytest
 from click.testing import CliRunner
+from official import need_ptoas
 
 from ptoc.tools.ptoc import main
 
@@ -41,6 +42,8 @@ def test_commands_print_what_is_shown(page, checkout):
     shown = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M)
     assert shown
     for command, expected in shown:
+        if "--emit cpp" in command:
+            need_ptoas()
         printed = subprocess.getoutput(command) + "\n"
         matches = doctest.OutputChecker().check_output(expected or "\n", printed, doctest.ELLIPSIS)
         assert matches, f"$ {command}\n{printed}"

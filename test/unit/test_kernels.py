@@ -1,13 +1,11 @@
 """The kernels that ship with ptoc, and the demo that runs them."""
 
-import subprocess
-import sys
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from official import assert_accepted
 
 import ptoc
 from ptoc import kernels
@@ -88,9 +86,7 @@ def test_transpose_keeps_every_bit_pattern(arch):
 
 @pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
 def test_ptoas_accepts_the_compiled_kernel(path):
-    command = [Path(sys.executable).with_name("ptoas"), "-", "--pto-level=level3", "--pto-arch=a3"]
-    result = subprocess.run(command, input=compiled(path, None).ir, text=True, capture_output=True)
-    assert result.returncode == 0, result.stderr
+    assert_accepted(compiled(path, None).ir)
 
 
 def test_demo_reports_each_kernel(monkeypatch):
