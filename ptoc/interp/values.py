@@ -4,10 +4,10 @@ An integer is a Python `int` if the cores agree on it, and an int64 array with o
 core if not. A float is always an array of its own type, with one entry or one for each core.
 """
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import SSAValue
@@ -18,15 +18,33 @@ from ptoc.dialects.types import TileType
 Array = NDArray[Any]
 Integer = int | Array
 
-NUMPY_TYPES: dict[DType, np.dtype[Any]] = {
-    dtype: np.dtype(f"{'u' if dtype.is_unsigned else 'i'}{dtype.size}")
-    for dtype in DType
-    if dtype.is_integer
-} | {
-    DType.F16: np.dtype(np.float16),
-    DType.BF16: np.dtype(ml_dtypes.bfloat16),
-    DType.F32: np.dtype(np.float32),
-}
+
+class _NumpyTypes(Mapping[DType, np.dtype[Any]]):
+    """Loads bf16 only when asked: its package takes longer to import than most kernels to run."""
+
+    def __init__(self) -> None:
+        self._types: dict[DType, np.dtype[Any]] = {
+            dtype: np.dtype(f"{'u' if dtype.is_unsigned else 'i'}{dtype.size}")
+            for dtype in DType
+            if dtype.is_integer
+        } | {DType.F16: np.dtype(np.float16), DType.F32: np.dtype(np.float32)}
+        self._keys = (*self._types, DType.BF16)
+
+    def __getitem__(self, dtype: DType) -> np.dtype[Any]:
+        if dtype is DType.BF16:
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return self._types[dtype]
+
+    def __iter__(self) -> Iterator[DType]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+NUMPY_TYPES = _NumpyTypes()
 
 
 class Diverged(Exception):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ptoc.dialects.op import Tile
@@ -16,7 +15,13 @@ from ptoc.interp.values import NUMPY_TYPES, Array
 
 Type = np.dtype[Any]
 
-_float_info: Callable[[Type], Any] = ml_dtypes.finfo
+
+def _float_info(dtype: Type) -> Any:
+    if issubclass(dtype.type, np.floating):
+        return np.finfo(dtype)
+    import ml_dtypes  # Slow to import, and so left to the kernels that use bf16.
+
+    return ml_dtypes.finfo(dtype)
 
 
 def _half_away(values: Array) -> Array:
