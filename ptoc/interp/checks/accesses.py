@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from threading import Lock
 
 from ptoc.dialects.op import PipeOp
 from ptoc.interp.checks.aliasing import Overlap, forbidden_overlap
@@ -47,7 +46,6 @@ class Plan:
     op: PipeOp
     pipe: int
     accesses: dict[Access, Touch]
-    placed: Sequence[tuple[Area, Access]]
     overlap: Overlap | None
 
 
@@ -84,20 +82,17 @@ class Atlas:
         self._accesses = dict[Hashable, Access]()
         self._areas = dict[Hashable, Area]()
         self._pages = defaultdict[tuple[Space, int], list[Area]](list)
-        self._lock = Lock()
 
     def plan(self, step: Step) -> Plan:
         touches = [touch for touch in step.touches if isinstance(touch.memory, Space)]
         key = step.op, *touches
         if plan := self._plans.get(key):
             return plan
-        with self._lock:
-            if len(self._plans) >= _CACHED_PLANS:
-                self._plans.clear()
-            accesses = {self._access(touch, step.pipe, touches): touch for touch in touches}
-            overlap = forbidden_overlap(step.op, touches, self._target)
-            placed = [(access.area, access) for access in accesses]
-            plan = self._plans[key] = Plan(step.op, POSITION[step.pipe], accesses, placed, overlap)
+        if len(self._plans) >= _CACHED_PLANS:
+            self._plans.clear()
+        accesses = {self._access(touch, step.pipe, touches): touch for touch in touches}
+        overlap = forbidden_overlap(step.op, touches, self._target)
+        plan = self._plans[key] = Plan(step.op, POSITION[step.pipe], accesses, overlap)
         return plan
 
     def _access(self, touch: Touch, pipe: Pipe, touches: Sequence[Touch]) -> Access:

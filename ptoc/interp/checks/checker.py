@@ -1,6 +1,6 @@
 """The monitor that checks one group of cores."""
 
-from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self, cast
 
@@ -21,7 +21,22 @@ _CACHED_STEPS = 1 << 15
 _Event = tuple[int, Plan, Loop]
 """When a plan was carried out."""
 
-_NEVER = cast(_Event, (0, None, None))
+
+@dataclass(eq=False, slots=True)
+class _History:
+    """What one group has done to an area."""
+
+    pipe: int
+    access: Access
+    """The last."""
+    event: _Event = cast(_Event, (0, None, None))  # noqa: RUF009
+    older: dict[Access, _Event] = field(default_factory=dict[Access, _Event])
+    """The last time of each other access, oldest first."""
+    rivals: list["_History"] = field(default_factory=list["_History"])
+
+
+_Route = tuple[Plan, list[tuple[_History, Access]]]
+"""A plan, with the history of each area that it touches."""
 
 
 class Checker(Clocks):
@@ -38,74 +53,77 @@ class Checker(Clocks):
         self._atlas = atlas
         self._traffic = traffic
         self._unwritten = unwritten
-        self._originals = dict[Step, Plan]()
-        self._plans = dict[Step, Plan]()
+        self._histories = dict[Area, _History]()
+        self._originals = dict[Step, _Route]()
+        self._routes = dict[Step, _Route]()
         """Of the steps that need only be checked for races on chip."""
-        self._current = dict[Area, Access]()
-        """The last access to each area."""
-        self._latest = defaultdict[Area, _Event](lambda: _NEVER)
-        """When that was."""
-        self._older = defaultdict[Area, dict[Access, _Event]](dict)
-        """The last time of each other access, oldest first."""
 
     def split(self, cores: Array) -> Self:
         twin = self.copy()
-        twin._plans, twin._originals = {}, {}
+        twin._routes, twin._originals, twin._histories = {}, {}, {}
         twin._unwritten = self._unwritten and self._unwritten.copy()
-        twin._current, twin._latest = self._current.copy(), self._latest.copy()
-        twin._older = defaultdict(dict, {area: old.copy() for area, old in self._older.items()})
+        for area, history in self._histories.items():
+            twin._enter(area, replace(history, older=history.older.copy(), rivals=[]))
         return twin
 
     def step(self, step: Step, group: Group) -> None:
-        plan = self._plans.get(step) or self._meet(step, group)
-        known, latest = self.known[plan.pipe], self._latest
-        for area, access in plan.placed:
-            for rival in area.rivals:
-                if latest[rival][0] > known[rival.pipe]:
+        plan, stops = self._routes.get(step) or self._meet(step, group)
+        known = self.known[plan.pipe]
+        for history, access in stops:
+            for rival in history.rivals:
+                if rival.event[0] > known[rival.pipe]:
                     self._compare(plan, access, rival, group)
         self.now += 1
         event = self.now, plan, group.loop
-        for area, access in plan.placed:
-            if self._current.get(area) is not access:
-                self._displace(area, access)
-            latest[area] = event
+        for history, access in stops:
+            if history.access is not access:
+                history.older.pop(access, None)
+                history.older[history.access], history.access = history.event, access
+            history.event = event
 
-    def _displace(self, area: Area, access: Access) -> None:
-        older = self._older[area]
-        older.pop(access, None)
-        if area in self._current:
-            older[self._current[area]] = self._latest[area]
-        self._current[area] = access
+    def _enter(self, area: Area, history: _History) -> _History:
+        self._histories[area] = history
+        for rival in filter(None, map(self._histories.get, area.rivals)):
+            history.rivals.append(rival)
+            if rival is not history:
+                rival.rivals.append(history)
+        return history
 
-    def _meet(self, step: Step, group: Group) -> Plan:
+    def _history(self, access: Access) -> _History:
+        area = access.area
+        return self._histories.get(area) or self._enter(area, _History(area.pipe, access))
+
+    def _meet(self, step: Step, group: Group) -> _Route:
         """The checks that a step skips when it recurs, unless it touches GM or spoils values."""
-        if len(self._plans) >= _CACHED_STEPS:
-            self._plans.clear()
-            self._originals.clear()
         original = step.original or step
-        if (plan := self._originals.get(original)) is None:
-            plan = self._atlas.plan(step)
-            if original.may_recur:
-                self._originals[original] = plan
-            if plan.overlap:
-                self.report(plan.overlap.finding(Moment.of(step.op, group)))
-            if self._unwritten and self._unwritten.follow(plan, group):
-                self._plans.clear()
-                self._originals.clear()
+        route = self._originals.get(original) or self._route(step, original, group)
         on_chip = True
         for touch in step.touches:
             if isinstance(touch.memory, Buffer):
-                self._traffic.record(step, touch, group, self.now + 1, self.known[plan.pipe])
+                self._traffic.record(step, touch, group, self.now + 1, self.known[route[0].pipe])
                 on_chip = False
         if on_chip and original in self._originals:
-            self._plans[step] = plan
-        return plan
+            self._routes[step] = route
+        return route
 
-    def _compare(self, plan: Plan, access: Access, rival: Area, group: Group) -> None:
+    def _route(self, step: Step, original: Step, group: Group) -> _Route:
+        plan = self._atlas.plan(step)
+        route = plan, [(self._history(access), access) for access in plan.accesses]
+        if plan.overlap:
+            self.report(plan.overlap.finding(Moment.of(step.op, group)))
+        spoils = self._unwritten and self._unwritten.follow(plan, group)
+        if spoils or len(self._originals) >= _CACHED_STEPS:
+            self._routes.clear()
+            self._originals.clear()
+        elif original.may_recur:
+            self._originals[original] = route
+        return route
+
+    def _compare(self, plan: Plan, access: Access, rival: _History, group: Group) -> None:
         """Looks for a race with the accesses to an area that may not have finished."""
         finished = self.known[plan.pipe][rival.pipe]
-        last = self._current[rival], self._latest[rival]
-        for other, (time, earlier, loop) in chain([last], reversed(self._older[rival].items())):
+        last = rival.access, rival.event
+        for other, (time, earlier, loop) in chain([last], reversed(rival.older.items())):
             if time <= finished:
                 return
             if other.feeds and other.feeds == access.follows and rival.pipe == plan.pipe:

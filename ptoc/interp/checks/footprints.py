@@ -1,5 +1,6 @@
 """Sets of bytes, and the exact test of whether two share any."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -17,6 +18,11 @@ class Pattern(NamedTuple):
     strides: tuple[int, ...]
     extent: int
     """From the first byte to just past the last."""
+
+    @property
+    def size(self) -> int:
+        """The bytes of all its runs."""
+        return self.run * math.prod(self.counts)
 
     def offsets(self) -> Array:
         """Where each run starts, in ascending order."""
@@ -46,10 +52,10 @@ class Footprint(NamedTuple):
     pattern: Pattern
 
     @classmethod
-    def of(cls, touch: Touch, core: int = 0) -> Self:
+    def of(cls, touch: Touch) -> Self:
+        """Of a touch on chip, which is the same for all cores."""
         shift, pattern = pattern_of(touch.shape, touch.strides, touch.size)
-        start = touch.start if isinstance(touch.start, int) else int(touch.start[core])
-        return cls(start + shift, pattern)
+        return cls(int(touch.start) + shift, pattern)
 
     @property
     def end(self) -> int:

@@ -1,91 +1,66 @@
 """Arrays that stand for GM, with a cell for each piece that no window divides."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ptoc.interp.checks.footprints import Pattern, pattern_of
-from ptoc.interp.steps import Touch
+from ptoc.interp.checks.footprints import Pattern
+from ptoc.interp.checks.visits import Log
 from ptoc.interp.values import Array
+
+_UNMERGED_SPANS = 1 << 18
+
+
+def _merged(spans: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """The starts and ends of the stretches that some spans cover."""
+    starts, ends = (np.sort(np.concatenate(side)) for side in zip(*spans, strict=True))
+    apart = starts[1:] > ends[:-1]
+    return starts[np.append(True, apart)], ends[np.append(apart, True)]
 
 
 class Layout:
-    """Where some windows fall in a shadow. Windows are named by their position in the list."""
+    """Where the windows of a log fall in a shadow. What lies between them has no cells."""
 
-    def __init__(self, windows: Sequence[tuple[int, Touch, int]]) -> None:
-        """Takes the address of each window's array, its touch and its number of cores."""
-        shifts, patterns = list[int](), list[Pattern]()
-        for address, touch, _ in windows:
-            shift, pattern = pattern_of(touch.shape, touch.strides, touch.size)
-            shifts.append(address + shift)
-            patterns.append(pattern)
-        self._patterns = patterns
-        self._cores = np.array([cores for _, _, cores in windows])
-        self._ends = np.cumsum(self._cores)
-        starts = np.repeat(shifts, self._cores)
-        for (_, touch, cores), end in zip(windows, self._ends.tolist(), strict=True):
-            starts[end - cores : end] += touch.start
-        extents = np.repeat([pattern.extent for pattern in patterns], self._cores)
-        order = np.argsort(starts)
-        reach = np.maximum.accumulate((starts + extents)[order])
-        gaps = starts[order] - np.concatenate([[0], reach[:-1]])
-        self._hulls_meet = bool((gaps[1:] < 0).any())
-        # What lies between the windows needs no cells.
-        gaps[1:] = np.maximum(gaps[1:], 0)
-        starts[order] -= np.cumsum(gaps)
-        steps = (step for pattern in set(patterns) for step in (pattern.run, *pattern.strides))
-        self._cell = math.gcd(int(np.gcd.reduce(starts)), *steps)
-        self._starts = starts // self._cell
-        self._size = int((starts + extents).max()) // self._cell
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._window_bytes = hull_bytes = waiting = 0
+        patterns = {habit.pattern for habit in log.habits}
+        cell = math.gcd(*(step for each in patterns for step in (each.run, *each.strides)))
+        anchor, spans = next(iter(log)).starts[0], list[tuple[Array, Array]]()
+        for batch in log.batches():
+            starts, pattern = batch.starts, batch.habit.pattern
+            self._window_bytes += len(starts) * pattern.size
+            hull_bytes += len(starts) * pattern.extent
+            spans.append((starts, starts + pattern.extent))
+            cell = math.gcd(cell, np.gcd.reduce(starts - anchor))
+            if (waiting := waiting + len(starts)) > max(_UNMERGED_SPANS, len(spans[0][0])):
+                spans, waiting = [_merged(spans)], 0
+        starts, self._ends = _merged(spans)
+        covered = np.cumsum(self._ends - starts)
+        self._skipped = self._ends - covered
+        self._hulls_meet = hull_bytes > int(covered[-1])
+        self._cell, self._size = cell, int(covered[-1]) // cell
 
     def is_disjoint(self) -> bool:
         """True only if no byte is in two windows."""
         if not self._hulls_meet:
             return True
-        numbers = defaultdict[Pattern, int](lambda: len(numbers))
-        kinds = np.repeat([numbers[pattern] for pattern in self._patterns], self._cores)
-        order = np.argsort(kinds, kind="stable")
-        by_kind = np.split(self._starts[order], np.cumsum(np.bincount(kinds))[:-1])
-        total = sum(
-            len(starts) * math.prod(pattern.counts) * pattern.run // self._cell
-            for pattern, starts in zip(numbers, by_kind, strict=True)
-        )
+        total = self._window_bytes // self._cell
         if total > self._size:
             return False
         covered = self.shadow(np.bool_)
-        for pattern, starts in zip(numbers, by_kind, strict=True):
-            self._placements(covered, pattern)[starts] = True
+        for batch in self._log.batches():
+            self.placements(covered, batch.habit.pattern)[self.cells(batch.starts)] = True
         return int(np.count_nonzero(covered)) == total
 
     def shadow(self, dtype: Any) -> Array:
         return np.zeros(self._size, dtype)
 
-    def read(self, shadow: Array, window: int) -> Array:
-        """The window's cells, with the core as the first axis."""
-        return self._placements(shadow, self._patterns[window])[self._starts_of[window]]
+    def cells(self, addresses: Array) -> Array:
+        return (addresses - self._skipped[self._ends.searchsorted(addresses)]) // self._cell
 
-    def write(self, shadow: Array, window: int, values: Array | int) -> None:
-        self._placements(shadow, self._patterns[window])[self._starts_of[window]] = values
-
-    def write_where(self, shadow: Array, window: int, marks: Array, value: int) -> None:
-        """Writes the marked cells, even if another core of the window leaves them unmarked."""
-        placements = self._placements(shadow, self._patterns[window])
-        for start, marked in zip(self._starts_of[window], marks, strict=True):
-            placements[start][marked] = value
-
-    def by_core(self, window: int, values: Array) -> Array:
-        """A value for each core, shaped to broadcast against the window's cells."""
-        return values.reshape(-1, 1, *[1] * len(self._patterns[window].counts))
-
-    @cached_property
-    def _starts_of(self) -> list[Array]:
-        return np.split(self._starts, self._ends[:-1])
-
-    def _placements(self, shadow: Array, pattern: Pattern) -> Array:
+    def placements(self, shadow: Array, pattern: Pattern) -> Array:
         """The pattern's cells if it starts at the first cell, at the second, and so on."""
         cell, size = self._cell, shadow.itemsize
         shape = self._size - pattern.extent // cell + 1, *pattern.counts, pattern.run // cell
