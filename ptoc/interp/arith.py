@@ -13,7 +13,7 @@ from ptoc.diagnostics import ExecutionError
 from ptoc.dialects.arith import IndexCastUIOp, RemFOp
 from ptoc.dialects.dtypes import dtype_of
 from ptoc.dialects.locations import location_of
-from ptoc.interp.values import NUMPY_TYPES, Array, Integer, extremes, uniform
+from ptoc.interp.values import NUMPY_TYPES, Array, Integer, extremes, simplest, uniform
 
 Function = Callable[..., Any]
 
@@ -51,11 +51,15 @@ def from_elements(elements: Array, type: Attribute) -> Any:
         return elements.copy()
     values = wrapper(type)(elements.astype(np.int64))
     assert not isinstance(values, int)
-    return int(values[0]) if len(values) == 1 or (values == values[0]).all() else values
+    return simplest(values)
 
 
 def _truncating(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _ceiling(a: Any, b: Any) -> Any:
+    return -(-a // b)
 
 
 def _least(a: Integer, b: Integer) -> Integer:
@@ -81,14 +85,14 @@ _SIGNED: dict[type[Operation], Callable[[int, int], int]] = {
     arith.DivSIOp: _truncating,
     arith.RemSIOp: lambda a, b: a - b * _truncating(a, b),
     arith.FloorDivSIOp: operator.floordiv,
-    arith.CeilDivSIOp: lambda a, b: -(-a // b),
+    arith.CeilDivSIOp: _ceiling,
     arith.ShLIOp: lambda a, b: a << b if 0 <= b < 64 else 0,
     arith.ShRSIOp: lambda a, b: a >> (b if 0 <= b < 64 else 63),
 }
 _UNSIGNED: dict[type[Operation], Callable[[int, int], int]] = {
     arith.DivUIOp: operator.floordiv,
     arith.RemUIOp: operator.mod,
-    arith.CeilDivUIOp: lambda a, b: -(-a // b),
+    arith.CeilDivUIOp: _ceiling,
     arith.ShRUIOp: operator.rshift,
     arith.MinUIOp: min,
     arith.MaxUIOp: max,
@@ -98,6 +102,8 @@ _WHEN_POSITIVE: dict[type[Operation], Function] = {
     arith.DivSIOp: operator.floordiv,
     arith.DivUIOp: operator.floordiv,
     arith.FloorDivSIOp: operator.floordiv,
+    arith.CeilDivSIOp: _ceiling,
+    arith.CeilDivUIOp: _ceiling,
     arith.RemSIOp: operator.mod,
     arith.RemUIOp: operator.mod,
     arith.MinUIOp: _least,
@@ -143,13 +149,12 @@ def _exact(op: Operation, function: Callable[[int, int], int], unsigned: bool) -
             raise ExecutionError(location_of(op), f"{op.name} divides by zero") from None
 
     def compute(a: Integer, b: Integer) -> Integer:
-        if isinstance(b, int):
-            if plain and b > 0 and (a if isinstance(a, int) else extremes(a)[0]) >= 0:
-                return plain(a, b)
-            if isinstance(a, int):
-                return on_one_core(a, b)
+        if isinstance(a, int) and isinstance(b, int):
+            return plain(a, b) if plain and a >= 0 and b > 0 else on_one_core(a, b)
+        if plain and extremes(a)[0] >= 0 and extremes(b)[0] > 0:
+            return simplest(plain(a, b))
         columns = (column.tolist() for column in np.broadcast_arrays(a, b))
-        return np.array([*map(on_one_core, *columns)], np.int64)
+        return simplest(np.array([*map(on_one_core, *columns)], np.int64))
 
     return compute
 

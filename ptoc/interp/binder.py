@@ -22,7 +22,7 @@ from ptoc.interp.group import Group
 from ptoc.interp.ports import BoxedPort, Port, ViewPort
 from ptoc.interp.steps import Action, Step, Touch
 from ptoc.interp.values import NUMPY_TYPES, Array, Tile, View, uniform
-from ptoc.interp.windows import Window
+from ptoc.interp.windows import Element, Window
 from ptoc.target import BLOCK_BYTES, Pipe, Space
 
 Shape = tuple[int, int]
@@ -218,16 +218,16 @@ class Binder:
         touch = Touch(
             operand, writes, view.buffer, 0, shape, strides, dtype.itemsize, atomic=atomic
         )
-        window = Window(self._op, self.cores, dtype, touch)
-        self._windows.append((len(self._touches), window))
-        self._touches.append(window.move_to(view))
-        return window
+        return self._placed(Window(self._op, self.cores, dtype, touch, self._registers[operand]))
 
     def element(self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False) -> Port:
         """One element of GM for each core."""
-        buffer, offset = self.value(operand)
         dtype = NUMPY_TYPES[operand.type.dtype]
-        touch = Touch(operand, writes, buffer, 0, (), (), dtype.itemsize)
-        window = Window(self._op, self.cores, dtype, touch)
-        self._touches.append(window.place(buffer, offset + self.value(index) * dtype.itemsize))
+        touch = Touch(operand, writes, self.value(operand).buffer, 0, (), (), dtype.itemsize)
+        registers = self._registers[operand], self._registers[index]
+        return self._placed(Element(self._op, self.cores, dtype, touch, *registers))
+
+    def _placed(self, window: Window) -> Window:
+        self._windows.append((len(self._touches), window))
+        self._touches.append(window.move(self._group.registers))
         return window

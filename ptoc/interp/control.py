@@ -70,10 +70,6 @@ class ControlFlow:
             raise CompileError(location_of(call), message) from None
         return main.results
 
-    @property
-    def functions(self) -> Sequence[func.FuncOp]:
-        return self._functions
-
     def translate(self, op: Operation) -> bool:
         """Whether the op is one of control flow, and so has been translated."""
         code = self._code

@@ -9,6 +9,7 @@ from xdsl.ir import SSAValue
 
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops import sync
+from ptoc.dialects.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.types import PtrType, ShapedType
 from ptoc.interp.arith import from_elements
 from ptoc.interp.binder import Binder
@@ -24,12 +25,18 @@ def _key_function(code: Code, op: PipeOp) -> Callable[[list[Any]], Any]:
     """What decides how the op is bound, given the registers: all but where its windows lie."""
     site = code.fresh()
     code.constant(site, site)
-    varying = [value for value in op.operands if code.register(value) not in code.constants]
+    operands = list(op.operands)
+    if isinstance(op, LoadOp | StoreOp):
+        operands.remove(op.ptr)
+        operands.remove(op.offset)
+    varying = [value for value in operands if code.register(value) not in code.constants]
     floats = code.registers([value for value in varying if isinstance(value.type, AnyFloat)])
     views = code.registers([value for value in varying if isinstance(value.type, ShapedType)])
     others = itemgetter(site, *(r for r in code.registers(varying) if r not in floats + views))
     if not floats and not views:
         return others
+    if not floats and len(views) == 1:
+        return lambda r: (others(r), r[views[0]].shape, r[views[0]].strides)
     return lambda r: (
         others(r),
         *[r[register].tobytes() for register in floats],
@@ -43,12 +50,9 @@ class StepFinder:
     def __init__(self, code: Code, op: PipeOp) -> None:
         self._op = op
         self._registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
-        self._is_cached = not any(isinstance(value.type, PtrType) for value in op.operands)
         self.key_of = _key_function(code, op)
 
     def find(self, group: Group, r: list[Any]) -> Step:
-        if not self._is_cached:
-            return Binder(self._op, group, self._registers).bind()
         key = self.key_of(r)
         try:
             step = group.chip.steps.get(key)
@@ -56,12 +60,9 @@ class StepFinder:
             return Binder(self._op, group, self._registers).bind()
         if step is None:
             return self._bind(group, key)
-        if not step.windows:
-            return step
-        touches = step.touches.copy()
         for position, window in step.windows:
-            touches[position] = window.move_to(r[self._registers[touches[position].operand]])
-        return Step(step.op, step.pipe, touches, step.action, original=step)
+            step.touches[position] = window.move(r)
+        return step
 
     def _bind(self, group: Group, key: Any) -> Step:
         step, steps = Binder(self._op, group, self._registers).bind(), group.chip.steps
@@ -75,13 +76,14 @@ class StepFinder:
 def pipe_op(code: Code, op: PipeOp) -> Instruction:
     finder = StepFinder(code, op)
     find, key_of, results = finder.find, finder.key_of, code.registers(op.results)
+    types = op.result_types
 
     def execute(group: Group, r: list[Any]) -> None:
         step = find(group, r)
         for monitor in group.monitors:
             monitor.step(step, group)
         if results:
-            r[results[0]] = from_elements(step.action(), op.results[0].type)
+            r[results[0]] = from_elements(step.action(), types[0])
         elif group.computes:
             step.action()
 
@@ -108,8 +110,9 @@ def sync_op(code: Code, op: sync.SyncOp) -> Instruction:
         event = register_of(op.event)
 
         def execute(group: Group, r: list[Any]) -> None:
+            id = r[event]
             for monitor in group.monitors:
-                monitor.flag(op, uniform(r[event]), group)
+                monitor.flag(op, id if type(id) is int else uniform(id), group)
 
     elif isinstance(op, sync.BufferLockOp):
         buffer = register_of(op.buffer)

@@ -66,7 +66,9 @@ def apply(formula: Formula, *inputs: Array, out: Array) -> Action:
         # NumPy's own f16 loops also round an f32 result, but take longer to widen the inputs.
         a, b = inputs
         return lambda: np.copyto(out, formula(widened(a), widened(b)))
-    return partial(formula, *inputs, out=out)
+    if formula in (np.maximum, np.minimum):
+        return lambda: formula(*inputs, out=out)  # NumPy insists on the keyword for these two.
+    return partial(formula, *inputs, out)  # With a keyword, a small op takes twice as long.
 
 
 def divide(a: Array, b: Array, out: Array) -> None:

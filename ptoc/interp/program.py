@@ -2,7 +2,7 @@
 
 import importlib
 import pkgutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -38,6 +38,7 @@ class Program:
         self.code = Code()
         self.registers = self.code.register_of
         self._arguments = self.code.registers(function.args)
+        self._ops = list[Operation]()
         self._control = ControlFlow(self.code, self._visit)
         with np.errstate(all="ignore"):
             self.results = self._control.translate_from(function)
@@ -70,12 +71,12 @@ class Program:
             for type in self.function.function_type.outputs
         ]
 
-    def walk(self) -> Iterator[Operation]:
+    def walk(self) -> Sequence[Operation]:
         """The ops of the function, and of those that it calls."""
-        for function in self._control.functions:
-            yield from function.body.walk()
+        return self._ops
 
     def _visit(self, op: Operation) -> None:
+        self._ops.append(op)
         outer, self.code.origin = self.code.origin, op
         self.translate(op)
         self.code.origin = outer

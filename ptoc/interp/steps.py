@@ -38,7 +38,7 @@ class Touch(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """An op, bound to its operands. It is reused whenever they recur."""
+    """An op, bound to its operands. It is reused whenever they recur, and its windows moved."""
 
     op: PipeOp
     pipe: Pipe
@@ -47,8 +47,6 @@ class Step:
     windows: Sequence[tuple[int, "Window"]] = ()
     """The ports into GM that the action uses, each with the position of its touch."""
     may_recur: bool = False
-    original: "Step | None" = None
-    """An earlier step that differs from this one only in where its windows lie."""
 
 
 class Monitor(Protocol):

@@ -58,9 +58,15 @@ def uniform(value: Integer) -> int:
     """The value on which all cores agree. Otherwise the group splits, and the op starts again."""
     if isinstance(value, int):
         return value
-    if (value != value[0]).any():
-        raise Diverged(value)
-    return int(value[0])
+    if isinstance(agreed := simplest(value), int):
+        return int(agreed)
+    raise Diverged(value)
+
+
+def simplest(value: Array) -> Integer:
+    """One `int` if the cores agree, which makes all that follows from it quicker."""
+    values: list[int] = value.tolist()
+    return values[0] if values.count(values[0]) == len(values) else value
 
 
 def extremes(value: Integer) -> tuple[int, int]:
@@ -127,7 +133,9 @@ def for_cores(value: Any, cores: Array) -> Any:
     """A register's value for some of the cores of its group."""
     if isinstance(value, np.ndarray):
         array = cast(Array, value)
-        return array[cores] if len(array) > 1 else array.copy()
+        part = array[cores] if len(array) > 1 else array.copy()
+        is_integer = part.ndim == 1 and part.dtype == np.int64
+        return simplest(part) if is_integer else part
     if isinstance(value, Pointer | View):
         return value._make(for_cores(field, cores) for field in value)
     if type(value) is tuple:

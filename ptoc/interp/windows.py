@@ -1,5 +1,6 @@
 """Ports into GM. One can be moved, so that a transfer in a loop is bound only once."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,8 @@ from ptoc.interp.steps import Touch
 from ptoc.interp.values import Array, Buffer, Integer, View, extremes, uniform
 
 
-def _spacing(offset: Integer) -> tuple[int, int, int | None]:
+def _spacing(offset: Array) -> tuple[int, int, int | None]:
     """The lowest offset, the highest, and the step from core to core if there is only one."""
-    if isinstance(offset, int):
-        return offset, offset, 0
     starts: list[int] = offset.tolist()
     first, last = starts[0], starts[-1]
     pitch = (last - first) // max(len(starts) - 1, 1)
@@ -34,8 +33,12 @@ def _fits(start: Integer, size: int, limit: Integer) -> bool:
 class Window(ScatteredPort):
     """Where the cores' offsets are evenly spaced, `windows` is theirs alone, and in order."""
 
-    def __init__(self, op: Operation, cores: int, dtype: np.dtype[Any], touch: Touch) -> None:
-        """Takes all but the place from the touch."""
+    def __init__(
+        self, op: Operation, cores: int, dtype: np.dtype[Any], touch: Touch, *registers: int
+    ) -> None:
+        """Takes all but the place from the touch. The registers hold the place."""
+        self._registers = registers
+        self._shape = touch.shape
         self._op = op
         self._dtype = dtype
         self._touch = touch
@@ -55,8 +58,20 @@ class Window(ScatteredPort):
     def set(self, values: Array) -> None:
         self.windows[... if self.starts is self._cores else self.starts] = values
 
-    def move_to(self, view: View) -> Touch:
-        """Takes the corner of a view, which must lie within the views that it was cut from."""
+    def match(self, tile: Array) -> Array:
+        """The tile, which has the window's shape, in a type that copies straight to and from it.
+
+        Rows that are whole on both sides become opaque elements, which NumPy copies faster.
+        """
+        if tile.strides[-1] == self.windows.strides[-1] == tile.itemsize:
+            self._dtype = np.dtype((np.void, tile.shape[-1] * tile.itemsize))
+            self._shape = *self._shape[:-1], 1
+            self.windows = self.windows.view(self._dtype)
+        return tile.view(self._dtype)
+
+    def move(self, r: Sequence[Any]) -> Touch:
+        """Takes the corner of its view, which must lie within the views that it was cut from."""
+        view: View = r[self._registers[0]]
         corner, parent, shape = view.corner, view.parent, self._touch.shape
         while parent is not None:
             for axis, start in enumerate(corner):
@@ -70,25 +85,28 @@ class Window(ScatteredPort):
             if parent.corner:
                 corner = tuple(a + b for a, b in zip(corner, parent.corner, strict=True))
             parent = parent.parent
-        return self.place(view.buffer, view.offset)
+        return self._place(view.buffer, view.offset)
 
-    def place(self, buffer: Buffer, offset: Integer) -> Touch:
+    def _place(self, buffer: Buffer, offset: Integer) -> Touch:
         operand, writes, _, _, shape, strides, size, _, _, atomic = self._touch
-        lowest, highest, pitch = _spacing(offset)
+        lowest, highest, pitch = (
+            (offset, offset, 0) if isinstance(offset, int) else _spacing(offset)
+        )
         first = highest if pitch and pitch < 0 else lowest
-        count, self.starts = len(self._cores), self._cores
+        data, count, self.starts = buffer.bytes, len(self._cores), self._cores
         if lowest + self._below < 0 or highest + self._above > buffer.size:
             raise self._beyond(buffer, uniform(offset))
-        if writes and not buffer.bytes.flags.writeable:
+        if writes and not data.flags.writeable:
             message = f"{self._op.name} writes {buffer.name}, but that array is read-only"
             raise ArgumentError(location_of(self._op), message, help="pass a copy")
-        if buffer.size > len(buffer.bytes):
+        if buffer.size > len(data):
+            data = np.zeros(self._dtype.itemsize, np.uint8)
             first, pitch, strides = 0, 0, (0,) * len(strides)
         if pitch is None:
             count, pitch, self.starts = highest - lowest + 1, 1, np.asarray(offset - lowest)
         try:
             self.windows = np.ndarray(
-                (count, *shape), self._dtype, buffer.bytes, first, (pitch, *strides)
+                (count, *self._shape), self._dtype, data, first, (pitch, *strides)
             )
         except (ValueError, OverflowError):
             message = f"is given a {show_shape(shape)} window whose size or strides are too large"
@@ -114,3 +132,12 @@ class Window(ScatteredPort):
 
     def _fault(self, message: str) -> KernelFault:
         return KernelFault("bounds", location_of(self._op), f"{self._op.name} {message}")
+
+
+class Element(Window):
+    """The place is a pointer and an index."""
+
+    def move(self, r: Sequence[Any]) -> Touch:
+        pointer, index = self._registers
+        buffer, offset = r[pointer]
+        return self._place(buffer, offset + r[index] * self._touch.size)

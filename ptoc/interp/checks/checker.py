@@ -35,8 +35,8 @@ class _History:
     rivals: list["_History"] = field(default_factory=list["_History"])
 
 
-_Route = tuple[Plan, list[tuple[_History, Access]]]
-"""A plan, with the history of each area that it touches."""
+_Route = tuple[Plan, list[tuple[_History, Access]], list[int]]
+"""A plan, the history of each area that it touches, and which of its step's touches are in GM."""
 
 
 class Checker(Clocks):
@@ -54,27 +54,27 @@ class Checker(Clocks):
         self._traffic = traffic
         self._unwritten = unwritten
         self._histories = dict[Area, _History]()
-        self._originals = dict[Step, _Route]()
         self._routes = dict[Step, _Route]()
-        """Of the steps that need only be checked for races on chip."""
 
     def split(self, cores: Array) -> Self:
         twin = self.copy()
-        twin._routes, twin._originals, twin._histories = {}, {}, {}
+        twin._routes, twin._histories = {}, {}
         twin._unwritten = self._unwritten and self._unwritten.copy()
         for area, history in self._histories.items():
             twin._enter(area, replace(history, older=history.older.copy(), rivals=[]))
         return twin
 
     def step(self, step: Step, group: Group) -> None:
-        plan, stops = self._routes.get(step) or self._meet(step, group)
+        plan, stops, in_gm = self._routes.get(step) or self._meet(step, group)
         known = self.known[plan.pipe]
+        self.now = now = self.now + 1
+        for position in in_gm:
+            self._traffic.record(step, step.touches[position], group, now, known)
         for history, access in stops:
             for rival in history.rivals:
                 if rival.event[0] > known[rival.pipe]:
                     self._compare(plan, access, rival, group)
-        self.now += 1
-        event = self.now, plan, group.loop
+        event = now, plan, group.loop
         for history, access in stops:
             if history.access is not access:
                 history.older.pop(access, None)
@@ -94,30 +94,18 @@ class Checker(Clocks):
         return self._histories.get(area) or self._enter(area, _History(area.pipe, access))
 
     def _meet(self, step: Step, group: Group) -> _Route:
-        """The checks that a step skips when it recurs, unless it touches GM or spoils values."""
-        original = step.original or step
-        route = self._originals.get(original) or self._route(step, original, group)
-        on_chip = True
-        for touch in step.touches:
-            if isinstance(touch.memory, Buffer):
-                self._traffic.record(step, touch, group, self.now + 1, self.known[route[0].pipe])
-                on_chip = False
-        if on_chip and original in self._originals:
-            self._routes[step] = route
-        return route
-
-    def _route(self, step: Step, original: Step, group: Group) -> _Route:
+        """The checks that a step skips when it recurs, unless values have been spoilt since."""
         plan = self._atlas.plan(step)
-        route = plan, [(self._history(access), access) for access in plan.accesses]
+        stops = [(self._history(access), access) for access in plan.accesses]
+        in_gm = [i for i, touch in enumerate(step.touches) if isinstance(touch.memory, Buffer)]
         if plan.overlap:
             self.report(plan.overlap.finding(Moment.of(step.op, group)))
         spoils = self._unwritten and self._unwritten.follow(plan, group)
-        if spoils or len(self._originals) >= _CACHED_STEPS:
+        if spoils or len(self._routes) >= _CACHED_STEPS:
             self._routes.clear()
-            self._originals.clear()
-        elif original.may_recur:
-            self._originals[original] = route
-        return route
+        elif step.may_recur:
+            self._routes[step] = plan, stops, in_gm
+        return plan, stops, in_gm
 
     def _compare(self, plan: Plan, access: Access, rival: _History, group: Group) -> None:
         """Looks for a race with the accesses to an area that may not have finished."""

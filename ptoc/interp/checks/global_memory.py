@@ -16,19 +16,15 @@ from ptoc.dialects.op import PipeOp
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.clocks import POSITION, Clock
 from ptoc.interp.checks.footprints import Footprint, shared_bytes
-from ptoc.interp.checks.reports import Finding, Moment, Party
+from ptoc.interp.checks.reports import Finding, Party
 from ptoc.interp.checks.shadows import Layout
-from ptoc.interp.checks.visits import Batch, Habit, Log, Visit
+from ptoc.interp.checks.visits import Batch, Form, Log, Visit
 from ptoc.interp.group import Group
 from ptoc.interp.steps import Step, Touch
 from ptoc.interp.values import Array, Buffer
 from ptoc.target import Pipe, Space, Target
 
 _NOBODY, _SEVERAL = 0, -1
-
-
-def _conflict(a: Touch, b: Touch) -> bool:
-    return (a.writes or b.writes) and not (a.atomic and b.atomic)
 
 
 class Traffic:
@@ -59,39 +55,39 @@ class Traffic:
 
     def races(self) -> Iterator[Finding]:
         for log in self._logs:
-            writes = any(habit.touch.writes for habit in log.habits)
+            writes = any(form.writes for form in log.forms)
             if writes and not (layout := Layout(log)).is_disjoint():
                 yield from list(_between_cores(log, layout)) or self._within_cores(log, layout)
 
     def _within_cores(self, log: Log, layout: Layout) -> Iterator[Finding]:
         """Replays the log over the time at which each cell was last touched in each way."""
-        ways = {_way(habit): habit for habit in log.habits}
-        clock_type = np.min_scalar_type(max(batch.last_time for batch in log.batches()))
+        ways = {_way(form): form for form in log.forms}
+        clock_type = np.min_scalar_type(log.last_time)
         times = {way: layout.shadow(clock_type) for way in ways}
 
         @cache
-        def shadows(habit: Habit) -> tuple[Array, list[tuple[Pipe, Array]]]:
+        def shadows(form: Form) -> tuple[Array, list[tuple[Pipe, Array]]]:
             """Its own, and those of the ways that it may race with."""
-            return layout.placements(times[_way(habit)], habit.pattern), [
-                (other.pipe, layout.placements(times[way], habit.pattern))
+            return layout.placements(times[_way(form)], form.pattern), [
+                (other.pipe, layout.placements(times[way], form.pattern))
                 for way, other in ways.items()
-                if _conflict(other.touch, habit.touch)
-                and not (other.pipe is habit.pipe and habit.pipe in self._target.in_order)
+                if other.conflicts_with(form)
+                and not (other.pipe is form.pipe and form.pipe in self._target.in_order)
             ]
 
         reported = set[tuple[PipeOp, Pipe]]()
         for position, visit in enumerate(log):
-            (own, rivals), cells = shadows(visit.habit), layout.cells(visit.starts)
+            (own, rivals), cells = shadows(visit.form), layout.cells(visit.starts)
             for pipe, shadow in rivals:
                 late = shadow[cells] > visit.known(POSITION[pipe])
-                if np.count_nonzero(late) and (visit.habit.op, pipe) not in reported:
-                    reported.add((visit.habit.op, pipe))
+                if np.count_nonzero(late) and (log.op_of(visit), pipe) not in reported:
+                    reported.add((log.op_of(visit), pipe))
                     yield _race_within(log, position, visit, _marked(late)[0], pipe)
             own[cells] = visit.time
 
 
-def _way(habit: Habit) -> tuple[Pipe, bool, bool]:
-    return habit.pipe, habit.touch.writes, habit.touch.atomic
+def _way(form: Form) -> tuple[Pipe, bool, bool]:
+    return form.pipe, form.writes, form.atomic
 
 
 def _marked(marks: Array) -> list[int]:
@@ -107,18 +103,18 @@ def _between_cores(log: Log, layout: Layout) -> Iterator[Finding]:
 
     def claims() -> Iterator[tuple[Batch, Array, Array, Array]]:
         """Each batch, its placements among the owners, its cells, and each window's own mark."""
-        for batch in log.batches():
-            placements = layout.placements(owners, batch.habit.pattern)
+        for batch in layout.batches():
+            placements = layout.placements(owners, batch.form.pattern)
             marks = (
                 (batch.blocks + 1).astype(owners.dtype).reshape(-1, *[1] * (placements.ndim - 1))
             )
             yield batch, placements, layout.cells(batch.starts), marks
 
     for batch, placements, cells, marks in claims():
-        if batch.habit.touch.writes:
+        if batch.form.writes:
             placements[cells] = marks
     for batch, placements, cells, marks in claims():
-        if batch.habit.touch.atomic:
+        if batch.form.atomic:
             found = placements[cells]
             foreign = (found != marks) & (found != _SEVERAL)
             # One by one, or a window would restore what another of the batch has changed.
@@ -126,44 +122,40 @@ def _between_cores(log: Log, layout: Layout) -> Iterator[Finding]:
                 placements[cells[window]][foreign[window]] = _SEVERAL
     reported = set[PipeOp]()
     for batch, placements, cells, marks in claims():
-        if not batch.habit.touch.atomic and batch.habit.op not in reported:
+        if not batch.form.atomic:
             found = placements[cells]
-            if trespassers := _marked((found != marks) & (found != _NOBODY)):
-                reported.add(batch.habit.op)
-                yield _race_between(log, *batch.visit(trespassers[0]))
-
-
-def _party(log: Log, visit: Visit, core: int) -> Party:
-    at = Moment(visit.habit.op, log.loop_of(visit), int(visit.blocks[core]))
-    return Party(at, visit.habit.pipe, visit.habit.touch)
+            for visit, core in map(batch.visit, _marked((found != marks) & (found != _NOBODY))):
+                if log.op_of(visit) not in reported:
+                    reported.add(log.op_of(visit))
+                    yield _race_between(log, visit, core)
 
 
 def _meetings(
     log: Log, others: Iterable[Visit], visit: Visit, core: int, same_block: bool
 ) -> Iterator[tuple[Party, range]]:
     """The accesses that conflict with one, and the bytes of its array that they share."""
-    habit, block = visit.habit, visit.blocks[core]
-    footprint = Footprint(int(visit.starts[core]), habit.pattern)
+    form, block = visit.form, visit.blocks[core]
+    footprint = Footprint(int(visit.starts[core]), form.pattern)
     for other in others:
-        if _conflict(other.habit.touch, habit.touch):
-            starts, pattern = other.starts, other.habit.pattern
+        if other.form.conflicts_with(form):
+            starts, pattern = other.starts, other.form.pattern
             near = (footprint.start - pattern.extent < starts) & (starts < footprint.end)
             for rival in _marked(near & ((other.blocks == block) == same_block)):
                 if shared := shared_bytes(footprint, Footprint(int(starts[rival]), pattern)):
-                    in_array = range(shared.start - habit.address, shared.stop - habit.address)
-                    yield _party(log, other, rival), in_array
+                    in_array = range(shared.start - form.address, shared.stop - form.address)
+                    yield log.party(other, rival), in_array
 
 
 def _race_within(log: Log, position: int, visit: Visit, core: int, pipe: Pipe) -> Finding:
     unfinished = (
         other
         for other in islice(log, position)
-        if other.habit.pipe is pipe and other.time > visit.known(POSITION[pipe])
+        if other.form.pipe is pipe and other.time > visit.known(POSITION[pipe])
     )
     [(earlier, shared)] = deque(_meetings(log, unfinished, visit, core, same_block=True), maxlen=1)
-    return reports.race(earlier, _party(log, visit, core), shared)
+    return reports.race(earlier, log.party(visit, core), shared)
 
 
 def _race_between(log: Log, visit: Visit, core: int) -> Finding:
     other, shared = next(_meetings(log, log, visit, core, same_block=False))
-    return reports.race_between_cores(other, _party(log, visit, core), shared)
+    return reports.race_between_cores(other, log.party(visit, core), shared)

@@ -1,15 +1,17 @@
 """Arrays that stand for GM, with a cell for each piece that no window divides."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ptoc.interp.checks.footprints import Pattern
-from ptoc.interp.checks.visits import Log
+from ptoc.interp.checks.visits import Batch, Log
 from ptoc.interp.values import Array
 
 _UNMERGED_SPANS = 1 << 18
+_BATCH_CELLS = 1 << 22
 
 
 def _merged(spans: list[tuple[Array, Array]]) -> tuple[Array, Array]:
@@ -25,11 +27,11 @@ class Layout:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._window_bytes = hull_bytes = waiting = 0
-        patterns = {habit.pattern for habit in log.habits}
+        patterns = {form.pattern for form in log.forms}
         cell = math.gcd(*(step for each in patterns for step in (each.run, *each.strides)))
-        anchor, spans = next(iter(log)).starts[0], list[tuple[Array, Array]]()
+        anchor, spans = next(log.batches()).starts[0], list[tuple[Array, Array]]()
         for batch in log.batches():
-            starts, pattern = batch.starts, batch.habit.pattern
+            starts, pattern = batch.starts, batch.form.pattern
             self._window_bytes += len(starts) * pattern.size
             hull_bytes += len(starts) * pattern.extent
             spans.append((starts, starts + pattern.extent))
@@ -50,9 +52,12 @@ class Layout:
         if total > self._size:
             return False
         covered = self.shadow(np.bool_)
-        for batch in self._log.batches():
-            self.placements(covered, batch.habit.pattern)[self.cells(batch.starts)] = True
+        for batch in self.batches():
+            self.placements(covered, batch.form.pattern)[self.cells(batch.starts)] = True
         return int(np.count_nonzero(covered)) == total
+
+    def batches(self) -> Iterator[Batch]:
+        return self._log.batches(_BATCH_CELLS * self._cell)
 
     def shadow(self, dtype: Any) -> Array:
         return np.zeros(self._size, dtype)

@@ -1,8 +1,8 @@
 """Copies of the caller's arrays, which go to a temporary file when they are large."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
-from tempfile import SpooledTemporaryFile
+from contextlib import contextmanager, nullcontext
+from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
@@ -14,34 +14,40 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Snapshot:
-    def __init__(self, buffers: Sequence[Buffer], file: IO[bytes]) -> None:
+    def __init__(self, buffers: Sequence[Buffer], file: IO[bytes] | None) -> None:
         self._buffers = buffers
         self._file = file
-        for _, _, chunk in self._chunks():
-            file.write(chunk.data)
+        self._copies = {} if file else {buffer: buffer.bytes.copy() for buffer in buffers}
+        if file:
+            file.writelines(buffer.bytes.data for buffer in buffers)
 
     def restore(self) -> None:
-        for _, _, chunk in self._chunks():
-            chunk[:] = self._read(len(chunk))
+        for _, _, chunk, saved in self._chunks():
+            chunk[:] = saved
 
     def first_change(self) -> tuple[Buffer, int] | None:
         """The first byte of the arrays that is no longer what it was."""
-        for buffer, start, chunk in self._chunks():
-            if (changed := chunk != self._read(len(chunk))).any():
+        for buffer, start, chunk, saved in self._chunks():
+            if (changed := chunk != saved).any():
                 return buffer, start + int(changed.argmax())
         return None
 
-    def _chunks(self) -> Iterator[tuple[Buffer, int, Array]]:
-        self._file.seek(0)
+    def _chunks(self) -> Iterator[tuple[Buffer, int, Array, Array]]:
+        """Each piece of each array, where it starts, and what it held."""
+        if self._file:
+            self._file.seek(0)
         for buffer in self._buffers:
             for start in range(0, len(buffer.bytes), _CHUNK_BYTES):
-                yield buffer, start, buffer.bytes[start : start + _CHUNK_BYTES]
-
-    def _read(self, count: int) -> Array:
-        return np.frombuffer(self._file.read(count), np.uint8)
+                chunk = buffer.bytes[start : start + _CHUNK_BYTES]
+                if self._file:
+                    saved = np.frombuffer(self._file.read(len(chunk)), np.uint8)
+                else:
+                    saved = self._copies[buffer][start : start + _CHUNK_BYTES]
+                yield buffer, start, chunk, saved
 
 
 @contextmanager
 def snapshot(buffers: Sequence[Buffer]) -> Generator[Snapshot]:
-    with SpooledTemporaryFile(_IN_MEMORY_BYTES) as file:
+    is_large = sum(len(buffer.bytes) for buffer in buffers) > _IN_MEMORY_BYTES
+    with TemporaryFile() if is_large else nullcontext() as file:
         yield Snapshot(buffers, file)

@@ -40,6 +40,8 @@ def _overlay(dst: Array, *layers: Array) -> Array:
 def combine(op: ops.PartialOp, bind: Binder) -> Action:
     a, b = _within(bind, op.src0, op.dst), _within(bind, op.src1, op.dst)
     dst, both, ufunc = bind.write(op.dst), _common(a, b), COMBINATIONS[type(op)]
+    if a.shape == b.shape == dst.shape:
+        return lambda: ufunc(a, b, out=dst)
     return lambda: np.copyto(dst, _overlay(dst, a, b, ufunc(*both)))
 
 

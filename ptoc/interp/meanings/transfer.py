@@ -1,5 +1,5 @@
 import math
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,10 @@ from ptoc.dialects.ops.transfer import TLoadOp, TPrefetchOp, TStoreOp
 from ptoc.dialects.types import Pad, TileType, show_shape
 from ptoc.interp.binder import Binder, Shape, meaning
 from ptoc.interp.meanings.fixpipe import conversion
-from ptoc.interp.ports import each_core
+from ptoc.interp.ports import Port, ViewPort, each_core
 from ptoc.interp.steps import Action
 from ptoc.interp.values import NUMPY_TYPES, Array
+from ptoc.interp.windows import Window as WindowPort
 from ptoc.target import BLOCK_BYTES, Space
 
 
@@ -63,15 +64,27 @@ def _fitted(bind: Binder, window: Window, tile: Tile) -> _Fit:
     raise bind.fault("bounds", message)
 
 
+def _facing(fit: _Fit, tile: Port, window: Port) -> Array | None:
+    """A view of the tile that one assignment copies to or from the window, if there is one."""
+    if isinstance(tile, ViewPort) and isinstance(window, WindowPort):
+        view = fit.as_window(tile.view)
+        if view.itemsize == window.windows.itemsize and np.may_share_memory(view, tile.view):
+            return window.match(view)
+    return None
+
+
 @meaning(TLoadOp)
 def load(op: TLoadOp, bind: Binder) -> Action:
     fit, tile = _fitted(bind, op.src, op.dst), op.dst.type
     src, dst = bind.window(op.src, fit.window), bind.writer(op.dst, fit.extent)
     padding = _padding(bind, op.dst, fit.extent)
-    dtype = NUMPY_TYPES[tile.dtype]
+    dtype, facing = NUMPY_TYPES[tile.dtype], _facing(fit, dst, src)
 
     def action() -> None:
-        dst.set(fit.as_tile(src.get()).view(dtype))
+        if facing is None:
+            dst.set(fit.as_tile(src.get()).view(dtype))
+        else:
+            facing[...] = src.get()
         if padding is not None:
             padding[...] = pad_value(tile)
 
@@ -116,4 +129,8 @@ def store(op: TStoreOp, bind: Binder) -> Action:
         for window, values in zip(each_core(dst), fit.as_window(convert(src.get())), strict=True):
             window += values
 
-    return add if op.is_atomic else lambda: dst.set(fit.as_window(convert(src.get())))
+    if op.is_atomic:
+        return add
+    if op.src.type.space is not Space.ACC and (facing := _facing(fit, src, dst)) is not None:
+        return partial(dst.set, facing)
+    return lambda: dst.set(fit.as_window(convert(src.get())))

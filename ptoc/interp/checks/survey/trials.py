@@ -1,7 +1,7 @@
 """One run of a function on guesses, in which ops are bound and checked but never computed."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -101,10 +101,11 @@ class Trial:
             raise _Stop
 
 
-def _scalar(guess: int, type: Attribute) -> Any:
+def _scalars(type: Attribute) -> Callable[[int], Any]:
+    """Turns a guess into a value of the type."""
     if isinstance(type, AnyFloat):
-        return np.array([guess]).astype(arith.float_type(type))
-    return arith.wrapper(type)(guess)
+        return lambda guess: np.array([guess]).astype(arith.float_type(type))
+    return arith.wrapper(type)
 
 
 class GuessingProgram(Program):
@@ -136,7 +137,8 @@ class GuessingProgram(Program):
         return None
 
     def _pipe_op(self, op: PipeOp) -> Instruction:
-        find, results = issue.StepFinder(self.code, op).find, self.code.registers(op.results)
+        find = issue.StepFinder(self.code, op).find
+        results = [(self.code.register(value), _scalars(value.type)) for value in op.results]
 
         def execute(group: Group, r: list[Any]) -> None:
             trial = self._trial
@@ -149,8 +151,8 @@ class GuessingProgram(Program):
                 step = Step(op, op.pipe(self.target), [], tuple)
             for monitor in group.monitors:
                 monitor.step(step, group)
-            if results:
-                r[results[0]] = _scalar(trial.load(step), op.results[0].type)
+            for register, scalar in results:
+                r[register] = scalar(trial.load(step))
 
         return execute
 
@@ -162,7 +164,9 @@ class GuessingProgram(Program):
             if (op, 0) not in self.unknowns.cases:
                 return
             self._trial.is_steered |= not self.unknowns.guessed.isdisjoint(values)
-            for held in np.broadcast(*(np.asarray(r[each], object) for each in registers)):
+            given = [r[each] for each in registers]
+            agree = all(type(value) is int for value in given)
+            for held in [given] if agree else np.broadcast(*(np.asarray(v, object) for v in given)):
                 if not isinstance(op, scf.ForOp):
                     self._trial.cases.add((op, held[0]))
                 elif held[2] > 0:
@@ -186,7 +190,7 @@ class GuessingProgram(Program):
         values = [
             self._given[argument]
             if argument in self._given
-            else _scalar(trial.draw(argument), argument.type)
+            else _scalars(argument.type)(trial.draw(argument))
             for argument in self.function.args
         ]
         traffic = Traffic(self.target, self._arrays.watched(values), self.unknowns.guessed)

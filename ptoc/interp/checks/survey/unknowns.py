@@ -89,7 +89,7 @@ class Unknowns:
         self._program = program
         self._known = {program.registers[argument]: value for argument, value in known.items()}
         self._candidates = dict[Unknown, list[int]]()
-        ops, arguments = list(program.walk()), program.function.args
+        ops, arguments = program.walk(), program.function.args
         self._roots: dict[Unknown, list[SSAValue]] = {
             argument: [argument]
             for argument in arguments
