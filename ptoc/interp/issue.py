@@ -60,6 +60,7 @@ class StepFinder:
             return Binder(self._op, group, self._registers).bind()
         if step is None:
             return self._bind(group, key)
+        step.touches = step.touches.copy()  # A monitor may have kept the list.
         for position, window in step.windows:
             step.touches[position] = window.move(r)
         return step

@@ -2,6 +2,7 @@
 
 import zlib
 from array import array
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -137,7 +138,7 @@ class Log:
         """The windows of a batch hold about `most_bytes` at most."""
         for page in self._read():
             rows, first = page[np.argsort(page[:, _FORM], kind="stable")], 0
-            for number, count in zip(*np.unique(rows[:, _FORM], return_counts=True), strict=True):
+            for number, count in Counter[int](rows[:, _FORM].tolist()).items():
                 form, end = self.forms[number], first + count
                 most = max(most_bytes // (form.pattern.size * len(form.blocks)), 1)
                 for start in range(first, end, most):

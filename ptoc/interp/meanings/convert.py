@@ -1,6 +1,7 @@
 """Saturation clamps to the finite range of a narrower type. A NaN becomes 0 only as an integer."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,8 @@ Type = np.dtype[Any]
 
 
 def _float_info(dtype: Type) -> Any:
-    if issubclass(dtype.type, np.floating):
-        return np.finfo(dtype)
-    import ml_dtypes  # Slow to import, and so left to the kernels that use bf16.
-
-    return ml_dtypes.finfo(dtype)
+    # ml_dtypes is slow to import, and so is left to the kernels that use bf16.
+    return import_module("numpy" if dtype.kind == "f" else "ml_dtypes").finfo(dtype)
 
 
 def _half_away(values: Array) -> Array:
