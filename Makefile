@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint lit unit
+.PHONY: demo test lint lit unit dist-test
 
 demo: $(VENV)/.run
 	ptoc demo
@@ -20,6 +20,9 @@ lit: $(VENV)/.dev
 
 unit: $(VENV)/.dev
 	pytest -q
+
+dist-test: $(VENV)/.dev
+	pytest -q -m install
 
 $(VENV)/.run: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,7 +1,7 @@
 """Tries guesses until every loop and branch is covered, or the budget is spent."""
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import zip_longest
 from typing import Any
 
@@ -31,10 +31,14 @@ def survey(
     """`known` holds register values. With no `blocks`, cores are checked one at a time."""
     program = GuessingProgram(function, known, blocks)
     trials, spent = list[Trial](), 0
-    for trial, spent in _search(program, steps):
-        trials.append(trial)
+
+    def report(spent: int) -> None:
         if progress:
             progress(max(spent / steps, len(trials) / _MAX_TRIALS))
+
+    for trial, spent in _search(program, steps, report):
+        trials.append(trial)
+        report(spent)
     return judge(program, trials, spent)
 
 
@@ -51,7 +55,9 @@ def certain_faults(function: FuncOp) -> list[PtocError]:
     return [problem.error for problem in judge(program, trials, 0).problems if problem.is_certain]
 
 
-def _search(program: GuessingProgram, steps: int) -> Iterator[tuple[Trial, int]]:
+def _search(
+    program: GuessingProgram, steps: int, report: Callable[[int], None] = lambda spent: None
+) -> Iterator[tuple[Trial, int]]:
     """Each trial, and the steps spent so far. A trial that finds something new is varied."""
     unknowns, spent = program.unknowns, 0
     seeds = deque(map(Guesses, SMALL_GUESSES))
@@ -72,7 +78,9 @@ def _search(program: GuessingProgram, steps: int) -> Iterator[tuple[Trial, int]]
             continue
         share = steps // 8 if tried else steps // 2 if unknowns.cases else steps
         allowance = min(share, steps - spent)
-        trial = program.attempt(guesses, allowance)
+        trial = program.attempt(
+            Trial(guesses, allowance, lambda left, most=spent + allowance: report(most - left))
+        )
         tried.add(guesses)
         spent += allowance - max(trial.allowance, 0)
         yield trial, spent

@@ -39,6 +39,8 @@ from ptoc.interp.launch import GROUP_CORES, dated, run_group
 from ptoc.interp.program import Program
 from ptoc.interp.steps import Step
 
+_STEPS_BETWEEN_REPORTS = 4096
+
 
 class Guesses(NamedTuple):
     default: int
@@ -63,6 +65,8 @@ class Trial:
     guesses: Guesses
     allowance: int
     """The steps that it may still take. Negative if it was cut short."""
+    progress: Callable[[int], None] | None = None
+    """Is told the allowance now and then."""
     drawn: dict[Unknown, int] = field(default_factory=dict[Unknown, int])
     cases: set[Case] = field(default_factory=set[Case])
     executed: set[Operation] = field(default_factory=set[Operation])
@@ -91,6 +95,8 @@ class Trial:
         self.allowance -= 1
         if self.allowance < 0:
             raise _Stop
+        if self.progress and not self.allowance % _STEPS_BETWEEN_REPORTS:
+            self.progress(self.allowance)
 
     def see(self, finding: Finding) -> None:
         self.sightings.setdefault(finding.key, Sighting(finding, not self.is_steered))
@@ -185,8 +191,8 @@ class GuessingProgram(Program):
 
         return loosen
 
-    def attempt(self, guesses: Guesses, allowance: int) -> Trial:
-        trial = self._trial = Trial(guesses, allowance)
+    def attempt(self, trial: Trial) -> Trial:
+        self._trial = trial
         values = [
             self._given[argument]
             if argument in self._given
