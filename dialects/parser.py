@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, Operation, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
@@ -139,6 +139,13 @@ class PTOParser(BoundedParser):
             ):
                 return [self.parse_type()]  # pyright: ignore[reportReturnType]
         return super().parse_comma_separated_list(delimiter, parse, context_msg)
+
+    def _parse_block(self) -> Block:
+        # xDSL misses a second definition of a block that was used before its first.
+        name = self._current_token.text[1:]
+        if name in self.blocks and name not in self.forward_block_references:
+            self.raise_error(f"block ^{name} is defined twice")
+        return super()._parse_block()
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         self._op_name = registry.OLDER_SPELLINGS.get(name, name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 
-from xdsl.dialects import scf
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import FunctionType, MemRefType, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region
@@ -45,6 +45,7 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
             elif not isinstance(op, PTOOp) or op.regions:
                 _check_flow(op)
                 op.verify_()
+                _check_predicate(op)
             elif (signature := _signature(op)) not in well_typed:
                 op.verify_()
                 well_typed.add(signature)
@@ -125,6 +126,14 @@ def _check_flow(op: Operation) -> None:
             require(private, "has no body, and so must be private")
         case _:
             pass
+
+
+def _check_predicate(op: Operation) -> None:
+    """The generic form gives a comparison as a number."""
+    if isinstance(op, arith.CmpiOp | arith.CmpfOp):
+        is_float = isinstance(op, arith.CmpfOp)
+        names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
+        require(0 <= op.predicate.value.data < len(names), "has an unknown predicate")
 
 
 def _check_passed(given: Sequence[Attribute], expected: Sequence[Attribute]) -> None:

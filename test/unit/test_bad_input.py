@@ -69,6 +69,11 @@ BAD_TEXTS = {
     "deep aliases": (aliases(5000, "[{}]"), "66:1: error: #a65 is nested more than 64 deep"),
     "doubling aliases": (aliases(60, "[{0}, {0}]"), r"\d+:1: error: .* over 65,536 characters"),
     "deep calls": (calls(500), r"\d+:\d+: error: calls and regions are nested more than 64 deep"),
+    "repeated block": (function("cf.br ^a", "^a: return", "^a:"), r"6:1: .*\^a is defined twice"),
+    "unknown predicate": (
+        function('"arith.cmpi"(%n, %n) <{predicate = 10}> : (index, index) -> i1'),
+        "4:1: error: arith.cmpi has an unknown predicate",
+    ),
     "many blocks": (function(*(f"cf.br ^b{i} ^b{i}:" for i in range(1000))), "1:.*1,000 blocks"),
 }
 

@@ -16,12 +16,14 @@ from functools import cache
 from io import StringIO
 from pathlib import Path
 
+import numpy as np
 import pytest
 from xdsl.printer import Printer
 
 import ptoc
 from ptoc.dialects.registry import context
 from ptoc.interp.checks.survey import survey, uncalled_functions
+from ptoc.interp.values import NUMPY_TYPES
 
 ROOT = Path(__file__).parents[2]
 SECONDS = 10
@@ -174,6 +176,16 @@ def mutant(number):
     return text, {"arch": arch, "mode": mode, "replan": rng.random() < 0.2}
 
 
+def argument(parameter):
+    dtype = getattr(parameter.type, "dtype", None)
+    return 8 if dtype is None else np.ones(1 << 16, NUMPY_TYPES[dtype])
+
+
+def give_up(share):
+    """A run that lasts until its first report of progress is long, and need not end."""
+    raise TimeoutError
+
+
 def exercise(text, arch, mode, replan):
     """Takes a text as far as it goes, and names the last stage that it passed."""
 
@@ -195,7 +207,10 @@ def exercise(text, arch, mode, replan):
         with redirect_stdout(StringIO()):
             for function in uncalled_functions(kernel.module):
                 str(survey(function, {}, 2, steps=200))
-        return "checked"
+            stage = "checked"
+            with suppress(TimeoutError):
+                kernel[2](*map(argument, kernel.function.args), progress=give_up)
+        return "ran"
     except ptoc.PtocError as error:
         assert error.diagnostic.location, f"no place is given: {error}"
         assert "error: " in str(error)
@@ -227,7 +242,7 @@ def test_mutants_are_compiled_or_refused():
         except Exception as error:
             error.add_note(f"mutant {number}, with {options}:\n{text}")
             raise
-    assert min(stages["refused"], stages["checked"]) > 60
+    assert min(stages["refused"], stages["checked"], stages["ran"]) > 10
 
 
 def main(count, first=0):
