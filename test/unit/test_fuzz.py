@@ -21,8 +21,9 @@ import pytest
 from xdsl.printer import Printer
 
 import ptoc
+from ptoc.dialects.module import kernels
 from ptoc.dialects.registry import context
-from ptoc.interp.checks.survey import survey, uncalled_functions
+from ptoc.interp.checks.survey import survey
 from ptoc.interp.values import NUMPY_TYPES
 
 ROOT = Path(__file__).parents[2]
@@ -205,7 +206,7 @@ def exercise(text, arch, mode, replan):
         stage = "compiled"
         check_round_trip(kernel.module)
         with redirect_stdout(StringIO()):
-            for function in uncalled_functions(kernel.module):
+            for function in kernels(kernel.module):
                 str(survey(function, {}, 2, steps=200))
             stage = "checked"
             with suppress(TimeoutError):
