@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 from xdsl.dialects import scf
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.dependences import History, Sites
@@ -65,23 +65,20 @@ class Needs:
 
         history = History(self._sites)
         for item in scope.items:
-            for use in item.uses:
-                for earlier in history.conflicts(use, None):
-                    need(earlier, use, None if self._in_other_slots(earlier, use) else 0)
+            for earlier, later in _conflicts(history, item.uses, None):
+                need(earlier, later, None if self._in_other_slots(earlier, later) else 0)
             history.record(item.uses)
-        if scope.loop is not None:
-            for item in scope.items:
-                for use in item.uses:
-                    for earlier in history.conflicts(use, scope.loop):
-                        if not item.arms or holder[earlier] is not item:
-                            need(
-                                earlier, use, self._age(earlier, use, scope, holder[earlier], item)
-                            )
-                        elif isinstance(use.place, Window):
-                            # A scan of GM ends at its first conflict, which may hide others.
-                            need(earlier, use, 1)
-                for earlier, use in self._left_by(item, scope.loop):
-                    need(earlier, use, 1)
+        # The history now stands for the scope's earlier runs.
+        for item in scope.items if scope.loop else ():
+            for earlier, later in _conflicts(history, item.uses, scope.loop):
+                if not item.arms or holder[earlier] is not item:
+                    need(earlier, later, self._age(earlier, later, holder[earlier], item))
+                elif isinstance(later.place, Window):
+                    # A scan of GM ends at its first conflict, which may hide others.
+                    need(earlier, later, 1)
+            for before, after in self._left_by(item):
+                for earlier, later in _conflicts(History(self._sites, before), after, scope.loop):
+                    need(earlier, later, 1)
         return [*found.values(), *self._from_other_region(scope)]
 
     def _slots(self, a: Use, b: Use) -> tuple[Slot, Slot] | None:
@@ -95,32 +92,25 @@ class Needs:
         slots = self._slots(a, b)
         return slots is not None and slots[0] != slots[1]
 
-    def _age(self, earlier: Use, later: Use, scope: Scope, source: Item, sink: Item) -> Age | None:
-        """How long before `later` a conflicting `earlier` can have run, at the least."""
-        slots = self._slots(earlier, later)
+    def _age(self, earlier: Use, later: Use, source: Item, sink: Item) -> Age | None:
+        """How long before `later` a conflicting `earlier` can have run, if that needs an edge."""
+        slots, site, holder = self._slots(earlier, later), self._sites[later], sink.scope.parent
         if slots is None:
             return 1
         old, new = slots
-        assert isinstance(later.place, Footprint) and later.place.slot is not None
-        increment = _increment(new, scope)
-        if increment is not None and self._is_shifted(later, scope):
+        assert site and holder and isinstance(later.place, Footprint) and later.place.slot
+        increment = _increment(new, sink.scope)
+        if increment is not None and site.ring in self._shifted_rings(holder):
             ages = range(1, new.count + 1)
             return next(
-                (a for a in ages if (new.offset + a * increment - old.offset) % new.count == 0),
-                None,
+                (a for a in ages if (new.offset + a * increment) % new.count == old.offset), None
             )
-        if (
-            old == new
-            and source.start >= sink.start
-            and not _is_inside(later.place.slot.value, sink.op)
-        ):
-            return later.place.slot
-        return None if old == new and source.start < sink.start else 1
-
-    def _is_shifted(self, use: Use, scope: Scope) -> bool:
-        assert scope.parent is not None
-        site = self._sites[use]
-        return site is not None and site.ring in self._shifted_rings(scope.parent)
+        if old != new:
+            return 1
+        if source.start < sink.start:
+            return None  # The edge within each run orders the runs too.
+        own = later.place.slot
+        return 1 if sink.op.is_ancestor(own.value.owner) else own
 
     def _shifted_rings(self, loop: Item) -> set[SSAValue | None]:
         """The rings of which one iteration uses more than one slot, as a prefetch does."""
@@ -130,21 +120,15 @@ class Needs:
             self._shifted[loop] = {ring for ring, count in rings.items() if count > 1}
         return self._shifted[loop]
 
-    def _left_by(self, item: Item, carrier: Loop) -> Iterator[tuple[Use, Use]]:
-        """Conflicts between two runs of an item that the edges inside it do not order."""
+    def _left_by(self, item: Item) -> Iterable[tuple[list[Use], list[Use]]]:
+        """Accesses in one run of an item and in the next that the edges inside it do not order."""
         if item.loop is None:
-            pairs = permutations(map(_uses, item.arms), 2)
-        else:
-            # Inside, these were told apart only within one run of the loop.
-            shifted = self._shifted_rings(item)
-            restarting = [
-                use
-                for use in item.uses
-                if (site := self._sites[use]) is None or site.ring in shifted
-            ]
-            pairs = [(restarting, restarting)]
-        for before, after in pairs:
-            yield from self._between(before, after, carrier)
+            return permutations(map(_uses, item.arms), 2)
+        # Inside, these were told apart only within one run of the loop.
+        shifted = self._shifted_rings(item)
+        sites = ((use, self._sites[use]) for use in item.uses)
+        restarting = [use for use, site in sites if site is None or site.ring in shifted]
+        return [(restarting, restarting)]
 
     def _from_other_region(self, scope: Scope) -> Iterator[Edge]:
         """A `while` leaves from its first region, so no flag can stay up between the two."""
@@ -152,17 +136,15 @@ class Needs:
         if parent is None or not isinstance(parent.op, scf.WhileOp) or not scope.items:
             return
         (other,) = (arm for arm in parent.arms if arm is not scope)
-        pairs = self._between(_uses(other), _uses(scope), parent.loop)
-        for pipes in dict.fromkeys(
-            (a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)
-        ):
-            yield Edge(pipes, None, scope.items[0])
+        pairs = _conflicts(History(self._sites, _uses(other)), _uses(scope), parent.loop)
+        pipes = [(a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)]
+        yield from (Edge(pair, None, scope.items[0]) for pair in dict.fromkeys(pipes))
 
-    def _between(
-        self, before: Iterable[Use], after: Iterable[Use], carrier: Loop | None
-    ) -> Iterator[tuple[Use, Use]]:
-        history = History(self._sites, before)
-        return ((earlier, use) for use in after for earlier in history.conflicts(use, carrier))
+
+def _conflicts(
+    history: History, uses: list[Use], carrier: Loop | None
+) -> Iterator[tuple[Use, Use]]:
+    return ((earlier, use) for use in uses for earlier in history.conflicts(use, carrier))
 
 
 def _uses(scope: Scope) -> list[Use]:
@@ -174,8 +156,3 @@ def _increment(slot: Slot, scope: Scope) -> int | None:
     if scope.loop is None or scope.parent is None or not isinstance(scope.parent.op, scf.ForOp):
         return None
     return slot.counter.increment(scope.loop)
-
-
-def _is_inside(value: SSAValue, op: Operation) -> bool:
-    owner: Operation | Block = value.owner
-    return op.is_ancestor(owner)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
+from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
@@ -114,8 +115,8 @@ def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
             events = primed.setdefault(_core_scope(flag.edge.sink.scope), {})
             events |= dict.fromkeys((flag.edge.pipes, event) for event in flag.events)
     for scope, events in primed.items():
-        first, *_, last = [item.op for item in scope.items if item.uses] * 2
-        primes, drains = Builder(constants, first), Builder.after(constants, last)
+        work = [item.op for item in scope.items if item.uses]
+        primes, drains = Builder(constants, work[0]), Builder.after(constants, work[-1])
         for pipes, event in sorted(events):
             primes.insert(flag_op(True, pipes, event))
             drains.insert(flag_op(False, pipes, event))
@@ -147,10 +148,7 @@ def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:
 
 
 def _is_helper(function: FuncOp) -> bool:
-    visibility = function.sym_visibility
-    return bool(function.function_type.outputs) or (
-        visibility is not None and visibility.data == "private"
-    )
+    return bool(function.function_type.outputs) or function.sym_visibility == StringAttr("private")
 
 
 def _end_with_barrier(last: Operation | None, constants: Constants) -> None:
