@@ -171,6 +171,7 @@ class Benchmark:
             "20 loops deep": lambda: add(48, 100, depth=20),
         }.items():
             self.against_numpy(f"add, {name}", make())
+        self.against_numpy("scalar loads and stores, 40,000", workloads.scalar_copy(10_000))
         short, long = (add(1, trips, (1, 64)) for trips in (2500, 25_000))
         self.row(
             "add, 100,000 ops with GM on one core",
@@ -246,6 +247,7 @@ class Benchmark:
         add = workloads.add
         for name, make in {
             "48 blocks": lambda: add(48, 100),
+            "arrays of 300 MiB": lambda: add(48, 800),
             "100,000 blocks": lambda: add(100_000, 1, (1, 256)),
             "48 blocks, 3 million stores": lambda: add(48, 62_500, (1, 8)),
             "1 block, 250,000 stores": lambda: add(1, 250_000, (1, 8)),

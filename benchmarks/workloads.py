@@ -13,6 +13,7 @@ DTYPES = {
     "f32": np.float32,
     "f16": np.float16,
     "bf16": ml_dtypes.bfloat16,
+    "i8": np.int8,
     "i16": np.int16,
     "i32": np.int32,
     "ui32": np.uint32,
@@ -29,8 +30,8 @@ class Job:
 
 
 def noise(shape, dtype="f32"):
-    """Between 1 and 16, so that any op takes it, even as an index."""
-    return (1 + 15 * np.random.default_rng(0).random(shape, np.float32)).astype(DTYPES[dtype])
+    """Between 1 and 9, so that any op takes it, even as an index."""
+    return (1 + 8 * np.random.default_rng(0).random(shape, np.float32)).astype(DTYPES[dtype])
 
 
 def _softmax(x, y):
@@ -171,7 +172,7 @@ def repeated(family, dtype, blocks, trips, tile):
     for name, shape in shapes.items():
         rows, cols, element = shape.split("x")
         types[name] = f"!pto.tile_buf<vec, {shape}{', blayout=col_major' * (cols == '1')}>"
-        arrays.append(noise((blocks, int(rows), int(cols)), element.replace("i8", "i16")))
+        arrays.append(noise((blocks, int(rows), int(cols)), element))
     *sources, result = shapes
     lines = [f"%two = arith.constant {'2.0' if 'f' in dtype else 2} : {dtype}"]
     lines += [f"%{name} = pto.alloc_tile : {types[name]}" for name in shapes]
@@ -181,7 +182,9 @@ def repeated(family, dtype, blocks, trips, tile):
     lines.append(f"scf.for %trip = %c0 to %c{trips} step %c1 {{\n{op}\n}}")
     pointers = [f"%{name}.gm: !pto.ptr<{shapes[name].split('x')[2]}>" for name in sources]
 
-    def by_numpy(call=partial(family.by_numpy, *arrays)):  # noqa: B008
+    call = partial(family.by_numpy, *arrays)
+
+    def by_numpy():
         for _ in range(trips):
             call()
 
@@ -196,5 +199,30 @@ def _load(name, shape, type):
     part = f"!pto.partition_tensor_view<{shape}>"
     return f"""\
 %{name}.all = pto.make_tensor_view %{name}.gm, shape = {sizes}, strides = {strides} : {view}
-%{name}.part = pto.partition_view %{name}.all, offsets = [%c0, %c0], sizes = {sizes} : {view} -> {part}
-pto.tload ins(%{name}.part : {part}) outs(%{name} : {type})"""  # noqa: E501
+%{name}.part = pto.partition_view %{name}.all, offsets = [%c0, %c0], sizes = {sizes}
+    : {view} -> {part}
+pto.tload ins(%{name}.part : {part}) outs(%{name} : {type})"""
+
+
+def scalar_copy(count):
+    """y = x, an element at a time on the scalar unit, by way of a tile."""
+    tile = "!pto.tile_buf<vec, 1x256xi32>"
+    lines = [
+        f"%t = pto.alloc_tile : {tile}",
+        f"scf.for %i = %c0 to %c{count} step %c1 {{",
+        "%at = arith.remui %i, %c256 : index",
+        "%given = pto.load %x[%i] : !pto.ptr<i32> -> i32",
+        f"pto.tsetval ins(%at, %given : index, i32) outs(%t : {tile})",
+        f"%kept = pto.tgetval ins(%t, %at : {tile}, index) outs : i32",
+        "pto.store %kept, %y[%i] : !pto.ptr<i32>, i32",
+        "}",
+    ]
+    x, y = np.arange(count, dtype=np.int32), np.zeros(count, np.int32)
+
+    def by_numpy():
+        held = np.zeros(256, np.int32)
+        for i in range(count):
+            held[i % 256] = x[i]
+            y[i] = held[i % 256]
+
+    return Job(_function(["%x: !pto.ptr<i32>", "%y: !pto.ptr<i32>"], lines), 1, [x, y], by_numpy)

@@ -45,13 +45,12 @@ def wrapper(type: Attribute) -> Callable[[Integer], Integer]:
     return lambda x: (x + half & mask) - half
 
 
-def from_elements(elements: Array, type: Attribute) -> Any:
-    """The scalar that holds one element of memory for each core."""
+def element_reader(type: Attribute) -> Callable[[Array], Any]:
+    """Makes the scalar that holds one element of memory for each core."""
     if not is_integer(type):
-        return elements.copy()
-    values = wrapper(type)(elements.astype(np.int64))
-    assert not isinstance(values, int)
-    return simplest(values)
+        return np.copy
+    wrap = wrapper(type)
+    return lambda elements: wrap(simplest(elements.astype(np.int64)))
 
 
 def _truncating(a: int, b: int) -> int:
@@ -204,7 +203,7 @@ def _element_type(type: Attribute) -> np.dtype[Any]:
 
 def _cast(op: Operation) -> Callable[[Any], Any] | None:
     source, result = op.operands[0].type, op.results[0].type
-    wrap, width = wrapper(result), width_of(source)
+    wrap, read, width = wrapper(result), element_reader(result), width_of(source)
     match op:
         case arith.ExtSIOp() | arith.IndexCastOp() if width == 1:
             return lambda x: wrap(-x)
@@ -218,14 +217,14 @@ def _cast(op: Operation) -> Callable[[Any], Any] | None:
             unsigned = f"u{max(width // 8, 1)}"
             return lambda x: np.atleast_1d(x).astype(unsigned).astype(float_type(result))
         case arith.FPToSIOp() | arith.FPToUIOp():
-            return lambda x: from_elements(x.astype(np.float64), result)
+            return lambda x: read(x.astype(np.float64))
         case arith.BitcastOp() | builtin.UnrealizedConversionCastOp():
             old, new = _element_type(source), _element_type(result)
             if not isinstance(op, arith.BitcastOp) and not (dtype_of(source) and dtype_of(result)):
                 return None
             if old.itemsize != new.itemsize:
                 return None
-            return lambda x: from_elements(np.atleast_1d(x).astype(old).view(new), result)
+            return lambda x: read(np.atleast_1d(x).astype(old).view(new))
         case _:
             return None
 

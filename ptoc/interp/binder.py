@@ -7,7 +7,7 @@ not look at tile data outside its action: it is bound once and run many times, o
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -47,12 +47,22 @@ def meaning(
 class Binder:
     """Every array that it returns has the core as its first axis."""
 
-    def __init__(self, op: PipeOp, group: Group, registers: Mapping[SSAValue, int]) -> None:
+    def __init__(
+        self,
+        op: PipeOp,
+        group: Group,
+        registers: Mapping[SSAValue, int],
+        varying: Container[SSAValue],
+    ) -> None:
         self._op = op
         self._group = group
         self._registers = registers
+        self._varying = varying
         self._touches = list[Touch]()
         self._windows = list[tuple[int, Window]]()
+        self._scalars = list[tuple[int, Array]]()
+        self._followed = set[SSAValue]()
+        self._inspected = set[SSAValue]()
         self.target = group.target
         self.cores = len(group)
 
@@ -63,14 +73,24 @@ class Binder:
         if hidden := op.hidden_scratch(self.target):
             touch = Touch(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
             self._touches.append(touch)
-        return Step(op, op.pipe(self.target), self._touches, action, self._windows)
+        return Step(op, op.pipe(self.target), self._touches, action, self._windows, self._scalars)
+
+    @property
+    def free_operands(self) -> set[SSAValue]:
+        """Those that the step follows from run to run, so that it serves for any value of them."""
+        return self._followed - self._inspected
 
     def fault(self, kind: FaultKind, message: str) -> KernelFault:
         """A fault to raise, from the meaning or its action. The message reads on from the op."""
         return KernelFault(kind, location_of(self._op), f"{self._op.name} {message}")
 
     def value(self, operand: SSAValue) -> Any:
+        self._inspected.add(operand)
         return self._group.registers[self._registers[operand]]
+
+    def _follow(self, operand: SSAValue) -> int:
+        self._followed.add(operand)
+        return self._registers[operand]
 
     def tile(self, operand: SSAValue) -> Tile:
         return self.value(operand)
@@ -80,8 +100,13 @@ class Binder:
         return uniform(self.value(operand))
 
     def scalar(self, operand: SSAValue, dtype: DType) -> Array:
-        """A scalar as an element, shaped to broadcast against tiles."""
-        return np.asarray(self.value(operand)).astype(NUMPY_TYPES[dtype]).reshape(-1, 1, 1)
+        """A scalar as an element, shaped to broadcast against tiles. Only an action may look."""
+        register, varies = self._follow(operand), operand in self._varying
+        elements = np.empty(self.cores if varies else 1, NUMPY_TYPES[dtype])
+        elements[:] = np.asarray(self._group.registers[register])
+        if varies:
+            self._scalars.append((register, elements))
+        return elements.reshape(-1, 1, 1)
 
     def read(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Array:
         """A view of a rectangle of an unboxed tile: by default, its valid region."""
@@ -223,8 +248,9 @@ class Binder:
     def element(self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False) -> Port:
         """One element of GM for each core."""
         dtype = NUMPY_TYPES[operand.type.dtype]
-        touch = Touch(operand, writes, self.value(operand).buffer, 0, (), (), dtype.itemsize)
-        registers = self._registers[operand], self._registers[index]
+        registers = self._follow(operand), self._follow(index)
+        buffer = self._group.registers[registers[0]].buffer
+        touch = Touch(operand, writes, buffer, 0, (), (), dtype.itemsize)
         return self._placed(Element(self._op, self.cores, dtype, touch, *registers))
 
     def _placed(self, window: Window) -> Window:

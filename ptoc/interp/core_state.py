@@ -10,7 +10,7 @@ from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.ops import scalar
 from ptoc.dialects.types import EventIdArrayType, LocalArrayType
-from ptoc.interp.arith import from_elements
+from ptoc.interp.arith import element_reader
 from ptoc.interp.code import Code, Instruction
 from ptoc.interp.group import Group
 from ptoc.interp.values import NUMPY_TYPES, uniform
@@ -54,6 +54,7 @@ def declare_array(code: Code, op: scalar.DeclareArrayOp) -> Instruction:
 def access_array(code: Code, op: Operation) -> Instruction:
     array, *indices = code.registers(op.operands)
     element = code.register(op.results[0]) if op.results else indices.pop()
+    scalar = element_reader(op.results[0].type) if op.results else None
 
     def execute(group: Group, r: list[Any]) -> None:
         at = [uniform(r[index]) for index in indices]
@@ -61,8 +62,8 @@ def access_array(code: Code, op: Operation) -> Instruction:
         if not all(0 <= index < size for index, size in zip(at, shape, strict=True)):
             message = f"{op.name} reaches {at} in an array of shape {list(shape)}"
             raise KernelFault("bounds", location_of(op), message)
-        if op.results:
-            r[element] = from_elements(r[array][:, *at], op.results[0].type)
+        if scalar:
+            r[element] = scalar(r[array][:, *at])
         else:
             r[array][:, *at] = np.asarray(r[element]).astype(r[array].dtype)
 

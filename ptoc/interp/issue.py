@@ -1,17 +1,18 @@
 """The instructions that hand ops to the pipes, and show them to the monitors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.op import PipeOp
 from ptoc.dialects.ops import sync
-from ptoc.dialects.ops.scalar import LoadOp, StoreOp
-from ptoc.dialects.types import PtrType, ShapedType
-from ptoc.interp.arith import from_elements
+from ptoc.dialects.types import PtrType, ShapedType, TileType
+from ptoc.interp.arith import element_reader
 from ptoc.interp.binder import Binder
 from ptoc.interp.code import Code, Instruction
 from ptoc.interp.group import Group
@@ -21,15 +22,8 @@ from ptoc.interp.values import uniform
 _CACHED_STEPS = 1 << 15
 
 
-def _key_function(code: Code, op: PipeOp) -> Callable[[list[Any]], Any]:
-    """What decides how the op is bound, given the registers: all but where its windows lie."""
-    site = code.fresh()
-    code.constant(site, site)
-    operands = list(op.operands)
-    if isinstance(op, LoadOp | StoreOp):
-        operands.remove(op.ptr)
-        operands.remove(op.offset)
-    varying = [value for value in operands if code.register(value) not in code.constants]
+def _key_function(code: Code, site: int, varying: Sequence[SSAValue]) -> Callable[[list[Any]], Any]:
+    """What decides how an op is bound, given the registers: all but where its windows lie."""
     floats = code.registers([value for value in varying if isinstance(value.type, AnyFloat)])
     views = code.registers([value for value in varying if isinstance(value.type, ShapedType)])
     others = itemgetter(site, *(r for r in code.registers(varying) if r not in floats + views))
@@ -48,43 +42,53 @@ class StepFinder:
     """Binds an op to its operands, or finds the step that they were bound in before."""
 
     def __init__(self, code: Code, op: PipeOp) -> None:
+        self._code = code
         self._op = op
+        self._site = code.fresh()
+        code.constant(self._site, self._site)
         self._registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
-        self.key_of = _key_function(code, op)
+        self.varying = [value for value, r in self._registers.items() if r not in code.constants]
+        self._deciding = self.varying
+        self.key_of = _key_function(code, self._site, self._deciding)
 
     def find(self, group: Group, r: list[Any]) -> Step:
-        key = self.key_of(r)
         try:
-            step = group.chip.steps.get(key)
-        except TypeError:  # The cores differ in an integer, which is then an array and no key.
-            return Binder(self._op, group, self._registers).bind()
-        if step is None:
-            return self._bind(group, key)
+            step = group.chip.steps[self.key_of(r)]
+        except (KeyError, TypeError):
+            return self._bind(group, r)
         step.touches = step.touches.copy()  # A monitor may have kept the list.
         for position, window in step.windows:
             step.touches[position] = window.move(r)
+        for register, elements in step.scalars:
+            elements[:] = np.asarray(r[register])
         return step
 
-    def _bind(self, group: Group, key: Any) -> Step:
-        step, steps = Binder(self._op, group, self._registers).bind(), group.chip.steps
+    def _bind(self, group: Group, r: list[Any]) -> Step:
+        binder = Binder(self._op, group, self._registers, self.varying)
+        step, steps, free = binder.bind(), group.chip.steps, binder.free_operands
+        if not free.isdisjoint(self._deciding):
+            self._deciding = [value for value in self._deciding if value not in free]
+            self.key_of = _key_function(self._code, self._site, self._deciding)
         if len(steps) >= _CACHED_STEPS:
             steps.clear()
         if not any(window.is_pinned for _, window in step.windows):
-            steps[key], step.may_recur = step, True
+            # An integer in which the cores differ is an array, and so no key.
+            with suppress(TypeError):
+                steps[self.key_of(r)], step.may_recur = step, True
         return step
 
 
 def pipe_op(code: Code, op: PipeOp) -> Instruction:
     finder = StepFinder(code, op)
     find, key_of, results = finder.find, finder.key_of, code.registers(op.results)
-    types = op.result_types
+    scalar = element_reader(op.results[0].type) if results else None
 
     def execute(group: Group, r: list[Any]) -> None:
         step = find(group, r)
         for monitor in group.monitors:
             monitor.step(step, group)
-        if results:
-            r[results[0]] = from_elements(step.action(), types[0])
+        if scalar:
+            r[results[0]] = scalar(step.action())
         elif group.computes:
             step.action()
 
@@ -100,7 +104,8 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
             step.action()
 
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
-    return execute if results or in_gm else execute_on_chip
+    has_scalars = any(not isinstance(value.type, TileType) for value in finder.varying)
+    return execute if results or in_gm or has_scalars else execute_on_chip
 
 
 def sync_op(code: Code, op: sync.SyncOp) -> Instruction:

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from ptoc import collector
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.locations import location_of
 from ptoc.dialects.module import target_of
@@ -40,7 +41,7 @@ class Program:
         self._arguments = self.code.registers(function.args)
         self._ops = list[Operation]()
         self._control = ControlFlow(self.code, self._visit)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), collector.paused():
             self.results = self._control.translate_from(function)
 
     @cached_property

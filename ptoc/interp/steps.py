@@ -38,7 +38,7 @@ class Touch(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Step:
-    """An op, bound to its operands. It is reused whenever they recur, and its windows moved."""
+    """An op, bound to its operands. When its tiles recur it is reused, on new scalars and GM."""
 
     op: PipeOp
     pipe: Pipe
@@ -46,6 +46,8 @@ class Step:
     action: Action
     windows: Sequence[tuple[int, "Window"]] = ()
     """The ports into GM that the action uses, each with the position of its touch."""
+    scalars: Sequence[tuple[int, Array]] = ()
+    """The registers that the action computes with, each with the array that it finds them in."""
     may_recur: bool = False
 
 

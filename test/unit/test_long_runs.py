@@ -68,3 +68,31 @@ ptoc.compile(pathlib.Path({str(kernels.TRANSPOSE)!r}))(*numpy.zeros((2, 64, 64),
 sys.exit("ml_dtypes" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("blocks", [1, 3])
+def test_an_op_that_is_bound_once_sees_each_new_scalar(blocks):
+    text = """
+    !tile = !pto.tile_buf<vec, 1x16xi16>
+    func.func @sum(%terms: !pto.ptr<i16>) -> i16 {
+      %c0 = arith.constant 0 : index
+      %c1 = arith.constant 1 : index
+      %c5 = arith.constant 5 : index
+      %zero = arith.constant 0 : i16
+      %id = pto.get_block_idx
+      %block = arith.index_cast %id : i64 to index
+      %t = pto.alloc_tile : !tile
+      pto.texpands ins(%zero : i16) outs(%t : !tile)
+      scf.for %i = %c0 to %c5 step %c1 {
+        %at = arith.muli %i, %block : index
+        %term = pto.load %terms[%at] : !pto.ptr<i16> -> i16
+        pto.tadds ins(%t, %term : !tile, i16) outs(%t : !tile)
+      }
+      %sum = pto.tgetval ins(%t, %c1 : !tile, index) outs : i16
+      return %sum : i16
+    }"""
+    launch = ptoc.compile(text)[blocks]
+    for seed in range(2):
+        terms = np.random.default_rng(seed).integers(-5000, 5000, 9, np.int16)
+        expected = [terms[np.arange(5) * block].sum() for block in range(blocks)]
+        assert launch(terms).tolist() == expected
