@@ -7,16 +7,17 @@ from itertools import accumulate
 from typing import Any, Self
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Region, SSAValue, TypeAttribute
 from xdsl.parser import Parser
 
 MAX_CHARACTERS = 1 << 26
+MAX_LINES = 2_000_000
 MAX_OPS = 200_000
 MAX_NESTING = 64
 """Regions and calls within each other; also brackets in what an alias stands for."""
 MAX_BLOCKS_IN_REGION = 1000
 MAX_ALIAS_CHARACTERS = 1 << 16
+MAX_TYPE_CHARACTERS = 1 << 12
 MAX_DENSE_ELEMENTS = 1 << 12
 MAX_INTEGER_BITS = 128
 
@@ -64,6 +65,8 @@ class BoundedParser(Parser):
     def _parse_alias_def(self) -> None:
         # Aliases that are built from aliases can double with each line.
         name = self._current_token
+        if len(self.attribute_aliases) >= MAX_OPS:
+            self.raise_error(f"a module holds at most {MAX_OPS:,} aliases")
         super()._parse_alias_def()
         written = self.lexer.input.content[name.span.end : self.pos]
         if written.lstrip("= \t").startswith("loc("):
@@ -88,6 +91,6 @@ class BoundedParser(Parser):
 
     def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
         start, type = self.pos, super()._parse_optional_integer_or_float_type()
-        if isinstance(type, IntegerType) and not 1 <= type.bitwidth <= MAX_INTEGER_BITS:
+        if not 1 <= getattr(type, "bitwidth", 1) <= MAX_INTEGER_BITS:
             self.raise_error(f"an integer has 1 to {MAX_INTEGER_BITS} bits", start)
         return type

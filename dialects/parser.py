@@ -26,13 +26,15 @@ from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
 from ptoc.dialects.generic import from_generic
 from ptoc.dialects.lexer import PTOLexer
-from ptoc.dialects.limits import MAX_CHARACTERS, BoundedParser
+from ptoc.dialects.limits import MAX_CHARACTERS, MAX_LINES, BoundedParser
 from ptoc.dialects.locations import Lines, locate, set_name
 from ptoc.dialects.module import ARCH, Module, target_named
 from ptoc.dialects.op import PTOOp
 from ptoc.dialects.types import TYPE_BODY, Layout, MultiTileType, TileType
 from ptoc.dialects.verifier import verify
 from ptoc.target import A5, Space, Target
+
+_SHOWN_NAME = 100
 
 _Item = TypeVar("_Item")
 
@@ -53,8 +55,8 @@ def parse(text: str, arch: str | None = None, file: str = "<kernel>") -> Module:
 class PTOParser(BoundedParser):
     def __init__(self, text: str, arch: str | None, file: str) -> None:
         self._place = Lines(text, file).place
-        if len(text) > MAX_CHARACTERS:
-            message = f"a module is at most {MAX_CHARACTERS:,} characters long"
+        if len(text) > MAX_CHARACTERS or text.count("\n") > MAX_LINES:
+            message = f"a module has at most {MAX_CHARACTERS:,} characters and {MAX_LINES:,} lines"
             raise CompileError(self._place(0), message)
         self._target = target_named(arch) if arch else self._declared_target(text)
         self._types = dict[str, TypeAttribute]()
@@ -153,7 +155,7 @@ class PTOParser(BoundedParser):
         if op_type := self.ctx.get_optional_op(self._op_name, dialect_stack=stack):
             return op_type
         start = self.lexer.input.content.rfind(name, 0, self.pos)
-        raise registry.unknown_op(name, self._place(max(start, 0)))
+        raise registry.unknown_op(name[:_SHOWN_NAME], self._place(max(start, 0)))
 
     def parse_optional_type(self) -> TypeAttribute | None:
         # Tile types are most of a kernel's text, and few of them differ.

@@ -17,6 +17,7 @@ from xdsl.printer import Printer
 from ptoc.dialects.attributes import TensorLayout
 from ptoc.dialects.concrete import Concrete
 from ptoc.dialects.dtypes import DType
+from ptoc.dialects.limits import MAX_TYPE_CHARACTERS
 from ptoc.target import BLOCK_BYTES, Space, alignment
 
 _Enum = TypeVar("_Enum", bound=Enum)
@@ -125,6 +126,8 @@ class PTOType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
         body = TYPE_BODY.match(parser.lexer.input.content, start)
         if body is None:
             parser.raise_error(f"expected the parameters of !{cls.name} between '<' and '>'")
+        if len(body[1]) > MAX_TYPE_CHARACTERS:
+            parser.raise_error(f"a type has at most {MAX_TYPE_CHARACTERS:,} characters")
         aliases = parser.attribute_aliases
         spelt = _ALIAS.sub(lambda name: str(aliases.get(name[0], name[0])), body[1])
         try:

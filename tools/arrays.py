@@ -115,7 +115,7 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
                 array = array.view(dtype)
         if array.dtype.str == "|V2" and argument.type == PtrType(DType.BF16):
             array = array.view(dtype)  # How NumPy saves a bfloat16 array.
-        array = np.require(array, array.dtype.newbyteorder("="), "CW")
+        array = np.require(array, array.dtype.newbyteorder("="), ("C", "W"))
         return array.reshape(file.shape) if file.shape else array
     except _UNREADABLE as error:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else error
@@ -133,7 +133,7 @@ def _from_archive(stream: IO[bytes], argument: BlockArgument, file: ArrayFile) -
             return np.lib.format.read_array(member)
 
 
-def extents(function: FuncOp, given: Mapping[BlockArgument, Any]) -> dict[BlockArgument, int]:
+def extents(function: FuncOp, given: Mapping[BlockArgument, Any]) -> dict[BlockArgument, Any]:
     """Each scalar named like `x_dim0`, where the array x has as many axes as its tensor views."""
     sizes = dict[str, int]()
     for argument, array in given.items():

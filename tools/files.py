@@ -1,5 +1,6 @@
 """Reading kernels and writing results, for both commands."""
 
+import errno
 import os
 import shutil
 import sys
@@ -91,6 +92,10 @@ def reporting() -> Generator[None]:
     except PtocError as error:
         click.echo(error, err=True)
         sys.exit(2 if isinstance(error, ArgumentError) else 1)
+    except OSError as error:
+        if error.errno != errno.ENOSPC:
+            raise
+        raise click.UsageError(f"cannot write the output: {error.strerror}") from None
     except KeyboardInterrupt:
         click.echo("interrupted", err=True)
         sys.exit(130)

@@ -74,6 +74,9 @@ BAD_TEXTS = {
         function('"arith.cmpi"(%n, %n) <{predicate = 10}> : (index, index) -> i1'),
         "4:1: error: arith.cmpi has an unknown predicate",
     ),
+    "many lines": ("//\n" * 3_000_000, "1:1: error: .*2,000,000 lines"),
+    "long name": ("a" * 1_000_000, "1:1: error: unknown op"),
+    "long type": (f"!a = !pto.ptr<{'1x' * 1_000_000}>", "1:14: error: .*4,096 characters"),
     "many blocks": (function(*(f"cf.br ^b{i} ^b{i}:" for i in range(1000))), "1:.*1,000 blocks"),
 }
 
@@ -135,6 +138,23 @@ def test_a_kernel_that_cannot_finish_is_stopped(name):
     assert re.match(f"bad.mlir:{report}", capped("ptoc run bad.mlir --in n=0", 1))
 
 
+def test_a_check_refuses_absurd_strides_and_tiles_in_gm():
+    far = SCALE.replace("strides = [%cols,", "strides = [%far,").replace("step %c8", "step %c1")
+    far = far.replace("  %two =", f"  %far = arith.constant {2**33 + 1} : index %two =")
+    Path("far.mlir").write_text(far)
+    assert "far.mlir:21:5: error: ptoc cannot check" in capped("ptoc check far.mlir --in rows=9", 1)
+    with pytest.raises(ptoc.Unsupported, match="cannot check a function that takes"):
+        ptoc.compile("func.func @f(%t: !pto.tile_buf<gm, 8x8xf32>) { return }").check()
+
+
+def test_a_value_that_may_be_any_of_too_many_tiles():
+    merge = "%t{0} = pto.alloc_tile : !tile %m{1} = arith.select %go, %m{0}, %t{0} : !tile"
+    first = "%go = arith.cmpi eq, %rows, %c0 : index %m0 = pto.alloc_tile : !tile"
+    product = chain(first, merge, 300) + PRODUCT.replace("%a", "%m300")
+    with pytest.raises(ptoc.Unsupported, match=r"%m\d+ may be any of more than 256 buffers"):
+        ptoc.compile(SCALE.replace(PRODUCT, product))
+
+
 def test_a_text_that_is_too_long_is_not_read_to_its_end():
     with open("huge.mlir", "wb") as sparse:
         sparse.truncate(1 << 33)
@@ -147,6 +167,8 @@ def test_the_limit_on_ops(monkeypatch):
     ptoc.parse(function())
     with pytest.raises(ptoc.CompileError, match="5:1: error: a module holds at most 4 ops"):
         ptoc.parse(function("arith.constant true"))
+    with pytest.raises(ptoc.CompileError, match="5:1: error: a module holds at most 4 aliases"):
+        ptoc.parse(aliases(4, "1"))
 
 
 def test_the_manual_gives_the_limits():

@@ -262,3 +262,11 @@ def test_a_closed_pipe_is_quiet(line):
 def test_an_output_may_be_a_pipe():
     with start("ptoc compile scale.mlir -o /dev/stdout") as process:
         assert process.communicate() == (ptoc.compile(SCALE).ir, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("line", ["ptoc compile scale.mlir", "ptoc check scale.mlir"])
+def test_a_full_disk_is_reported(line):
+    with open("/dev/full", "w") as full, start(line, stdout=full) as process:
+        message = process.stderr.read()
+    assert "No space left" in message and "Traceback" not in message and process.returncode

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ptoc.diagnostics import Unsupported
+from ptoc.dialects.locations import location_of
 from ptoc.interp.checks.footprints import Pattern
 from ptoc.interp.checks.visits import Batch, Log
 from ptoc.interp.values import Array
 
+MAX_CELLS = 1 << 31
 _UNMERGED_SPANS = 1 << 18
 _BATCH_CELLS = 1 << 22
 
@@ -60,6 +63,11 @@ class Layout:
         return self._log.batches(_BATCH_CELLS * self._cell)
 
     def shadow(self, dtype: Any) -> Array:
+        if self._size > MAX_CELLS:
+            op = self._log.op_of(next(iter(self._log)))
+            span = f"{self._size * self._cell:,} bytes"
+            message = f"ptoc cannot check for races among windows that interleave over {span}"
+            raise Unsupported(location_of(op), message)
         return np.zeros(self._size, dtype)
 
     def cells(self, addresses: Array) -> Array:
