@@ -15,6 +15,7 @@ out. The exit status is 1 if a target is missed.
 """
 
 import compileall
+import gc
 import json
 import subprocess
 import sys
@@ -31,7 +32,7 @@ import numpy as np
 import workloads
 
 import ptoc
-from ptoc import kernels
+from ptoc import collector, kernels
 from ptoc.kernels.problems import TopK
 from ptoc.passes.pipeline import PASSES
 
@@ -56,9 +57,10 @@ class Usage(NamedTuple):
 
 
 def clocked(work):
-    start = time.process_time()
+    """On this thread alone: BLAS's threads spin after a call, at the next one's expense."""
+    start = time.thread_time()
     work()
-    return time.process_time() - start
+    return time.thread_time() - start
 
 
 def race(*works):
@@ -187,18 +189,21 @@ class Benchmark:
             self.row(f"{stage}, 10,000 ops", large[stage], usual[stage], "1,000 ops")
 
     def stage_times(self, text):
-        start = time.process_time()
-        module = ptoc.parse(text)
-        times = {"parse": time.process_time() - start}
-        for each in PASSES:
-            if each.name in PIPELINE:
-                times[each.name] = clocked(partial(each().run, module))
+        def stage(work):
+            gc.collect()  # Of what the stage before it left.
+            return clocked(work)
+
+        times, module = {"parse": stage(partial(ptoc.parse, text))}, ptoc.parse(text)
+        with collector.paused():  # As `ptoc.compile` runs them.
+            for each in PASSES:
+                if each.name in PIPELINE:
+                    times[each.name] = stage(partial(each().run, module))
         kernel, arrays = ptoc.Kernel(module), [workloads.noise((512, 32)) for _ in range(3)]
         return times | {
-            "print": clocked(lambda: kernel.ir),
-            "run": clocked(lambda: kernel(*arrays, 2)),
-            "check": clocked(lambda: kernel.check(blocks=1, n=2)),
-            "profile": clocked(lambda: kernel.profile(2)),
+            "print": stage(lambda: kernel.ir),
+            "run": stage(lambda: kernel(*arrays, 2)),
+            "check": stage(lambda: kernel.check(blocks=1, n=2)),
+            "profile": stage(lambda: kernel.profile(2)),
         }
 
     def compile(self):
@@ -241,7 +246,7 @@ class Benchmark:
             theirs = ptoas(self.file(str(ptoc.parse(path, arch))), arch)
             for command in ("compile", "check"):
                 ours = process("ptoc", command, path, "--arch", arch).seconds
-                self.row(f"ptoc {command}, {path.stem[:30]}", ours, theirs, "ptoas")
+                self.row(f"ptoc {command}, {path.stem[-30:]}", ours, theirs, "ptoas")
 
     def memory(self):
         add = workloads.add

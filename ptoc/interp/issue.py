@@ -44,12 +44,12 @@ class StepFinder:
     def __init__(self, code: Code, op: PipeOp) -> None:
         self._code = code
         self._op = op
-        self._site = code.fresh()
-        code.constant(self._site, self._site)
+        self.site = code.fresh()
+        code.constant(self.site, self.site)
         self._registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
         self.varying = [value for value, r in self._registers.items() if r not in code.constants]
         self._deciding = self.varying
-        self.key_of = _key_function(code, self._site, self._deciding)
+        self.key_of = _key_function(code, self.site, self._deciding)
 
     def find(self, group: Group, r: list[Any]) -> Step:
         try:
@@ -68,7 +68,7 @@ class StepFinder:
         step, steps, free = binder.bind(), group.chip.steps, binder.free_operands
         if not free.isdisjoint(self._deciding):
             self._deciding = [value for value in self._deciding if value not in free]
-            self.key_of = _key_function(self._code, self._site, self._deciding)
+            self.key_of = _key_function(self._code, self.site, self._deciding)
         if len(steps) >= _CACHED_STEPS:
             steps.clear()
         if not any(window.is_pinned for _, window in step.windows):
@@ -95,7 +95,7 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
     def execute_on_chip(group: Group, r: list[Any]) -> None:
         """The same, with one call fewer, which is a tenth of a small op's time."""
         try:
-            step = group.chip.steps[key_of(r)]
+            step = group.chip.steps[key_of(r) if varies else site]
         except (KeyError, TypeError):
             step = find(group, r)
         for monitor in group.monitors:
@@ -103,6 +103,7 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
         if group.computes:
             step.action()
 
+    site, varies = finder.site, bool(finder.varying)
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
     has_scalars = any(not isinstance(value.type, TileType) for value in finder.varying)
     return execute if results or in_gm or has_scalars else execute_on_chip

@@ -91,8 +91,10 @@ def run_group(program: Program, whole: Group) -> Iterator[Group]:
         try:
             with np.errstate(all="ignore"):
                 while counter < end:
-                    target = code[counter](group, registers)
-                    counter = counter + 1 if target is None else target
+                    if (target := code[counter](group, registers)) is None:
+                        counter += 1
+                    else:
+                        counter = target
         except Diverged as divergence:
             group.counter = counter
             pending += reversed(group.split(divergence.labels))

@@ -128,7 +128,8 @@ def _partition(op: views.PartitionViewOp) -> Function:
         corner, offset = extents[:rank], view.offset
         for start, stride in zip(corner, view.strides, strict=True):
             if type(start) is not int or start:
-                offset = offset + start * (stride * size)
+                shift = start * (stride * size)
+                offset = offset + shift if type(offset) is not int or offset else shift
         return View(view.buffer, offset, extents[rank:], view.strides, view, corner)
 
     return window

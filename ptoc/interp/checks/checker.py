@@ -68,8 +68,9 @@ class Checker(Clocks):
         plan, stops, in_gm = self._routes.get(step) or self._meet(step, group)
         known = self.known[plan.pipe]
         self.now = now = self.now + 1
-        for position in in_gm:
-            self._traffic.record(step, step.touches[position], group, now, known)
+        if in_gm:
+            for position in in_gm:
+                self._traffic.record(step, step.touches[position], group, now, known)
         for history, access in stops:
             for rival in history.rivals:
                 if rival.event[0] > known[rival.pipe]:
