@@ -17,11 +17,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ptoc import api
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.locations import locate
 from ptoc.dialects.module import ARCH, Module, target_named
-from ptoc.dialects.ops.buffers import AllocOp
-from ptoc.dialects.ops.sections import SectionOp, SectionVectorOp
+from ptoc.dialects.ops.sections import SectionOp
 from ptoc.dialects.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.builder import Builder
@@ -30,7 +28,7 @@ from ptoc.language.evaluator import build_body
 from ptoc.language.parameters import Parameter, parameters_of
 from ptoc.language.source import source_of
 from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
-from ptoc.target import Space, Target
+from ptoc.target import Target
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.survey import Survey
@@ -39,20 +37,14 @@ if TYPE_CHECKING:
 Signature = tuple[Hashable, ...]
 
 
-def _name_the_core(function: FuncOp) -> None:
-    """Says which kind of core a kernel without sections is for, as ptoas cannot always tell."""
-    ops = [*function.walk()]
-    sections = [op for op in ops if isinstance(op, SectionOp)]
-    on_vector = {isinstance(op, SectionVectorOp) for op in sections}
-    on_vector = on_vector or {o.tile_type.space is Space.VEC for o in ops if isinstance(o, AllocOp)}
-    # Nor can it lower a `while` in a section, so such a kernel must do without its sections.
-    if len(on_vector) != 1 or (sections and not any(isinstance(op, WhileOp) for op in ops)):
-        return
-    for section in sections:
-        Rewriter.inline_block(section.body.block, InsertPoint.before(section))
-        Rewriter.erase_op(section)
-    kind = KernelKind.VECTOR if True in on_vector else KernelKind.CUBE
-    function.attributes[KernelKindAttr.name] = KernelKindAttr(kind)
+def _drop_sections_for_while(function: FuncOp) -> None:
+    """ptoas cannot lower a `while` in a section. A kernel for one kind of core can do without."""
+    sections = [op for op in function.walk() if isinstance(op, SectionOp)]
+    has_while = any(isinstance(op, WhileOp) for section in sections for op in section.walk())
+    if has_while and len({type(section) for section in sections}) == 1:
+        for section in sections:
+            Rewriter.inline_block(section.body.block, InsertPoint.before(section))
+            Rewriter.erase_op(section)
 
 
 class Specialized(NamedTuple):
@@ -104,7 +96,7 @@ class JitKernel:
         prune(entry)
         function = FuncOp(self._name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
-        _name_the_core(function)
+        _drop_sections_for_while(function)
         if self._auto_mutex is not None or builder.has_mutexes:
             mode = "manual" if self._auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):
