@@ -46,6 +46,7 @@ def verify(module: ModuleOp, locator: Locator = location_of) -> None:
                 _check_flow(op)
                 op.verify_()
                 _check_predicate(op)
+                _check_branch(op)
             elif (signature := _signature(op)) not in well_typed:
                 op.verify_()
                 well_typed.add(signature)
@@ -121,6 +122,8 @@ def _check_flow(op: Operation) -> None:
             require(len(entries) == len(op.regions) or not op.results, "has results, but no else")
         case scf.YieldOp() if isinstance(parent := op.parent_op(), scf.ExecuteRegionOp | scf.IfOp):
             _check_passed(op.operand_types, parent.result_types)
+        case ModuleOp():
+            require(not op.body.block.args, "takes no arguments")
         case FuncOp() if not op.body.blocks:
             private = op.sym_visibility is not None and op.sym_visibility.data != "public"
             require(private, "has no body, and so must be private")
@@ -134,6 +137,19 @@ def _check_predicate(op: Operation) -> None:
         is_float = isinstance(op, arith.CmpfOp)
         names = arith.CMPF_COMPARISON_OPERATIONS if is_float else arith.CMPI_COMPARISON_OPERATIONS
         require(0 <= op.predicate.value.data < len(names), "has an unknown predicate")
+
+
+def _check_branch(op: Operation) -> None:
+    if not op.successors:
+        return
+    from xdsl.dialects import cf
+
+    require(all(block.prev_block for block in op.successors), "cannot go to an entry block")
+    if isinstance(op, cf.BranchOp):
+        _check_passed(op.arguments.types, op.successor.arg_types)
+    elif isinstance(op, cf.ConditionalBranchOp):
+        _check_passed(op.then_arguments.types, op.then_block.arg_types)
+        _check_passed(op.else_arguments.types, op.else_block.arg_types)
 
 
 def _check_passed(given: Sequence[Attribute], expected: Sequence[Attribute]) -> None:

@@ -90,3 +90,22 @@ func.func @wrong_argument(%go: i1) {
   }
   return
 }
+
+// -----
+
+func.func @branch_passes_too_many(%go: i1) {
+  // expected-error @+1 {{cf.cond_br passes on (i1) where () is expected}}
+  cf.cond_br %go, ^end, ^end(%go : i1)
+^end:
+  return
+}
+
+// -----
+
+// expected-error @+1 {{builtin.module takes no arguments}}
+"builtin.module"() ({
+^bb0(%n: index):
+  func.func @outer_value() -> index {
+    return %n : index
+  }
+}) : () -> ()
