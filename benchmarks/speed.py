@@ -244,9 +244,10 @@ class Benchmark:
         for case in [case for case in models if "ptoas" in case][:-4:-1]:
             path, arch = self.cases / case["file"], case["arch"]
             theirs = ptoas(self.file(str(ptoc.parse(path, arch))), arch)
+            size = path.stat().st_size >> 10
             for command in ("compile", "check"):
                 ours = process("ptoc", command, path, "--arch", arch).seconds
-                self.row(f"ptoc {command}, {path.stem[-30:]}", ours, theirs, "ptoas")
+                self.row(f"ptoc {command}, model of {size} KiB", ours, theirs, "ptoas")
 
     def memory(self):
         add = workloads.add
