@@ -147,7 +147,9 @@ class PTOParser(BoundedParser):
         name = self._current_token.text[1:]
         if name in self.blocks and name not in self.forward_block_references:
             self.raise_error(f"block ^{name} is defined twice")
-        return super()._parse_block()
+        block = super()._parse_block()
+        block.name_hint = None  # xDSL does not print repeated labels the same way twice.
+        return block
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         self._op_name = registry.OLDER_SPELLINGS.get(name, name)
