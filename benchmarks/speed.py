@@ -10,8 +10,8 @@ commands  `ptoc run`, `check` and `profile` against ptoas's compile alone (--ben
 models    the largest model kernels against ptoas (--cases)
 memory    what `ptoc run` needs beyond its arrays
 
-Times are processor times, the least of a few tries. A section whose folder is not given is left
-out. The exit status is 1 if a target is missed.
+Times are by the wall clock, the least of a few tries, so use an idle machine. A section whose
+folder is not given is left out. The exit status is 1 if a target is missed.
 """
 
 import compileall
@@ -43,10 +43,10 @@ TRIES, PATIENCE = 7, 1.5
 
 # A child's peak starts at its parent's, so a small process stands between the two.
 _WATCHER = """
-import resource, subprocess, sys
+import resource, subprocess, sys, time
+start = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
 sys.exit(status)
 """
 
@@ -57,10 +57,9 @@ class Usage(NamedTuple):
 
 
 def clocked(work):
-    """On this thread alone: BLAS's threads spin after a call, at the next one's expense."""
-    start = time.thread_time()
+    start = time.perf_counter()
     work()
-    return time.thread_time() - start
+    return time.perf_counter() - start
 
 
 def race(*works):

@@ -154,9 +154,8 @@ def zeros(argument: BlockArgument, shape: tuple[int, ...]) -> Array:
 
 def write_arrays(file: ArrayFile, arrays: Mapping[str, Array], stream: IO[bytes]) -> None:
     """Writes one file. NumPy's formats have no bfloat16, so they get its bits as uint16."""
-    bfloat16 = NUMPY_TYPES[DType.BF16]
     plain: dict[str, Any] = {
-        key: array.view(np.uint16) if array.dtype == bfloat16 else array
+        key: array.view(np.uint16) if array.dtype.name == "bfloat16" else array
         for key, array in arrays.items()
     }
     if file.ends_in(".npz"):

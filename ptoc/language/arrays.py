@@ -57,7 +57,7 @@ def as_array(value: Any, name: str) -> Array:
     return array.view(NUMPY_TYPES[DType.BF16]) if exporter.is_bf16 else array
 
 
-_DTYPES = {numpy: dtype for dtype, numpy in NUMPY_TYPES.items() if not dtype.startswith("si")}
+_DTYPES = [dtype for dtype in NUMPY_TYPES if not dtype.startswith("si")]
 
 
 def element_type(dtype: Any, name: str) -> DType:
@@ -65,7 +65,8 @@ def element_type(dtype: Any, name: str) -> DType:
     if isinstance(dtype, DType) and dtype in NUMPY_TYPES:
         return dtype
     try:
-        return _DTYPES[np.dtype(dtype)]
-    except (KeyError, TypeError):
+        wanted = np.dtype(dtype)
+        return next(known for known in _DTYPES if NUMPY_TYPES[known] == wanted)
+    except (StopIteration, TypeError):
         names = ", ".join(map(str, _DTYPES))
         raise ArgumentError(None, f"{name} is {dtype}, but a core only has {names}") from None
