@@ -160,7 +160,7 @@ def test_calls_cost_only_what_is_run(monkeypatch):
     monkeypatch.setattr(control, "MAX_JUMPS", 10_000)
     assert doubling_calls(10)(0) == [1024]
     with pytest.raises(ptoc.ExecutionError, match=r"func\.call is still going"):
-        doubling_calls(100)(0)
+        doubling_calls(50)(0)
 
 
 def test_recursion_is_refused():
