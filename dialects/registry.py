@@ -31,7 +31,7 @@ _NOT_COVERED = {
     r"|cmo\..+|fence\..+|dcci|dsb",
     "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
     "MX formats": r".+\.mx(\.\w+)?|tget_scale_addr",
-    "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel|t(de)?interleave"
+    "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel"
     r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|assert|unspecified_value",
     "the micro-instruction and SIMT layers": (
         r"(ub\.|mte_|mad|copy_|load_(cbuf|l1)|create_|raw_|atomic_|redux_|shuffle_|spr|sbitset).*"
