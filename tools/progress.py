@@ -18,8 +18,8 @@ def progress_line(label: str) -> Generator[Callable[[float], None] | None]:
     def show(share: float) -> None:
         nonlocal shown
         if (seconds := time.monotonic() - started) > _QUIET_SECONDS:
+            shown = True  # First, as Ctrl-C may come as soon as the line shows.
             click.echo(f"\r{label}: {share:4.0%} after {seconds:.0f} s", nl=False, err=True)
-            shown = True
 
     try:
         yield show if sys.stderr.isatty() else None
