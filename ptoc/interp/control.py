@@ -6,11 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from xdsl.dialects import cf, func, scf
+from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from ptoc.diagnostics import CompileError, ExecutionError, Unsupported
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.locations import location_of
+from ptoc.dialects.ops.scalar import IdentityOp
 from ptoc.dialects.ops.sections import SectionOp
 from ptoc.interp.code import Code, Label
 from ptoc.interp.group import Group
@@ -32,6 +34,30 @@ def _count_jump(op: Operation, group: Group) -> None:
         )
     if group.pulse:
         group.pulse(group)
+
+
+def _counters(op: scf.WhileOp) -> list[SSAValue] | None:
+    """The carried integers that alone decide when the loop ends. None if anything else may."""
+    before, after = op.before_region.block, op.after_region.block
+    assert before.last_op is not None and after.last_op is not None
+    condition, *forwarded = before.last_op.operands
+    sources = dict[SSAValue, SSAValue](zip(before.args, after.last_op.operands, strict=True))
+    sources.update(zip(after.args, forwarded, strict=True))
+    seen, pending = set[SSAValue](), [condition]
+    while pending:
+        if (value := pending.pop()) in seen or not op.is_ancestor(value.owner):
+            continue
+        seen.add(value)
+        match value.owner:
+            case Block() if value in sources and isinstance(value.type, IntegerType | IndexType):
+                pending.append(sources[value])
+            case Operation() as owner if owner.dialect_name() == "arith":
+                pending += owner.operands
+            case IdentityOp():
+                pass
+            case _:
+                return None
+    return [argument for argument in before.args if argument in seen]
 
 
 @dataclass
@@ -181,12 +207,19 @@ class ControlFlow:
         condition = before.block.last_op
         assert isinstance(condition, scf.ConditionOp)
         top, end = Label(), Label()
+        counters = _counters(op)
+        earlier = {counter: code.fresh() for counter in code.registers(counters or ())}
 
         def enter(group: Group, r: list[Any]) -> None:
             group.loop = op, 1, 0, group.loop
 
         def again(group: Group, r: list[Any]) -> int:
             assert group.loop is not None
+            if counters is not None and all(
+                extremes(r[a] ^ r[b]) == (0, 0) for a, b in earlier.items()
+            ):
+                message = f"{op.name} would never end: an iteration leaves its condition as it was"
+                raise ExecutionError(location_of(op), message)
             group.loop = op, group.loop[1] + 1, 0, group.loop[3]
             _count_jump(op, group)
             return top.position
@@ -198,6 +231,7 @@ class ControlFlow:
         code.move(op.arguments, carried)
         code.emit(enter)
         code.place(top)
+        code.move(counters or (), [*earlier.values()])
         self._region(before, ())
         code.jump_unless(condition.condition, end)
         code.move(condition.args, code.registers(after.block.args))

@@ -107,6 +107,15 @@ def test_a_file_that_cannot_be_read(reader, file, cause):
 
 
 ENDLESS = "%t = arith.constant true scf.while : () -> () { scf.condition(%t) } do { scf.yield }"
+STUCK = """scf.while (%i = %c1, %other = %c0) : (index, index) -> (index, index) {
+  %go = arith.cmpi ne, %i, %c0 : index
+  scf.condition(%go) %other, %i : index, index
+} do {
+^body(%a: index, %j: index):
+  %next = arith.addi %j, %n : index
+  %more = arith.addi %a, %c1 : index
+  scf.yield %next, %more : index, index
+}"""
 BAD_KERNELS = {
     "absurd shape": (SCALE.replace("8x1024", f"{10**18}x1024"), r"1\d:\d+: error"),
     "absurd address": (
@@ -126,7 +135,8 @@ BAD_KERNELS = {
         function(f"%m = arith.constant {1 << 62} : index", "scf.for %i = %c0 to %m step %c1 {}"),
         "5:1: error: .*100,000,000",
     ),
-    "endless while": (function(ENDLESS), "4:26: error: .*2,000,000"),
+    "endless while": (function(ENDLESS), "4:26: error: .*never end"),
+    "stuck counter": (function(STUCK), "4:1: error: .*never end"),
     "endless branch": (function("cf.br ^a", "^a: cf.br ^a", "^b:"), "5:5: error: .*2,000,000"),
 }
 

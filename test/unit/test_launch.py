@@ -125,9 +125,15 @@ def test_integer_arithmetic_alone_and_in_lock_step(op, expected):
             "past 100,000,000 iterations",
         ),
         (
-            """%true = arith.constant true
-            scf.while () : () -> () { scf.condition(%true) } do { scf.yield }""",
-            0,
+            """scf.while (%i = %c1) : (index) -> index {
+              %go = arith.cmpi ne, %i, %c0 : index
+              scf.condition(%go) %i : index
+            } do {
+            ^body(%j: index):
+              %next = arith.addi %j, %n : index
+              scf.yield %next : index
+            }""",
+            1,
             "scf.while is still going",
         ),
     ],
