@@ -15,8 +15,8 @@ from measured_kernels import gemm, topk
 
 import ptoc
 from ptoc.costs import A3_COSTS
-from ptoc.interp.program import Program
 from ptoc.interp.timing import profile
+from ptoc.interp.translate.program import Program
 
 
 class Row(NamedTuple):

@@ -4,8 +4,8 @@ python benchmarks/picture.py > docs/images/double-buffering.svg
 """
 
 import ptoc
-from ptoc.interp.program import Program
 from ptoc.interp.timing import profile
+from ptoc.interp.translate.program import Program
 from ptoc.passes.planning.plan_memory import PlanMemoryPass
 
 WIDTH, LEFT, RIGHT, LANE, PANEL = 760, 96, 14, 22, 106

@@ -32,12 +32,12 @@ from ptoc import kernels
 from ptoc.costs import costs_of
 from ptoc.diagnostics import PtocError
 from ptoc.dialects.module import target_of
-from ptoc.dialects.op import PipeOp
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.types import PtrType
 from ptoc.dialects.registry import OLDER_SPELLINGS
-from ptoc.dialects.types import PtrType
-from ptoc.interp.program import Program
+from ptoc.interp.machine.values import NUMPY_TYPES
 from ptoc.interp.timing import profile
-from ptoc.interp.values import NUMPY_TYPES
+from ptoc.interp.translate.program import Program
 
 CACHE = Path(tempfile.gettempdir(), f"ptoas-0.80-synced-{getpass.getuser()}")
 GUESSES = list(product((1, 128), (128, 4096, 16), (16, 4, 1, 128), (0, 1)))

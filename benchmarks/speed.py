@@ -33,7 +33,7 @@ import workloads
 
 import ptoc
 from ptoc import collector, kernels
-from ptoc.kernels.problems import TopK
+from ptoc.kernels.problems import TopKProblem
 from ptoc.passes.pipeline import PASSES
 
 KERNEL_LIMITS = {"add": 2.5, "softmax": 2.3, "transpose": 0.17, "gemm": 5}
@@ -141,7 +141,7 @@ class Benchmark:
             self.against_numpy(name, job, limit)
             self.row(f"{name}, first launch", first, again, "later ones")
         for dtype, mode in product(kernels.TOPK_K, ("manual", "auto")):
-            problem, name = TopK(dtype, 4800), f"top-k {dtype} {mode}"
+            problem, name = TopKProblem(dtype, 4800), f"top-k {dtype} {mode}"
             launch = partial(ptoc.compile(kernels.topk(mode, dtype))[48], *problem.arguments)
             ours, unchecked = race(launch, partial(launch, check=False))
             if not problem.holds(*problem.by_numpy()):

@@ -6,7 +6,7 @@ from xdsl.ir import Dialect
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, result_def, traits_def
 from xdsl.traits import Pure
 
-from ptoc.dialects.rules import require
+from ptoc.dialects.pto.rules import require
 
 
 @irdl_op_definition

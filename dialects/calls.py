@@ -5,8 +5,8 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.limits import MAX_NESTING
-from ptoc.dialects.locations import location_of
+from ptoc.dialects.asm.limits import MAX_NESTING
+from ptoc.dialects.asm.locations import location_of
 
 
 class Callees:

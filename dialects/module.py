@@ -8,8 +8,8 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import CompileError, Location
-from ptoc.dialects.locations import clone, location_of
-from ptoc.dialects.printer import PTOPrinter
+from ptoc.dialects.asm.locations import clone, location_of
+from ptoc.dialects.asm.printer import PTOPrinter
 from ptoc.target import A3, TARGETS, Target
 
 ARCH = "pto.target_arch"

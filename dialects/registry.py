@@ -13,7 +13,8 @@ from xdsl.dialects import builtin, func, scf
 from xdsl.ir import Attribute, Dialect, Operation
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
-from ptoc.dialects import arith, attributes, ops, types
+from ptoc.dialects import arith
+from ptoc.dialects.pto import attributes, ops, types
 
 OLDER_SPELLINGS = {
     "pto.load_scalar": "pto.load",

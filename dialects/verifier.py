@@ -11,14 +11,14 @@ from xdsl.traits import IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
+from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.calls import Callees, check_depth
-from ptoc.dialects.locations import location_of
 from ptoc.dialects.module import target_of
-from ptoc.dialects.op import PTOOp
-from ptoc.dialects.ops.scalar import LoadOp, StoreOp
-from ptoc.dialects.ops.views import CastPtrOp
-from ptoc.dialects.rules import require
-from ptoc.dialects.types import MultiTileType
+from ptoc.dialects.pto.op import PTOOp
+from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.pto.ops.views import CastPtrOp
+from ptoc.dialects.pto.rules import require
+from ptoc.dialects.pto.types import MultiTileType
 
 Locator = Callable[[Operation], Location | None]
 

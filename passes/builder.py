@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ptoc.dialects.locations import set_name
-from ptoc.dialects.ops.buffers import AliasOp
-from ptoc.dialects.ops.scalar import IdentityOp
-from ptoc.dialects.rules import constant_of
+from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.pto.ops.buffers import AliasOp
+from ptoc.dialects.pto.ops.scalar import IdentityOp
+from ptoc.dialects.pto.rules import constant_of
 
 INDEX = IndexType()
 

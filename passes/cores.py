@@ -5,11 +5,11 @@ from itertools import groupby
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region
 
-from ptoc.dialects.attributes import KernelKind, KernelKindAttr
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.buffers import AllocOp, is_resized
-from ptoc.dialects.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
-from ptoc.dialects.types import TileType
+from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.buffers import AllocOp, is_resized
+from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
+from ptoc.dialects.pto.types import TileType
 from ptoc.passes.builder import is_pure
 from ptoc.target import Space
 

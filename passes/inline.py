@@ -7,13 +7,13 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, Unsupported
+from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.calls import Callees
-from ptoc.dialects.locations import clone, location_of
 from ptoc.dialects.module import ENTRY, INLINED, functions
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.buffers import AllocOp
-from ptoc.dialects.ops.sync import SyncOp
-from ptoc.dialects.types import PtrType, ShapedType, TileType
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.types import PtrType, ShapedType, TileType
 from ptoc.passes.base import Pass
 
 MAX_INLINED_OPS = 200_000

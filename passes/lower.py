@@ -9,16 +9,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.locations import location_of, name_of, set_name
-from ptoc.dialects.ops.buffers import (
+from ptoc.dialects.asm.locations import location_of, name_of, set_name
+from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
     AllocOp,
     AllocTileOp,
     CarveOp,
     MultiTileGetOp,
 )
-from ptoc.dialects.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
-from ptoc.dialects.rules import constant_of
+from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
+from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.cores import name_core

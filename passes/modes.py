@@ -5,7 +5,7 @@ from typing import Literal
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 
-from ptoc.dialects.ops.sync import BufferLockOp, FlagOp
+from ptoc.dialects.pto.ops.sync import BufferLockOp, FlagOp
 
 Mode = Literal["auto", "manual"]
 

@@ -6,9 +6,9 @@ from xdsl.rewriter import Rewriter
 
 from ptoc import collector
 from ptoc.diagnostics import CompileError, Diagnostic
-from ptoc.dialects.locations import clone, location_of
+from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.module import functions
-from ptoc.dialects.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.passes.analysis.estimate import estimate
 from ptoc.passes.base import Pass
 from ptoc.passes.buffering.double_buffer import DoubleBufferPass

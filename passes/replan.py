@@ -10,10 +10,10 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import Diagnostic
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.locations import location_of, set_name
-from ptoc.dialects.ops.buffers import AllocTileOp, CarveOp
-from ptoc.dialects.types import TileType
+from ptoc.dialects.asm.locations import location_of, set_name
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.ops.buffers import AllocTileOp, CarveOp
+from ptoc.dialects.pto.types import TileType
 from ptoc.passes.analysis.footprints import size_of, tile_type_of
 from ptoc.passes.analysis.outline import Item, Outline, Region
 from ptoc.passes.analysis.webs import Web, webs

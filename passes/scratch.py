@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import Rewriter
 
-from ptoc.dialects.locations import locate, location_of
+from ptoc.dialects.asm.locations import locate, location_of
 from ptoc.dialects.module import target_of
-from ptoc.dialects.op import Access, PipeOp
-from ptoc.dialects.ops.buffers import AllocTileOp
+from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.buffers import AllocTileOp
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
 
@@ -26,7 +26,7 @@ class AddScratchPass(Pass):
 def add_scratch(function: FuncOp) -> None:
     target, constants = target_of(function), Constants(function)
     for op in [op for op in function.walk() if isinstance(op, PipeOp)]:
-        slots = [slot for slot in op.slots() if slot.access is Access.SCRATCH]
+        slots = [slot for slot in op.slots() if slot.access is EffectKind.SCRATCH]
         if any(getattr(op, slot.name) is not None for slot in slots):
             continue
         if (tile := op.scratch_type(target)) is None:

@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, get_args
 from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic
-from ptoc.dialects import parser
-from ptoc.dialects.limits import MAX_CHARACTERS
+from ptoc.dialects.asm import parser
+from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.module import Module, entry_function
 from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.runs import CheckedProgram
-    from ptoc.interp.checks.survey import Survey
-    from ptoc.interp.launch import Progress, Results
-    from ptoc.interp.program import Program
+    from ptoc.interp.explore import Exploration
+    from ptoc.interp.runtime.launch import Progress, Results
     from ptoc.interp.timing import Profile
+    from ptoc.interp.translate.program import Program
 
 MAX_BLOCKS = 1 << 20
 
@@ -73,7 +73,7 @@ class Kernel:
     @cached_property
     def _program(self) -> Program:
         # Imported here because compiling never needs NumPy.
-        from ptoc.interp.program import Program
+        from ptoc.interp.translate.program import Program
 
         return Program(self.function)
 
@@ -83,16 +83,16 @@ class Kernel:
 
         return CheckedProgram(self._program)
 
-    def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Survey:
+    def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Exploration:
         """Checks the entry function with no data, given any scalars by name. Raises a fault.
 
         Without `blocks`, races between blocks go unchecked. `str` of the result says what else did.
         """
-        from ptoc.interp.arguments import bind_named
-        from ptoc.interp.checks.survey import survey
+        from ptoc.interp.explore import explore
+        from ptoc.interp.runtime.arguments import bind_named
 
         count = None if blocks is None else _block_count(blocks)
-        found = survey(self.function, bind_named(self.function, known), count)
+        found = explore(self.function, bind_named(self.function, known), count)
         for error in found.errors:
             raise error
         return found
@@ -126,7 +126,7 @@ class Launcher:
 
         Each scalar that the function returns comes back as an array with an entry for each block.
         """
-        from ptoc.interp.launch import run
+        from ptoc.interp.runtime.launch import run
 
         if check:
             return self._checked.run(arguments, self.blocks, progress)

@@ -14,10 +14,10 @@ from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.types import PtrType, TensorViewType
-from ptoc.interp.arguments import argument_name
-from ptoc.interp.values import NUMPY_TYPES, Array
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.types import PtrType, TensorViewType
+from ptoc.interp.machine.values import NUMPY_TYPES, Array
+from ptoc.interp.runtime.arguments import argument_name
 
 _FILE = re.compile(
     r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>[a-z_]\w*))?(?::(?P<shape>\d{1,19}(?:x\d{1,19})*))?",

@@ -12,23 +12,23 @@ from typing import IO, NamedTuple
 import click
 
 from ptoc.diagnostics import ArgumentError, PtocError
-from ptoc.dialects.limits import MAX_CHARACTERS
+from ptoc.dialects.asm.limits import MAX_CHARACTERS
 
 Contents = str | Callable[[IO[bytes]], None]
 """Text, or a function that writes bytes."""
 
 
-class Source(NamedTuple):
+class SourceText(NamedTuple):
     text: str
     name: str
 
 
-def read_source(file: str) -> Source:
+def read_source(file: str) -> SourceText:
     """The text of a file, or of standard input for `-`. Only comments may be other than UTF-8."""
     name = "<stdin>" if file == "-" else click.format_filename(file)
     try:
         with click.open_file(file, encoding="utf-8-sig", errors="replace") as stream:
-            return Source(stream.read(MAX_CHARACTERS + 1), name)
+            return SourceText(stream.read(MAX_CHARACTERS + 1), name)
     except OSError as error:
         raise click.UsageError(f"cannot read {name}: {error.strerror}") from None
 

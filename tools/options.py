@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from ptoc.api import Kernel
+from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.module import Module
-from ptoc.dialects.parser import parse
 from ptoc.passes.modes import Mode
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools.files import read_source

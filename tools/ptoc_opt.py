@@ -10,8 +10,8 @@ from xdsl.utils.exceptions import ArgSpecParseError
 
 from ptoc import collector
 from ptoc.diagnostics import Diagnostic, PtocError
-from ptoc.dialects.limits import MAX_CHARACTERS
-from ptoc.dialects.parser import parse
+from ptoc.dialects.asm.limits import MAX_CHARACTERS
+from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.verifier import verify
 from ptoc.passes.base import Pass
 from ptoc.passes.pipeline import PASSES

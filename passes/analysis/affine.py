@@ -12,8 +12,8 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.ops.scalar import GetBlockNumOp, IdentityOp
-from ptoc.dialects.rules import constant_of
+from ptoc.dialects.pto.ops.scalar import GetBlockNumOp, IdentityOp
+from ptoc.dialects.pto.rules import constant_of
 
 Bounds = tuple[float, float]
 """The least and the greatest value, which may be infinite."""

@@ -4,9 +4,9 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.cost import static_cycles
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.sync import AnyBarrierOp, FlagOp
+from ptoc.dialects.pto.cost import static_cycles
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, FlagOp
 from ptoc.passes.analysis.affine import Linear, Symbol, holds
 from ptoc.passes.analysis.outline import Item, Outline, Scope
 from ptoc.target import PIPES, Pipe

@@ -11,9 +11,9 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 from xdsl.traits import IsTerminator
 
 from ptoc.diagnostics import Unsupported
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.ops import buffers
-from ptoc.dialects.types import MultiTileType, TileType
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.ops import buffers
+from ptoc.dialects.pto.types import MultiTileType, TileType
 from ptoc.passes.analysis.affine import Integers, Linear
 from ptoc.target import BLOCK_BYTES
 

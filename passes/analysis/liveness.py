@@ -10,8 +10,8 @@ from typing import NamedTuple, cast
 from xdsl.dialects import arith, scf
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.op import Access, Tile
-from ptoc.dialects.ops.buffers import AllocOp, is_resized, static_valid_shape
+from ptoc.dialects.pto.op import EffectKind, TileValue
+from ptoc.dialects.pto.ops.buffers import AllocOp, is_resized, static_valid_shape
 from ptoc.passes.analysis.affine import Linear, Loop, holds
 from ptoc.passes.analysis.footprints import Footprint, roots_of, tile_type_of
 from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
@@ -72,12 +72,14 @@ class Liveness:
 
     def _overwrites(self, use: Use, place: Footprint) -> bool:
         """Whether nothing that the root held before this write can be read after it."""
-        tile = cast(Tile, use.value)
+        tile = cast(TileValue, use.value)
         if not place.is_whole:
             return False
         if place.root not in self._renamed and not is_resized(tile):
             return True  # Every op sees the same valid region, and none may rely on the rest.
-        return use.access is Access.SCRATCH or static_valid_shape(tile) == tile_type_of(tile).shape
+        return (
+            use.access is EffectKind.SCRATCH or static_valid_shape(tile) == tile_type_of(tile).shape
+        )
 
     def _first_reach(self, item: Item, root: SSAValue) -> int:
         """The earliest point at which this item may have run, since its root was allocated."""
@@ -101,7 +103,7 @@ class Liveness:
             return Flow(kills=set(item.op.results) - self.passed_on)
         needs, kills = set[SSAValue](), set[SSAValue]()
         for use, place in item.tile_uses():
-            if use.access in (Access.READ, Access.UPDATE):
+            if use.access in (EffectKind.READ, EffectKind.UPDATE):
                 needs.add(place.root)
             elif self._overwrites(use, place):
                 kills.add(place.root)
@@ -163,7 +165,7 @@ class Liveness:
                 continue
             if uses:
                 self._mark(point + 1, roots, after | {p.root for use, p in uses if use.writes})
-                held = {place.root for use, place in uses if use.access is not Access.WRITE}
+                held = {place.root for use, place in uses if use.access is not EffectKind.WRITE}
                 self._mark(point, roots, before | held)
             self._mark(point - 1, roots, before)
 

@@ -12,11 +12,11 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from ptoc.dialects.module import target_of
-from ptoc.dialects.op import Access, PipeOp
-from ptoc.dialects.ops.buffers import AllocOp, TAssignOp
-from ptoc.dialects.ops.scalar import LoadOp, StoreOp
-from ptoc.dialects.ops.sync import SyncOp
-from ptoc.dialects.types import MultiTileType, PtrType, ShapedType, TileType
+from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.buffers import AllocOp, TAssignOp
+from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.types import MultiTileType, PtrType, ShapedType, TileType
 from ptoc.passes.analysis.affine import Integers, Loop
 from ptoc.passes.analysis.footprints import Footprint, Footprints
 from ptoc.passes.analysis.windows import Window, Windows
@@ -31,13 +31,13 @@ class Use:
 
     item: Item
     pipe: Pipe
-    access: Access
+    access: EffectKind
     value: SSAValue | None
     place: Footprint | Window | Region
 
     @property
     def writes(self) -> bool:
-        return self.access is not Access.READ
+        return self.access is not EffectKind.READ
 
 
 @dataclass(frozen=True)
@@ -144,7 +144,7 @@ class Outline:
         elif isinstance(op, CallOp):
             passed = (value for value in op.arguments if isinstance(value.type, MEMORY_TYPES))
             item.uses = [
-                Use(item, Pipe.S, Access.UPDATE, value, place)
+                Use(item, Pipe.S, EffectKind.UPDATE, value, place)
                 for value in passed
                 for place in self._places(op, value)
             ]
@@ -170,12 +170,12 @@ class Outline:
         for value, access in op.effects(self.target):
             for place in self._places(op, value):
                 strided = isinstance(place, Footprint) and place.patch.lines > 1
-                if strided and (access is Access.SCRATCH or not keeps_to_rows):
+                if strided and (access is EffectKind.SCRATCH or not keeps_to_rows):
                     assert isinstance(place, Footprint)
                     place = place._replace(patch=place.patch.hull)
                 yield Use(item, pipe, access, value, place)
         if hidden := op.hidden_scratch(self.target):
-            yield Use(item, pipe, Access.SCRATCH, None, Region(Space.VEC, hidden))
+            yield Use(item, pipe, EffectKind.SCRATCH, None, Region(Space.VEC, hidden))
 
     def _places(self, op: Operation, value: SSAValue) -> tuple[Footprint | Window | Region, ...]:
         type = value.type

@@ -12,8 +12,8 @@ from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
-from ptoc.dialects.op import Access, Tile
-from ptoc.dialects.ops.buffers import is_resized, static_valid_shape
+from ptoc.dialects.pto.op import EffectKind, TileValue
+from ptoc.dialects.pto.ops.buffers import is_resized, static_valid_shape
 from ptoc.passes.analysis.footprints import Footprint
 from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
 from ptoc.target import BLOCK_BYTES, Pipe
@@ -91,7 +91,7 @@ class _Flow:
     def _op(self, item: Item, memory: _Memory) -> _Memory:
         uses = [(use, place) for use, place in item.tile_uses() if place.root in self._addresses]
         for use, place in uses:
-            if use.access in (Access.READ, Access.UPDATE):
+            if use.access in (EffectKind.READ, EffectKind.UPDATE):
                 self._read(place.root, self._touched(place), memory)
         for use, place in uses:
             if use.writes:
@@ -111,8 +111,8 @@ class _Flow:
     def _write(self, use: Use, place: Footprint, memory: _Memory) -> _Memory:
         root, touched = place.root, self._touched(place)
         overwritten, hides = 0, frozenset[SSAValue]()
-        if use.access is Access.WRITE and place.layout is not None:
-            tile = cast(Tile, use.value)
+        if use.access is EffectKind.WRITE and place.layout is not None:
+            tile = cast(TileValue, use.value)
             if static_valid_shape(tile) == tile.type.shape and _is_dense(tile, place):
                 overwritten = touched
             elif root not in self._renamed and not is_resized(tile):
@@ -122,7 +122,11 @@ class _Flow:
             for key, data in memory.items()
             if (blocks := data.blocks & ~overwritten)
         }
-        return kept if use.access is Access.SCRATCH else _join(kept, {(root, None): _Data(touched)})
+        return (
+            kept
+            if use.access is EffectKind.SCRATCH
+            else _join(kept, {(root, None): _Data(touched)})
+        )
 
     def _touched(self, place: Footprint) -> int:
         start, width, lines, pitch = place.patch.moved(self._addresses[place.root])
@@ -132,7 +136,7 @@ class _Flow:
         return blocks
 
 
-def _is_dense(tile: Tile, place: Footprint) -> bool:
+def _is_dense(tile: TileValue, place: Footprint) -> bool:
     """Whether the patch is the tile's own bytes and no more, in whole blocks."""
     start, width, lines, _ = place.patch
     return width * lines == tile.type.size and (start | width) % BLOCK_BYTES == 0

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
-from ptoc.dialects.ops import views
-from ptoc.dialects.types import PtrType, ShapedType
+from ptoc.dialects.pto.ops import views
+from ptoc.dialects.pto.types import PtrType, ShapedType
 from ptoc.passes.analysis.affine import ZERO, Integers, Linear, Loop, difference
 from ptoc.passes.analysis.footprints import roots_of
 

@@ -8,11 +8,11 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.ops.buffers import MAX_SLOTS, AliasOp, AllocTileOp, is_resized
-from ptoc.dialects.ops.sync import SyncOp
-from ptoc.dialects.rules import constant_of
-from ptoc.dialects.types import Compact
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AliasOp, AllocTileOp, is_resized
+from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.rules import constant_of
+from ptoc.dialects.pto.types import Compact
 from ptoc.passes.analysis.dependences import History, Sites
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness

@@ -8,8 +8,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import Diagnostic
-from ptoc.dialects.locations import clone, location_of, name_of
-from ptoc.dialects.ops.buffers import AllocTileOp, is_resized
+from ptoc.dialects.asm.locations import clone, location_of, name_of
+from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.analysis.outline import Item, Outline

@@ -6,10 +6,15 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ptoc.dialects.locations import clone, set_name
-from ptoc.dialects.ops.buffers import AllocMultiTileOp, AllocTileOp, MultiTileGetOp, SetValidShapeOp
-from ptoc.dialects.rules import constant_of
-from ptoc.dialects.types import MultiTileType, TileType
+from ptoc.dialects.asm.locations import clone, set_name
+from ptoc.dialects.pto.ops.buffers import (
+    AllocMultiTileOp,
+    AllocTileOp,
+    MultiTileGetOp,
+    SetValidShapeOp,
+)
+from ptoc.dialects.pto.rules import constant_of
+from ptoc.dialects.pto.types import MultiTileType, TileType
 from ptoc.passes.buffering.candidates import lineage, varies
 from ptoc.passes.builder import Builder, Constants, erase_unused
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.cost import static_cycles
-from ptoc.dialects.op import PipeOp
+from ptoc.dialects.pto.cost import static_cycles
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.passes.analysis.estimate import GUESSED_TRIPS
 from ptoc.passes.analysis.outline import Item, Scope
 from ptoc.target import Pipe, Target

@@ -4,10 +4,10 @@ from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, note
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.buffers import AliasOp
-from ptoc.dialects.types import TileType
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.buffers import AliasOp
+from ptoc.dialects.pto.types import TileType
 from ptoc.passes.analysis.footprints import sources
 from ptoc.passes.analysis.outline import Item, Outline, Use
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.ops.sync import AnyBarrierOp, FlagOp
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, FlagOp
 from ptoc.passes.analysis.liveness import Interval
 from ptoc.passes.analysis.outline import Item, Outline, Scope
 from ptoc.passes.planning.packing import merged

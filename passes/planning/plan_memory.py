@@ -7,8 +7,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, note
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.ops.buffers import AllocOp
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.analysis.outline import Outline

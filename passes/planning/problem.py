@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.op import Access, PipeOp
+from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.passes.analysis.footprints import Footprint, size_of, tile_type_of
 from ptoc.passes.analysis.liveness import Interval, Liveness
 from ptoc.passes.analysis.outline import Item, Outline, Region, Use
@@ -201,7 +201,7 @@ def _constrain(item: Item, free: dict[SSAValue, Tenant], outline: Outline) -> No
     for use, _, tenant in uses:
         tenant.pipes.add(use.pipe)
     for written, written_place, writer in uses:
-        if written.access is not Access.WRITE:
+        if written.access is not EffectKind.WRITE:
             continue
         for read, read_place, reader in uses:
             if read.writes or reader is writer:

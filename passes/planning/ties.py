@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.op import PipeOp
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.analysis.outline import Outline
 from ptoc.passes.planning.packing import Block, peak

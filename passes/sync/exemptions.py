@@ -4,10 +4,10 @@ import math
 from functools import cache
 from typing import cast
 
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.op import Access, Tile
-from ptoc.dialects.ops.buffers import static_valid_shape
-from ptoc.dialects.types import TileType
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.op import EffectKind, TileValue
+from ptoc.dialects.pto.ops.buffers import static_valid_shape
+from ptoc.dialects.pto.types import TileType
 from ptoc.passes.analysis.dependences import Sites
 from ptoc.passes.analysis.footprints import Footprint
 from ptoc.passes.analysis.outline import Item, Outline, Use
@@ -40,22 +40,26 @@ class Exemptions:
             adjacent
             and earlier.item.scope is later.item.scope
             and math.prod((rows, cols, dtype.size)) >= CHAINED_BYTES
-            and self._has(earlier.item, Access.WRITE, tile)
-            and self._has(later.item, Access.READ, tile)
+            and self._has(earlier.item, EffectKind.WRITE, tile)
+            and self._has(later.item, EffectKind.READ, tile)
         )
 
-    def _has(self, item: Item, access: Access, tile: "_Exact") -> bool:
+    def _has(self, item: Item, access: EffectKind, tile: "_Exact") -> bool:
         return any(use.access is access and self._exact(use) == tile for use in item.uses)
 
     def _describe(self, use: Use) -> "_Exact | None":
         """What tells a tile from any other, if all of that is known."""
         place = use.place
-        if not isinstance(place, Footprint) or place.layout is None or use.access is Access.SCRATCH:
+        if (
+            not isinstance(place, Footprint)
+            or place.layout is None
+            or use.access is EffectKind.SCRATCH
+        ):
             return None
         addresses = self._outline.addresses.get(place.root)
         if use.value is None or (addresses and addresses[0] != addresses[1]):
             return None
-        tile = cast(Tile, use.value)
+        tile = cast(TileValue, use.value)
         rows, cols = static_valid_shape(tile)
         if rows is None or cols is None:
             return None

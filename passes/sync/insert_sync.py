@@ -9,10 +9,10 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.ops.buffers import AllocOp
-from ptoc.dialects.ops.sections import SectionOp
-from ptoc.dialects.ops.sync import AnyBarrierOp, BarrierOp, FlagOp, flag_op
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, FlagOp, flag_op
 from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.analysis.outline import MEMORY_TYPES, Item, Outline, Scope
 from ptoc.passes.base import Pass

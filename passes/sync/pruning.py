@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from ptoc.dialects.ops.sync import AnyBarrierOp, FlagOp
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, FlagOp
 from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.analysis.outline import Item, Scope
 from ptoc.passes.sync.edges import Age, Edge

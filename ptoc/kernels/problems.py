@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ptoc.interp.values import Array
+from ptoc.interp.machine.values import Array
 from ptoc.kernels import TOPK_COLUMNS, TOPK_K, TOPK_PITCH
 
 
-class TopK:
+class TopKProblem:
     """Random rows, with room for the results."""
 
     def __init__(self, dtype: str, rows: int, seed: int = 0) -> None:

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy as np
 
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.dtypes import DType
-from ptoc.interp.values import NUMPY_TYPES, Array
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.interp.machine.values import NUMPY_TYPES, Array
 
 _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 """Where each version of DLPack's structure keeps the kind of its elements."""

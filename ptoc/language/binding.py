@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
-from ptoc.dialects.op import TileOp
+from ptoc.dialects.pto.op import TileOp
 from ptoc.dialects.registry import context
 from ptoc.language.builder import builder, emit
 from ptoc.language.scalars import as_type, expect

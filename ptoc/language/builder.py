@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Location, note
-from ptoc.dialects.locations import locate, location_of, set_name
+from ptoc.dialects.asm.locations import locate, location_of, set_name
 from ptoc.target import Target
 
 _Op = TypeVar("_Op", bound=Operation)

@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i32
 
-from ptoc.dialects.ops.sort import TMrgSortOp
+from ptoc.dialects.pto.ops.sort import TMrgSortOp
 from ptoc.language.binding import attribute, attributes, element, issue, issue_named, op_named
 from ptoc.language.builder import emit, intrinsic, require
 from ptoc.language.names import AccPhase, FillPadMode, RoundMode

@@ -9,9 +9,9 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
-from ptoc.dialects.locations import set_name
-from ptoc.dialects.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
-from ptoc.dialects.rules import constant_of
+from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
+from ptoc.dialects.pto.rules import constant_of
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.scalars import (
     INDEX,

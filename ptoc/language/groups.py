@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from ptoc.dialects.ops.buffers import MAX_SLOTS, MultiTileGetOp
-from ptoc.dialects.ops.sync import BUFFER_IDS
-from ptoc.dialects.types import MultiTileType
+from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, MultiTileGetOp
+from ptoc.dialects.pto.ops.sync import BUFFER_IDS
+from ptoc.dialects.pto.types import MultiTileType
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.control import pick
 from ptoc.language.scalars import Scalar, expect, index

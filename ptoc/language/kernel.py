@@ -17,10 +17,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ptoc import api
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.locations import locate
+from ptoc.dialects.asm.locations import locate
 from ptoc.dialects.module import ARCH, Module, target_named
-from ptoc.dialects.ops.sections import SectionOp
-from ptoc.dialects.types import PtrType
+from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.builder import Builder
 from ptoc.language.control import prune
@@ -31,7 +31,7 @@ from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Target
 
 if TYPE_CHECKING:
-    from ptoc.interp.checks.survey import Survey
+    from ptoc.interp.explore import Exploration
     from ptoc.interp.timing import Profile
 
 Signature = tuple[Hashable, ...]
@@ -134,7 +134,7 @@ class JitKernel:
         newest = next(reversed(self.compiled.values()), None)
         return (newest or self._compile(self._only_signature())).ir
 
-    def check(self, *args: Any, blocks: int | None = None, **known: Any) -> Survey:
+    def check(self, *args: Any, blocks: int | None = None, **known: Any) -> Exploration:
         """Looks for faults without data: given any scalars by name, or else all the arguments."""
         if not args:
             return self._compile(self._only_signature()).check(blocks, **known)

@@ -8,8 +8,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.ops.scalar import LoadOp, StoreOp, TGetValOp
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp, TGetValOp
 from ptoc.language.binding import issue, issue_named
 from ptoc.language.builder import emit, intrinsic, require
 from ptoc.language.names import AccToVecMode, AtomicType, ReluPreMode, STPhase

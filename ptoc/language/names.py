@@ -2,8 +2,8 @@
 
 from enum import Enum, IntEnum, StrEnum
 
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.layouts import Form
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.target import Pipe, Space
 
 DT_INT8, DT_INT16, DT_INT32, DT_INT64 = DType.I8, DType.I16, DType.I32, DType.I64
@@ -12,8 +12,15 @@ DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
 
 DataType = DType
 PipeType = Pipe
-TensorLayout = Form
-ND, DN, NZ, ZN, ZZ, NN = Form.ND, Form.DN, Form.NZ, Form.ZN, Form.ZZ, Form.NN
+TensorLayout = TileFormat
+ND, DN, NZ, ZN, ZZ, NN = (
+    TileFormat.ND,
+    TileFormat.DN,
+    TileFormat.NZ,
+    TileFormat.ZN,
+    TileFormat.ZZ,
+    TileFormat.NN,
+)
 
 
 class Binding(Enum):

@@ -10,9 +10,9 @@ from typing import Annotated, Any, get_args, get_origin
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ptoc.diagnostics import ArgumentError, CompileError, Location
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.locations import set_name
-from ptoc.dialects.types import PtrType, show_shape
+from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.types import PtrType, show_shape
 from ptoc.language.names import DYNAMIC, STATIC
 from ptoc.language.scalars import INDEX, Scalar
 from ptoc.language.source import Source, surroundings

@@ -27,8 +27,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from ptoc.dialects.dtypes import DType, dtype_of
-from ptoc.dialects.ops import scalar as scalar_ops
+from ptoc.dialects.pto.dtypes import DType, dtype_of
+from ptoc.dialects.pto.ops import scalar as scalar_ops
 from ptoc.language.builder import builder, emit, intrinsic, require
 
 INDEX = IndexType()

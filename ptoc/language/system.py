@@ -6,8 +6,8 @@ from typing import Any
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute
 
-from ptoc.dialects.attributes import PipeAttr
-from ptoc.dialects.ops import sync
+from ptoc.dialects.pto.attributes import PipeAttr
+from ptoc.dialects.pto.ops import sync
 from ptoc.language.builder import emit, intrinsic, require
 from ptoc.language.scalars import index, static
 from ptoc.target import EVENT_IDS, Pipe

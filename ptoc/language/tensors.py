@@ -10,11 +10,11 @@ from typing import Annotated, Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
-from ptoc.dialects.attributes import TensorLayout, TensorLayoutAttr
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.locations import set_name
-from ptoc.dialects.ops.views import AddPtrOp, CastPtrOp, MakeTensorViewOp, PartitionViewOp
-from ptoc.dialects.types import Extent, PartitionType, PtrType, TensorViewType
+from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.pto.attributes import TensorLayout, TensorLayoutAttr
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.ops.views import AddPtrOp, CastPtrOp, MakeTensorViewOp, PartitionViewOp
+from ptoc.dialects.pto.types import Extent, PartitionType, PtrType, TensorViewType
 from ptoc.language.builder import builder, christen, emit, intrinsic, require
 from ptoc.language.names import DYNAMIC, ND, STATIC, Binding
 from ptoc.language.names import TensorLayout as Form

@@ -10,16 +10,21 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
 
-from ptoc.dialects import types
-from ptoc.dialects.dtypes import DType
-from ptoc.dialects.layouts import Form
-from ptoc.dialects.ops import buffers
+from ptoc.dialects.pto import types
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.layouts import TileFormat
+from ptoc.dialects.pto.ops import buffers
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.names import MemorySpace, TilePad
 from ptoc.language.scalars import Scalar, as_type, expect, flat_offset, index, static
 from ptoc.target import A5, Space, Target, alignment
 
-_LAYOUTS = {Space.MAT: Form.NZ, Space.LEFT: Form.ZZ, Space.RIGHT: Form.ZN, Space.ACC: Form.NZ}
+_LAYOUTS = {
+    Space.MAT: TileFormat.NZ,
+    Space.LEFT: TileFormat.ZZ,
+    Space.RIGHT: TileFormat.ZN,
+    Space.ACC: TileFormat.NZ,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +35,7 @@ class TileType:
     dtype: DType
     target_memory: MemorySpace = MemorySpace.Vec
     valid_shape: Sequence[Any] | None = None
-    layout: Form | None = None
+    layout: TileFormat | None = None
     fractal: int | None = None
     pad: TilePad | int | None = None
     compact: int | None = None
@@ -47,10 +52,10 @@ class TileType:
         require(self.fractal in (None, 32, 512, 1024), "`fractal` is 32, 512 or 1024")
 
         space = Space(self.target_memory)
-        layout = _LAYOUTS.get(space, Form.DN if shape[1] == 1 else Form.ND)
-        layout = Form.NZ if space is Space.LEFT and target is A5 else layout
+        layout = _LAYOUTS.get(space, TileFormat.DN if shape[1] == 1 else TileFormat.ND)
+        layout = TileFormat.NZ if space is Space.LEFT and target is A5 else layout
         # A left tile has one legal layout on each target, so a kernel may name either.
-        layout = layout if self.layout is None or space is Space.LEFT else Form(self.layout)
+        layout = layout if self.layout is None or space is Space.LEFT else TileFormat(self.layout)
         tile = types.TileType(
             space,
             DType(self.dtype),

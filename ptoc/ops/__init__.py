@@ -1,8 +1,8 @@
 """Operators whose kernels are written in `ptoc.language` and run on the interpreter."""
 
-from ptoc.ops.base import Graph, Operator, StaticGraph
 from ptoc.ops.executor import Executor
 from ptoc.ops.layout import Transpose, transpose
+from ptoc.ops.operation import Graph, Operator, StaticGraph
 from ptoc.ops.plan import OperatorError, Plan, Planned, Status, TensorDesc
 from ptoc.ops.pointwise import Add, Cast, add, cast
 from ptoc.ops.sort import Sort, TopK, topk

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ptoc.interp.values import Array
+from ptoc.interp.machine.values import Array
 from ptoc.language.arrays import as_array
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 

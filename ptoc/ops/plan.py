@@ -13,8 +13,8 @@ import numpy as np
 import ptoc.language as pl
 from ptoc.api import Launcher
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.types import show_shape
-from ptoc.interp.values import NUMPY_TYPES
+from ptoc.dialects.pto.types import show_shape
+from ptoc.interp.machine.values import NUMPY_TYPES
 from ptoc.language.arrays import as_array, element_type
 from ptoc.target import Target
 
@@ -97,7 +97,7 @@ class Planned:
         return replace(self, shape=shape)
 
 
-class Launch(NamedTuple):
+class PlannedLaunch(NamedTuple):
     launcher: Launcher
     arguments: list[Any]
 
@@ -106,7 +106,7 @@ class Launch(NamedTuple):
 class Plan:
     target: Target
     tensors: list[TensorDesc] = field(default_factory=list[TensorDesc])
-    launches: list[Launch] = field(default_factory=list[Launch])
+    launches: list[PlannedLaunch] = field(default_factory=list[PlannedLaunch])
 
     def empty(self, desc: TensorDesc) -> Planned:
         """A new tensor. Unless it becomes an input or an output, it lives in the workspace."""
@@ -118,4 +118,4 @@ class Plan:
 
     def launch(self, kernel: pl.JitKernel, blocks: int, *arguments: Any) -> None:
         compiled, passed = kernel.on(self.target.name).specialize(*arguments)
-        self.launches.append(Launch(compiled[blocks], passed))
+        self.launches.append(PlannedLaunch(compiled[blocks], passed))

@@ -4,8 +4,8 @@ import math
 from typing import Any
 
 import ptoc.language as pl
-from ptoc.ops.base import Operator
 from ptoc.ops.kernels import pointwise as kernels
+from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 from ptoc.target import A3
 

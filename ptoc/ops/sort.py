@@ -6,9 +6,9 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import ptoc.language as pl
-from ptoc.ops.base import Operator
 from ptoc.ops.kernels import sort as kernels
 from ptoc.ops.kernels.sort import CHUNKS, Tiling
+from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 from ptoc.ops.pointwise import Cast
 from ptoc.target import A5

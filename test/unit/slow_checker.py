@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptoc.interp import launch
+from ptoc.interp.runtime import launch
 from ptoc.target import CHAINED_BYTES, PIPES, Pipe
 
 
@@ -14,7 +14,7 @@ from ptoc.target import CHAINED_BYTES, PIPES, Pipe
 class Event:
     op: object
     pipe: Pipe
-    touches: list
+    accesses: list
     after: frozenset
     """The events that have finished before this one starts."""
 
@@ -29,24 +29,24 @@ class Core:
     def drained(self, pipe):
         return self.waited[pipe] | {event for event, _ in self.events if event.pipe is pipe}
 
-    def step(self, step, group):
-        event = Event(step.op, step.pipe, step.touches, self.waited[step.pipe])
-        self.events.append((event, group.blocks.tolist()))
+    def step(self, step, batch):
+        event = Event(step.op, step.pipe, step.accesses, self.waited[step.pipe])
+        self.events.append((event, batch.blocks.tolist()))
 
-    def flag(self, op, event, group):
+    def flag(self, op, event, batch):
         if op.SETS:
             self.flags[op.pipes, event] = self.drained(op.pipes[0])
         else:
             self.waited[op.pipes[1]] |= self.flags.pop((op.pipes, event))
 
-    def barrier(self, op, group):
+    def barrier(self, op, batch):
         if op.pipe is Pipe.ALL:
             self.waited = dict.fromkeys(PIPES, frozenset(event for event, _ in self.events))
         else:
             self.waited[op.pipe] = self.drained(op.pipe)
 
-    def finish(self, group):
-        for block in group.blocks.tolist():
+    def finish(self, batch):
+        for block in batch.blocks.tolist():
             self.finished[block] = [(e, blocks.index(block)) for e, blocks in self.events]
 
     def split(self, cores):
@@ -55,10 +55,10 @@ class Core:
         return twin
 
 
-def bytes_of(touch, core):
+def bytes_of(access, core):
     """As the bits of an integer."""
-    at = np.array([touch.start if isinstance(touch.start, int) else touch.start[core]])
-    for count, stride in zip((*touch.shape, touch.size), (*touch.strides, 1), strict=True):
+    at = np.array([access.start if isinstance(access.start, int) else access.start[core]])
+    for count, stride in zip((*access.shape, access.size), (*access.strides, 1), strict=True):
         at = np.add.outer(at, np.arange(count) * stride).ravel()
     marks = np.zeros(at.max() + 1, bool)
     marks[at] = True
@@ -68,17 +68,17 @@ def bytes_of(touch, core):
 def chained(first, a, second, b):
     """Whether `second` reads exactly the large tile that `first` wrote, and a and b are on it."""
 
-    def tile(touch):
-        t = touch.tile
-        return t and not touch.scratch and (t.address, t.type.dtype, t.layout.strides, t.valid)
+    def tile(access):
+        t = access.tile
+        return t and not access.scratch and (t.address, t.type.dtype, t.layout.strides, t.valid)
 
     return (
         first.pipe is Pipe.V
         and tile(a)
         and tile(a) == tile(b)
         and a.tile.valid[0] * a.tile.valid[1] * a.size >= CHAINED_BYTES
-        and any(tile(t) == tile(a) and t.writes for t in first.touches)
-        and any(tile(t) == tile(a) and not t.writes for t in second.touches)
+        and any(tile(t) == tile(a) and t.writes for t in first.accesses)
+        and any(tile(t) == tile(a) and not t.writes for t in second.accesses)
     )
 
 
@@ -88,9 +88,9 @@ def races(program, arguments, blocks):
     launch.run(program, arguments, blocks, monitors=lambda: [Core(finished)])
     for block, events in finished.items():
         for event, core in events:
-            for touch in event.touches:
-                memory = (touch.memory, block) if isinstance(touch.memory, str) else touch.memory
-                by_memory[memory].append((block, event, touch, bytes_of(touch, core)))
+            for access in event.accesses:
+                memory = (access.memory, block) if isinstance(access.memory, str) else access.memory
+                by_memory[memory].append((block, event, access, bytes_of(access, core)))
     for accesses in by_memory.values():
         for (i, first, a, x), (j, second, b, y) in itertools.combinations(accesses, 2):
             ordered = i == j and (first is second or first in second.after)

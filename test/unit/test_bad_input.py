@@ -13,7 +13,7 @@ import pytest
 from command_tools import RUN, SCALE, X, capped, command, prepare, refusal
 
 import ptoc
-from ptoc.dialects import limits
+from ptoc.dialects.asm import limits
 
 READERS = ["ptoc-opt", "ptoc compile", "ptoc run", "ptoc check", "ptoc profile"]
 PRODUCT = "pto.tmuls ins(%a, %two : !tile, f32) outs(%b : !tile)"

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from random_kernels import RandomKernel
 
 import ptoc
-from ptoc.dialects.locations import location_of
-from ptoc.dialects.ops.sync import BarrierOp, FlagOp
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.pto.ops.sync import BarrierOp, FlagOp
 from ptoc.interp.checks import snapshots
-from ptoc.interp.checks.footprints import Footprint, pattern_of, shared_bytes
-from ptoc.interp.checks.survey import certain_faults
-from ptoc.interp.program import Program
+from ptoc.interp.checks.byte_sets import ByteSet, pattern_of, shared_bytes
+from ptoc.interp.explore import certain_faults
+from ptoc.interp.translate.program import Program
 
 
 def weakened(text, arch, rng):
@@ -150,7 +150,7 @@ def test_shared_bytes_are_exact(grids):
     footprints, sets = [], []
     for start, axes, size in grids:
         shift, pattern = pattern_of(tuple(n for n, _ in axes), tuple(s for _, s in axes), size)
-        footprints.append(Footprint(start + shift, pattern))
+        footprints.append(ByteSet(start + shift, pattern))
         steps = [[i * stride for i in range(count)] for count, stride in [*axes, (size, 1)]]
         sets.append({start + sum(point) for point in itertools.product(*steps)})
     both = sets[0] & sets[1]

@@ -23,8 +23,8 @@ from xdsl.printer import Printer
 import ptoc
 from ptoc.dialects.module import kernels
 from ptoc.dialects.registry import context
-from ptoc.interp.checks.survey import survey
-from ptoc.interp.values import NUMPY_TYPES
+from ptoc.interp.explore import explore
+from ptoc.interp.machine.values import NUMPY_TYPES
 
 ROOT = Path(__file__).parents[2]
 SECONDS = 10
@@ -207,7 +207,7 @@ def exercise(text, arch, mode, replan):
         check_round_trip(kernel.module)
         with redirect_stdout(StringIO()):
             for function in kernels(kernel.module):
-                str(survey(function, {}, 2, steps=200))
+                str(explore(function, {}, 2, steps=200))
             stage = "checked"
             with suppress(TimeoutError):
                 kernel[2](*map(argument, kernel.function.args), progress=give_up)

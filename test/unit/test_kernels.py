@@ -9,9 +9,9 @@ from official import assert_accepted
 
 import ptoc
 from ptoc import kernels
-from ptoc.interp.program import Program
 from ptoc.interp.timing import profile
-from ptoc.kernels.problems import TopK
+from ptoc.interp.translate.program import Program
+from ptoc.kernels.problems import TopKProblem
 from ptoc.tools.commands import demo
 
 MODES = ["manual", "auto"]
@@ -34,18 +34,18 @@ def assert_finds_the_top(dtype, problem, blocks=48, modes=MODES, arch=None):
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("rows", [4800, 3456, 2304, 101, 7, 1, 0])
 def test_topk_equals_lexsort(dtype, rows):
-    assert_finds_the_top(dtype, TopK(dtype, rows))
+    assert_finds_the_top(dtype, TopKProblem(dtype, rows))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("blocks", [1, 3, 70])
 def test_topk_takes_any_number_of_blocks(dtype, blocks):
-    assert_finds_the_top(dtype, TopK(dtype, 75), blocks)
+    assert_finds_the_top(dtype, TopKProblem(dtype, 75), blocks)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_topk_keeps_the_order_of_ties_infinities_and_zeros(dtype):
-    problem = TopK(dtype, 101)
+    problem = TopKProblem(dtype, 101)
     edges = [np.inf, -np.inf, 0.0, -0.0, 1.0, -1.0, np.finfo(problem.src.dtype).smallest_subnormal]
     problem.src[...] = np.random.default_rng(1).choice(edges, problem.src.shape)
     problem.src[: len(edges)] = np.array(edges)[:, None]
@@ -56,7 +56,7 @@ def test_topk_keeps_the_order_of_ties_infinities_and_zeros(dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_auto_topk_runs_on_a5(dtype):
-    assert_finds_the_top(dtype, TopK(dtype, 101), modes=["auto"], arch="a5")
+    assert_finds_the_top(dtype, TopKProblem(dtype, 101), modes=["auto"], arch="a5")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -73,7 +73,7 @@ def test_manual_topk_races_without_a_flag(flag):
     lines = kernels.topk("manual", "f32").read_text().splitlines()
     kernel = ptoc.compile("\n".join(line for line in lines if flag not in line))
     with pytest.raises(ptoc.KernelFault, match="race"):
-        kernel(*TopK("f32", 3).arguments)
+        kernel(*TopKProblem("f32", 3).arguments)
 
 
 @pytest.mark.parametrize("arch", ["a3", "a5"])
@@ -99,8 +99,10 @@ def test_demo_reports_each_kernel(monkeypatch):
 
 def test_demo_fails_on_a_wrong_result(monkeypatch):
     monkeypatch.setattr(demo, "ROWS", 2)
-    by_numpy = TopK.by_numpy
-    monkeypatch.setattr(TopK, "by_numpy", lambda self: [part[::-1] for part in by_numpy(self)])
+    by_numpy = TopKProblem.by_numpy
+    monkeypatch.setattr(
+        TopKProblem, "by_numpy", lambda self: [part[::-1] for part in by_numpy(self)]
+    )
     result = CliRunner().invoke(demo.command)
     assert result.exit_code == 1
     assert "topk_manual_f32.mlir differ" in result.output

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import ptoc
-from ptoc.interp import control, launch
+from ptoc.interp.runtime import launch
+from ptoc.interp.translate import control_flow
 
 CONSTANTS = """%c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
@@ -139,7 +140,7 @@ def test_integer_arithmetic_alone_and_in_lock_step(op, expected):
     ],
 )
 def test_a_run_that_cannot_end_is_stopped(monkeypatch, body, n, cause):
-    monkeypatch.setattr(control, "MAX_JUMPS", 1000)
+    monkeypatch.setattr(control_flow, "MAX_JUMPS", 1000)
     with pytest.raises(ptoc.ExecutionError, match=rf":\d+:\d+: error: .*{cause}"):
         kernel("(%n: index)", f"{body}\nreturn")(n)
 
@@ -163,7 +164,7 @@ def doubling_calls(depth):
 
 
 def test_calls_cost_only_what_is_run(monkeypatch):
-    monkeypatch.setattr(control, "MAX_JUMPS", 10_000)
+    monkeypatch.setattr(control_flow, "MAX_JUMPS", 10_000)
     assert doubling_calls(10)(0) == [1024]
     with pytest.raises(ptoc.ExecutionError, match=r"func\.call is still going"):
         doubling_calls(50)(0)

@@ -3,7 +3,7 @@
 import pytest
 
 import ptoc
-from ptoc.dialects.op import Access, PipeOp
+from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.target import A3, A5, Pipe
 
 TYPES = {
@@ -40,18 +40,18 @@ def build(call, target=A3):
 @pytest.mark.parametrize(
     ("call", "access"),
     [
-        ("tsort32 row ints > pairs", Access.WRITE),
-        ("tsort32 row ints > runs", Access.UPDATE),
-        ("tmrgsort row row > pairs vector<4xi16>", Access.WRITE),
-        ("tmrgsort row tail > pairs vector<4xi16>", Access.UPDATE),
-        ("tmrgsort row row > pairs vector<4xi16> {exhausted = true}", Access.UPDATE),
-        ("ttrans square > square", Access.WRITE),
-        ("ttrans corner > square", Access.UPDATE),
-        ("tconcat row row > pairs", Access.WRITE),
-        ("tconcat row tail > pairs", Access.UPDATE),
-        ("tgather pairs ints > row", Access.WRITE),
-        ("tgather row f32 > ints ints", Access.UPDATE),
-        ("tscatter row ints > pairs", Access.WRITE),
+        ("tsort32 row ints > pairs", EffectKind.WRITE),
+        ("tsort32 row ints > runs", EffectKind.UPDATE),
+        ("tmrgsort row row > pairs vector<4xi16>", EffectKind.WRITE),
+        ("tmrgsort row tail > pairs vector<4xi16>", EffectKind.UPDATE),
+        ("tmrgsort row row > pairs vector<4xi16> {exhausted = true}", EffectKind.UPDATE),
+        ("ttrans square > square", EffectKind.WRITE),
+        ("ttrans corner > square", EffectKind.UPDATE),
+        ("tconcat row row > pairs", EffectKind.WRITE),
+        ("tconcat row tail > pairs", EffectKind.UPDATE),
+        ("tgather pairs ints > row", EffectKind.WRITE),
+        ("tgather row f32 > ints ints", EffectKind.UPDATE),
+        ("tscatter row ints > pairs", EffectKind.WRITE),
     ],
 )
 def test_dst_is_overwritten_only_if_the_sources_fill_it(call, access):
@@ -81,7 +81,7 @@ def test_scratch_is_offered_where_it_is_used(call, targets, target):
         tmp = op.parent.insert_arg(tile, 0)
         completed = op.with_scratch(tmp)
         completed.check(target)
-        assert (tmp, Access.SCRATCH) in completed.effects(target)
+        assert (tmp, EffectKind.SCRATCH) in completed.effects(target)
 
 
 @pytest.mark.parametrize(
@@ -94,5 +94,5 @@ def test_some_ops_change_pipe_with_the_target(call, on_a3, on_a5):
 
 def test_quantising_overwrites_its_source_on_a3():
     op = build("tquant corner col > bytes {quant_type = #pto<quant_type INT8_SYM>}")
-    assert (op.src, Access.UPDATE) in op.effects(A3)
-    assert (op.src, Access.UPDATE) not in op.effects(A5)
+    assert (op.src, EffectKind.UPDATE) in op.effects(A3)
+    assert (op.src, EffectKind.UPDATE) not in op.effects(A5)

@@ -12,12 +12,12 @@ from click.testing import CliRunner
 import ptoc
 from ptoc.costs import A3_COSTS, Rate
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects import cost
-from ptoc.dialects.op import PipeOp
+from ptoc.dialects.pto import cost
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.registry import pto_dialect
-from ptoc.interp.program import Program
 from ptoc.interp.timing import export, profile
 from ptoc.interp.timing.lifetimes import lifetimes
+from ptoc.interp.translate.program import Program
 from ptoc.target import A3
 from ptoc.tools.ptoc import main
 
@@ -190,7 +190,7 @@ def test_a_value_that_only_feeds_tile_ops_needs_no_data():
 
 
 def test_a_timeline_has_a_limit(monkeypatch):
-    monkeypatch.setattr("ptoc.interp.timing.clocks.MAX_SPANS", 5)
+    monkeypatch.setattr("ptoc.interp.timing.timer.MAX_SPANS", 5)
     assert timed(repeated("%n", LOAD), arguments=[5]).cycles == 500
     with pytest.raises(ptoc.ExecutionError, match="more than 5 ops"):
         timed(repeated("%n", LOAD), arguments=[6])

@@ -3,8 +3,8 @@
 import pytest
 
 import ptoc
-from ptoc.dialects.op import Access, PipeOp
-from ptoc.dialects.types import TileType
+from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.types import TileType
 from ptoc.target import A3, A3_HIDDEN_SCRATCH, A5
 
 TYPES = {
@@ -56,9 +56,9 @@ def test_only_a3_needs_scratch_and_accepts_the_one_offered(call):
     tmp = op.parent.insert_arg(tile, 0)
     completed = op.with_scratch(tmp)
     completed.check(A3)
-    assert (tmp, Access.SCRATCH) in completed.effects(A3)
+    assert (tmp, EffectKind.SCRATCH) in completed.effects(A3)
     assert op.scratch_type(A5) is None
-    assert (tmp, Access.SCRATCH) not in completed.effects(A5)
+    assert (tmp, EffectKind.SCRATCH) not in completed.effects(A5)
 
 
 def test_a_column_sum_needs_scratch_only_to_add_in_pairs():
@@ -97,10 +97,10 @@ def test_which_sources_dst_may_lie_on(call, shares):
 @pytest.mark.parametrize(
     ("call", "access"),
     [
-        ("tcolmax t row", Access.WRITE),
-        ("tcolmax t t", Access.UPDATE),
-        ("trowsum t any", Access.UPDATE),
-        ("taxpy t f32 t", Access.UPDATE),
+        ("tcolmax t row", EffectKind.WRITE),
+        ("tcolmax t t", EffectKind.UPDATE),
+        ("trowsum t any", EffectKind.UPDATE),
+        ("taxpy t f32 t", EffectKind.UPDATE),
     ],
 )
 def test_dst_is_overwritten_only_if_all_of_its_valid_region_is(call, access):

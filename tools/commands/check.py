@@ -8,8 +8,8 @@ from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.dialects.module import kernels
-from ptoc.interp.arguments import bind_argument, scalars_by_name
-from ptoc.interp.checks.survey import STEPS, Survey, survey
+from ptoc.interp.explore import STEPS, Exploration, explore
+from ptoc.interp.runtime.arguments import bind_argument, scalars_by_name
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.progress import progress_line
@@ -46,7 +46,7 @@ def command(
 ) -> None:
     """List the faults of kernels, with no data."""
 
-    def surveys(file: str) -> Iterator[Survey]:
+    def surveys(file: str) -> Iterator[Exploration]:
         kernel = options.load_kernel(file, arch, mode, entry, replan)
         functions = ([] if entry else kernels(kernel.module)) or [kernel.function]
         if strays := [text for text in inputs if not any(_takes(f, text) for f in functions)]:
@@ -55,7 +55,7 @@ def command(
             given = arrays.read_inputs(function, [t for t in inputs if _takes(function, t)])
             known = {scalar: bind_argument(scalar, value) for scalar, value in given.items()}
             with progress_line("checking") as progress:
-                found = survey(function, known, blocks, steps, progress)
+                found = explore(function, known, blocks, steps, progress)
             yield found
 
     faulty = False

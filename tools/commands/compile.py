@@ -51,7 +51,7 @@ def command(
 
 def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:
     # Imported here because compiling in auto mode never needs NumPy.
-    from ptoc.interp.checks.survey import certain_faults
+    from ptoc.interp.explore import certain_faults
 
     checked = (function for function in kernels(module) if function.sym_name in names)
     if faults := [fault for function in checked for fault in certain_faults(function)]:

@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from ptoc import api, kernels
-from ptoc.kernels.problems import TopK
+from ptoc.kernels.problems import TopKProblem
 
 ROWS = 4800
 BLOCKS = 48
@@ -45,7 +45,7 @@ def _show(
 
 
 def _topk(dtype: str) -> None:
-    problem = TopK(dtype, ROWS)
+    problem = TopKProblem(dtype, ROWS)
     expected, took = _timed(problem.by_numpy)
     shape = f"{ROWS} x {kernels.TOPK_COLUMNS} {dtype}"
     click.secho(f"Top {problem.k} of each row of {shape}, on {BLOCKS} blocks", bold=True)

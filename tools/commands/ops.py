@@ -8,8 +8,8 @@ import click
 from xdsl.irdl import OptionalDef, VariadicDef
 
 from ptoc.dialects import registry
-from ptoc.dialects.dtypes import ByArch, DType
-from ptoc.dialects.op import PipeOp, PTOOp, TileOp
+from ptoc.dialects.pto.dtypes import ByArch, DType
+from ptoc.dialects.pto.op import PipeOp, PTOOp, TileOp
 from ptoc.target import A3, A5
 
 _PREAMBLE = """\

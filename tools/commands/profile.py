@@ -4,7 +4,7 @@ from os.path import realpath
 
 import click
 
-from ptoc.interp.arguments import is_scalar
+from ptoc.interp.runtime.arguments import is_scalar
 from ptoc.interp.timing import export
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options

@@ -12,9 +12,9 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
-from ptoc.dialects.types import PtrType
-from ptoc.interp.arguments import argument_name
-from ptoc.interp.values import NUMPY_TYPES, Array
+from ptoc.dialects.pto.types import PtrType
+from ptoc.interp.machine.values import NUMPY_TYPES, Array
+from ptoc.interp.runtime.arguments import argument_name
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.arrays import ArrayFile

@@ -4,38 +4,38 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.sort import TMrgSortOp
-from ptoc.interp.checks.footprints import Footprint, shared_bytes
-from ptoc.interp.checks.reports import Finding, Moment, byte_range, deed, finding
-from ptoc.interp.steps import Touch
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.sort import TMrgSortOp
+from ptoc.interp.checks.byte_sets import ByteSet, shared_bytes
+from ptoc.interp.checks.reports import ExecutionPoint, Finding, byte_range, describe, finding
+from ptoc.interp.machine.bound_op import Access
 from ptoc.target import Target
 
 
 class Overlap(NamedTuple):
-    written: Touch
-    other: Touch
+    written: Access
+    other: Access
     shared: range
     rule: str
 
-    def finding(self, at: Moment) -> Finding:
+    def finding(self, at: ExecutionPoint) -> Finding:
         message = (
-            f"{deed(self.written)} and {deed(self.other)}, "
+            f"{describe(self.written)} and {describe(self.other)}, "
             f"which share {byte_range(self.written, self.shared)}; {self.rule}"
         )
         return finding("alias", at, message, help="give the two tiles separate memory")
 
 
-def forbidden_overlap(op: PipeOp, touches: Sequence[Touch], target: Target) -> Overlap | None:
-    for written, other in permutations(touches, 2):
+def forbidden_overlap(op: PipeOp, accesses: Sequence[Access], target: Target) -> Overlap | None:
+    for written, other in permutations(accesses, 2):
         if written.writes and written.memory is other.memory:
-            shared = shared_bytes(Footprint.of(written), Footprint.of(other))
+            shared = shared_bytes(ByteSet.of(written), ByteSet.of(other))
             if shared and (rule := _broken_rule(op, written, other, target)):
                 return Overlap(written, other, shared, rule)
     return None
 
 
-def _broken_rule(op: PipeOp, written: Touch, other: Touch, target: Target) -> str | None:
+def _broken_rule(op: PipeOp, written: Access, other: Access, target: Target) -> str | None:
     if written.operand is None or written.tile is None:
         return f"on {target} this form of the op overwrites those bytes"
     if other.operand is None or other.tile is None:
@@ -54,10 +54,10 @@ def _broken_rule(op: PipeOp, written: Touch, other: Touch, target: Target) -> st
     return "a result may lie exactly on a source, but not at an offset"
 
 
-def _keeps_pace(written: Touch, read: Touch) -> bool:
+def _keeps_pace(written: Access, read: Access) -> bool:
     """Whether the writes lie on the reads, or pack their rows more tightly from further down."""
     assert written.tile is not None and read.tile is not None
-    ours, theirs = Footprint.of(written).start, Footprint.of(read).start
+    ours, theirs = ByteSet.of(written).start, ByteSet.of(read).start
     lies_on = ours == theirs or written.tile.address == read.tile.address
     if written.shape != read.shape or min(written.shape) == 1:
         return lies_on

@@ -7,24 +7,24 @@ from typing import NamedTuple, Self, cast
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, PtocError, note
-from ptoc.dialects.locations import location_of, name_of
-from ptoc.dialects.ops.sync import FlagOp
-from ptoc.interp.group import Group, Loop, iterations
-from ptoc.interp.steps import Touch
-from ptoc.interp.values import Buffer
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.ops.sync import FlagOp
+from ptoc.interp.machine.batch import Batch, LoopFrame, iterations
+from ptoc.interp.machine.bound_op import Access
+from ptoc.interp.machine.values import HostArray
 from ptoc.target import EVENT_IDS, Pipe
 
 
-class Moment(NamedTuple):
+class ExecutionPoint(NamedTuple):
     """One execution of an op."""
 
     op: Operation
-    loop: Loop
+    loop: LoopFrame
     block: int | None = None
 
     @classmethod
-    def of(cls, op: Operation, group: Group) -> Self:
-        return cls(op, group.loop, int(group.blocks[0]))
+    def of(cls, op: Operation, batch: Batch) -> Self:
+        return cls(op, batch.loop, int(batch.blocks[0]))
 
     def says(self, message: str) -> str:
         block = [] if self.block is None else [f"block {self.block}"]
@@ -61,33 +61,35 @@ def stop(finding: Finding) -> None:
 
 def finding(
     kind: FaultKind,
-    at: Moment,
+    at: ExecutionPoint,
     message: str,
-    others: Sequence[tuple[Moment, str]] = (),
+    others: Sequence[tuple[ExecutionPoint, str]] = (),
     help: str = "",
 ) -> Finding:
     """Each message reads on from the name of its op."""
-    notes = [moment.note(text) for moment, text in others]
+    notes = [point.note(text) for point, text in others]
     fault = KernelFault(kind, location_of(at.op), at.says(message), notes=notes, help=help)
-    return Finding(fault, (at.op, *(moment.op for moment, _ in others)))
+    return Finding(fault, (at.op, *(point.op for point, _ in others)))
 
 
-def name(touch: Touch) -> str:
+def name(access: Access) -> str:
     """What the author calls the memory."""
-    if isinstance(touch.memory, Buffer):
-        return touch.memory.name
-    return name_of(touch.tile.origin) if touch.tile else "its hidden scratch"
+    if isinstance(access.memory, HostArray):
+        return access.memory.name
+    return name_of(access.tile.origin) if access.tile else "its hidden scratch"
 
 
-def deed(touch: Touch) -> str:
+def describe(access: Access) -> str:
     """Such as `reads %x`."""
-    if touch.scratch and touch.tile:
-        return f"overwrites its scratch {name(touch)}"
-    return f"{'adds to' if touch.atomic else 'writes' if touch.writes else 'reads'} {name(touch)}"
+    if access.scratch and access.tile:
+        return f"overwrites its scratch {name(access)}"
+    return (
+        f"{'adds to' if access.atomic else 'writes' if access.writes else 'reads'} {name(access)}"
+    )
 
 
-def byte_range(touch: Touch, shared: range) -> str:
-    memory = touch.memory.name if isinstance(touch.memory, Buffer) else touch.memory
+def byte_range(access: Access, shared: range) -> str:
+    memory = access.memory.name if isinstance(access.memory, HostArray) else access.memory
     return f"{memory} bytes {shared.start}..{shared.stop}"
 
 
@@ -95,12 +97,12 @@ def flag_text(source: Pipe, destination: Pipe, event: int) -> str:
     return f"[<{source}>, <{destination}>, <EVENT_ID{event}>]"
 
 
-class Party(NamedTuple):
+class RacingAccess(NamedTuple):
     """One side of a race."""
 
-    moment: Moment
+    point: ExecutionPoint
     pipe: Pipe
-    touch: Touch
+    access: Access
 
 
 @lru_cache(maxsize=1)
@@ -126,35 +128,35 @@ def _cure(op: Operation, source: Pipe, destination: Pipe) -> str:
     return f"a flag from {source} to {destination}, or `pto.barrier <PIPE_ALL>`,"
 
 
-def race(earlier: Party, later: Party, shared: range) -> Finding:
+def race(earlier: RacingAccess, later: RacingAccess, shared: range) -> Finding:
     """Between two ops of one core."""
-    doing = "writing" if earlier.touch.writes else "reading"
+    doing = "writing" if earlier.access.writes else "reading"
     return finding(
         "race",
-        later.moment,
-        f"on {later.pipe} {deed(later.touch)} while {earlier.pipe} may still be {doing} "
-        f"{byte_range(later.touch, shared)}",
+        later.point,
+        f"on {later.pipe} {describe(later.access)} while {earlier.pipe} may still be {doing} "
+        f"{byte_range(later.access, shared)}",
         [
             (
-                earlier.moment._replace(block=None),
-                f"on {earlier.pipe} {deed(earlier.touch)}, and nothing orders the two",
+                earlier.point._replace(block=None),
+                f"on {earlier.pipe} {describe(earlier.access)}, and nothing orders the two",
             )
         ],
-        f"add {_cure(later.moment.op, earlier.pipe, later.pipe)} just before {later.moment.op.name}"
+        f"add {_cure(later.point.op, earlier.pipe, later.pipe)} just before {later.point.op.name}"
         ", or compile with --mode auto",
     )
 
 
-def race_between_cores(other: Party, one: Party, shared: range) -> Finding:
-    doing = "writing" if other.touch.writes else "reading"
+def race_between_cores(other: RacingAccess, one: RacingAccess, shared: range) -> Finding:
+    doing = "writing" if other.access.writes else "reading"
     cure = "give each block its own bytes, or make every access to them an atomic store"
-    if other.touch.memory is not one.touch.memory:
-        cure = f"pass arrays that do not overlap as {name(one.touch)} and {name(other.touch)}"
+    if other.access.memory is not one.access.memory:
+        cure = f"pass arrays that do not overlap as {name(one.access)} and {name(other.access)}"
     return finding(
         "race",
-        one.moment,
-        f"on {one.pipe} {deed(one.touch)} while block {other.moment.block} may be {doing} "
-        f"{byte_range(one.touch, shared)}",
-        [(other.moment, f"on {other.pipe} {deed(other.touch)}, and nothing orders two cores")],
+        one.point,
+        f"on {one.pipe} {describe(one.access)} while block {other.point.block} may be {doing} "
+        f"{byte_range(one.access, shared)}",
+        [(other.point, f"on {other.pipe} {describe(other.access)}, and nothing orders two cores")],
         cure,
     )._replace(is_between_cores=True)

@@ -9,21 +9,21 @@ from typing import Any
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import ExecutionError, KernelFault
-from ptoc.interp.arguments import bind_arguments
-from ptoc.interp.checks.accesses import Atlas
-from ptoc.interp.checks.arrays import ArrayUses
+from ptoc.interp.checks.access_index import AccessIndex
+from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
-from ptoc.interp.checks.global_memory import Traffic
+from ptoc.interp.checks.global_memory import AccessLog
 from ptoc.interp.checks.snapshots import Snapshot, snapshot
 from ptoc.interp.checks.unwritten import Suspect, Unwritten
-from ptoc.interp.launch import Launch, Progress, Results
-from ptoc.interp.program import Program
+from ptoc.interp.runtime.arguments import bind_arguments
+from ptoc.interp.runtime.launch import Launch, Progress, Results
+from ptoc.interp.translate.program import Program
 
 
 class CheckedProgram:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._atlas = Atlas(program)
+        self._index = AccessIndex(program)
         self._arrays = ArrayUses(program)
 
     def run(
@@ -32,15 +32,17 @@ class CheckedProgram:
         """Raises the first fault."""
         values = bind_arguments(self._program.function, arguments)
         launch = Launch(self._program, values, blocks, progress)
-        traffic = Traffic(self._program.target, self._arrays.watched(values))
+        access_log = AccessLog(self._program.target, self._arrays.watched(values))
         suspects = dict[Operation, Suspect]()
         with snapshot(self._arrays.updated(values)) as before:
             try:
-                results = launch.run(lambda: [Checker(self._atlas, traffic, Unwritten(suspects))])
+                results = launch.run(
+                    lambda: [Checker(self._index, access_log, Unwritten(suspects))]
+                )
             except (KernelFault, ExecutionError):
-                traffic.check()  # A race in GM is found late, but it came first.
+                access_log.check()  # A race in GM is found late, but it came first.
                 raise
-            traffic.check()
+            access_log.check()
             if suspects:
                 self._try_suspects(launch, list(suspects.values()), before, results)
         return results
@@ -49,7 +51,7 @@ class CheckedProgram:
         self, launch: Launch, suspects: Sequence[Suspect], before: Snapshot, results: Results
     ) -> None:
         """Runs again with poison in the unwritten bytes. If it matters, finds whose they are."""
-        unwatched = Traffic(self._program.target, ())
+        unwatched = AccessLog(self._program.target, ())
 
         def harm(count: int) -> str | None:
             poisoned = {suspect.at.op for suspect in suspects[:count]}
@@ -57,7 +59,7 @@ class CheckedProgram:
             try:
                 with redirect_stdout(io.StringIO()):  # The kernel has already printed.
                     again = launch.run(
-                        lambda: [Checker(self._atlas, unwatched, Unwritten({}, poisoned))]
+                        lambda: [Checker(self._index, unwatched, Unwritten({}, poisoned))]
                     )
                 changed = after.first_change()
             except (KernelFault, ExecutionError) as error:

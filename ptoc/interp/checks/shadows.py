@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from ptoc.diagnostics import Unsupported
-from ptoc.dialects.locations import location_of
-from ptoc.interp.checks.footprints import Pattern
-from ptoc.interp.checks.visits import Batch, Log
-from ptoc.interp.values import Array
+from ptoc.dialects.asm.locations import location_of
+from ptoc.interp.checks.byte_sets import Pattern
+from ptoc.interp.checks.records import ArrayLog, RecordSet
+from ptoc.interp.machine.values import Array
 
 MAX_CELLS = 1 << 31
 _UNMERGED_SPANS = 1 << 18
@@ -24,17 +24,17 @@ def _merged(spans: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     return starts[np.append(True, apart)], ends[np.append(apart, True)]
 
 
-class Layout:
+class ShadowMap:
     """Where the windows of a log fall in a shadow. What lies between them has no cells."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: ArrayLog) -> None:
         self._log = log
         self._window_bytes = hull_bytes = waiting = 0
         patterns = {form.pattern for form in log.forms}
         cell = math.gcd(*(step for each in patterns for step in (each.run, *each.strides)))
-        anchor, spans = next(log.batches()).starts[0], list[tuple[Array, Array]]()
-        for batch in log.batches():
-            starts, pattern = batch.starts, batch.form.pattern
+        anchor, spans = next(log.record_sets()).starts[0], list[tuple[Array, Array]]()
+        for records in log.record_sets():
+            starts, pattern = records.starts, records.form.pattern
             self._window_bytes += len(starts) * pattern.size
             hull_bytes += len(starts) * pattern.extent
             spans.append((starts, starts + pattern.extent))
@@ -55,12 +55,12 @@ class Layout:
         if total > self._size:
             return False
         covered = self.shadow(np.bool_)
-        for batch in self.batches():
-            self.placements(covered, batch.form.pattern)[self.cells(batch.starts)] = True
+        for records in self.record_sets():
+            self.placements(covered, records.form.pattern)[self.cells(records.starts)] = True
         return int(np.count_nonzero(covered)) == total
 
-    def batches(self) -> Iterator[Batch]:
-        return self._log.batches(_BATCH_CELLS * self._cell)
+    def record_sets(self) -> Iterator[RecordSet]:
+        return self._log.record_sets(_BATCH_CELLS * self._cell)
 
     def shadow(self, dtype: Any) -> Array:
         if self._size > MAX_CELLS:

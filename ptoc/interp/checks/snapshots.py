@@ -7,14 +7,14 @@ from typing import IO
 
 import numpy as np
 
-from ptoc.interp.values import Array, Buffer
+from ptoc.interp.machine.values import Array, HostArray
 
 _IN_MEMORY_BYTES = 64 << 20
 _CHUNK_BYTES = 1 << 20
 
 
 class Snapshot:
-    def __init__(self, buffers: Sequence[Buffer], file: IO[bytes] | None) -> None:
+    def __init__(self, buffers: Sequence[HostArray], file: IO[bytes] | None) -> None:
         self._buffers = buffers
         self._file = file
         self._copies = {} if file else {buffer: buffer.bytes.copy() for buffer in buffers}
@@ -25,14 +25,14 @@ class Snapshot:
         for _, _, chunk, saved in self._chunks():
             chunk[:] = saved
 
-    def first_change(self) -> tuple[Buffer, int] | None:
+    def first_change(self) -> tuple[HostArray, int] | None:
         """The first byte of the arrays that is no longer what it was."""
         for buffer, start, chunk, saved in self._chunks():
             if (changed := chunk != saved).any():
                 return buffer, start + int(changed.argmax())
         return None
 
-    def _chunks(self) -> Iterator[tuple[Buffer, int, Array, Array]]:
+    def _chunks(self) -> Iterator[tuple[HostArray, int, Array, Array]]:
         """Each piece of each array, where it starts, and what it held."""
         if self._file:
             self._file.seek(0)
@@ -47,7 +47,7 @@ class Snapshot:
 
 
 @contextmanager
-def snapshot(buffers: Sequence[Buffer]) -> Generator[Snapshot]:
+def snapshot(buffers: Sequence[HostArray]) -> Generator[Snapshot]:
     is_large = sum(len(buffer.bytes) for buffer in buffers) > _IN_MEMORY_BYTES
     with TemporaryFile() if is_large else nullcontext() as file:
         yield Snapshot(buffers, file)

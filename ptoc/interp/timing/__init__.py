@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptoc.costs import Costs, costs_of
-from ptoc.interp.launch import Launch
-from ptoc.interp.program import Program
-from ptoc.interp.timing.clocks import Clocks, Recorder
-from ptoc.interp.timing.data import DataWatch, NeedsTileData, bind_with_stand_ins
+from ptoc.interp.runtime.launch import Launch
+from ptoc.interp.timing.data import DataWatch, NeedsTileData, bind_with_placeholders
 from ptoc.interp.timing.summary import Profile, summarise
+from ptoc.interp.timing.timer import Recorder, Timer
+from ptoc.interp.translate.program import Program
 
 __all__ = ["Profile", "profile"]
 
@@ -26,8 +26,8 @@ def profile(
 
     def simulate(given: Sequence[Any], computes: bool) -> Profile:
         watch, recorder = DataWatch(program.flow), Recorder(program, costs)
-        launch = Launch(program, bind_with_stand_ins(program.function, given), blocks)
-        launch.run(lambda: (watch, Clocks(recorder)), computes)
+        launch = Launch(program, bind_with_placeholders(program.function, given), blocks)
+        launch.run(lambda: (watch, Timer(recorder)), computes)
         return summarise(recorder)
 
     try:

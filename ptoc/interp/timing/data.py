@@ -9,23 +9,23 @@ from xdsl.dialects.builtin import AnyFloat, IndexType
 from xdsl.ir import Operation, SSAValue, Use
 
 from ptoc.diagnostics import ArgumentError
-from ptoc.dialects.locations import location_of
-from ptoc.dialects.op import PipeOp
-from ptoc.dialects.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
-from ptoc.dialects.types import PtrType
-from ptoc.interp.arguments import bind_argument, bind_arguments
-from ptoc.interp.checks.survey.stand_ins import stand_ins
-from ptoc.interp.flow import Flow
-from ptoc.interp.group import Group
-from ptoc.interp.steps import Step
-from ptoc.interp.values import Array, Buffer
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
+from ptoc.dialects.pto.types import PtrType
+from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.values import Array, HostArray
+from ptoc.interp.runtime.arguments import bind_argument, bind_arguments
+from ptoc.interp.runtime.placeholders import placeholders
+from ptoc.interp.translate.data_flow import DataFlow
 
 
 class NeedsTileData(Exception):
     """A value that steers the kernel comes from memory that the kernel itself wrote."""
 
 
-def bind_with_stand_ins(function: func.FuncOp, given: Sequence[Any]) -> list[Any]:
+def bind_with_placeholders(function: func.FuncOp, given: Sequence[Any]) -> list[Any]:
     """Binds the arguments, with a stand-in for each array that is None or left out."""
     values = list(given)
     pointers = [argument for argument in function.args if isinstance(argument.type, PtrType)]
@@ -35,7 +35,7 @@ def bind_with_stand_ins(function: func.FuncOp, given: Sequence[Any]) -> list[Any
             values.insert(pointer.index, None)
     if len(values) != len(function.args):
         return bind_arguments(function, values)  # It says what the function takes.
-    made_up, _ = stand_ins(function)
+    made_up, _ = placeholders(function)
     return [
         made_up[argument]
         if value is None and argument in pointers
@@ -63,37 +63,37 @@ def _is_only_data(value: SSAValue, use: Use) -> bool:
 class DataWatch:
     """Stops a run at the first read that would let made-up data steer it."""
 
-    def __init__(self, flow: Flow) -> None:
+    def __init__(self, flow: DataFlow) -> None:
         self._flow = flow
-        self._written = set[Buffer | None]()
+        self._written = set[HostArray | None]()
         self._steers = dict[Operation, bool]()
 
-    def step(self, step: Step, group: Group) -> None:
+    def step(self, step: BoundOp, batch: Batch) -> None:
         op = step.op
         if op not in self._steers:
             dependents = self._flow.reach(op.results)
             self._steers[op] = not all(_is_only_data(v, use) for v in dependents for use in v.uses)
-        for touch in step.touches:
-            array = touch.memory if isinstance(touch.memory, Buffer) else None
-            if touch.writes:
+        for access in step.accesses:
+            array = access.memory if isinstance(access.memory, HostArray) else None
+            if access.writes:
                 self._written.add(array)
-            elif group.computes or self._steers[op]:
+            elif batch.computes or self._steers[op]:
                 if array and array.size > len(array.bytes):
                     raise ArgumentError(
                         location_of(op),
                         f"{op.name} reads {array.name}, and the time may depend on what it holds",
                         help=f"give an array for {array.name}",
                     )
-                if not group.computes and (array is None or array in self._written):
+                if not batch.computes and (array is None or array in self._written):
                     raise NeedsTileData
 
-    def flag(self, op: FlagOp, event: int, group: Group) -> None: ...
+    def flag(self, op: FlagOp, event: int, batch: Batch) -> None: ...
 
-    def barrier(self, op: AnyBarrierOp, group: Group) -> None: ...
+    def barrier(self, op: AnyBarrierOp, batch: Batch) -> None: ...
 
-    def lock(self, op: BufferLockOp, buffer: int, group: Group) -> None: ...
+    def lock(self, op: BufferLockOp, buffer: int, batch: Batch) -> None: ...
 
-    def finish(self, group: Group) -> None: ...
+    def finish(self, batch: Batch) -> None: ...
 
     def split(self, cores: Array) -> Self:
         return self

@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import Location
-from ptoc.dialects.locations import location_of
+from ptoc.dialects.asm.locations import location_of
 from ptoc.interp.timing.lifetimes import lifetimes
 from ptoc.interp.timing.summary import Profile, flag_name
 from ptoc.target import PIPES, Space

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ptoc.interp.timing.clocks import Extent, Span
+from ptoc.interp.timing.timer import Span, TouchedRange
 from ptoc.target import Space
 
 
@@ -13,7 +13,7 @@ from ptoc.target import Space
 class Lifetime:
     """From the start of the op that writes some bytes to the end of the last that reads them."""
 
-    extent: Extent
+    extent: TouchedRange
     start: float
     end: float
 
@@ -25,12 +25,12 @@ class _Owners:
         self._edges = [0]
         self._owners: list[Lifetime | None] = [None]
 
-    def of(self, extent: Extent) -> list[Lifetime]:
+    def of(self, extent: TouchedRange) -> list[Lifetime]:
         first = bisect_right(self._edges, extent.start) - 1
         owners = self._owners[first : bisect_left(self._edges, extent.end)]
         return [owner for owner in owners if owner]
 
-    def give(self, extent: Extent, owner: Lifetime) -> None:
+    def give(self, extent: TouchedRange, owner: Lifetime) -> None:
         first, last = bisect_left(self._edges, extent.start), bisect_right(self._edges, extent.end)
         self._owners[first:last] = owner, self._owners[last - 1]
         self._edges[first:last] = extent.start, extent.end
@@ -50,6 +50,6 @@ def lifetimes(spans: Iterable[Span]) -> list[Lifetime]:
     return found
 
 
-def _covers(outer: Extent, inner: Extent) -> bool:
+def _covers(outer: TouchedRange, inner: TouchedRange) -> bool:
     same_tile = (outer.space, outer.name) == (inner.space, inner.name)
     return same_tile and outer.start <= inner.start and inner.end <= outer.end

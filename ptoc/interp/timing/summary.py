@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from ptoc.costs import Costs
 from ptoc.diagnostics import Location
-from ptoc.dialects.locations import location_of
-from ptoc.dialects.ops.sync import BufferLockOp, FlagOp
-from ptoc.interp.timing.clocks import Recorder, Timeline, Wait
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.pto.ops.sync import BufferLockOp, FlagOp
+from ptoc.interp.timing.timer import Recorder, Timeline, Wait
 from ptoc.target import Pipe, Space, Target
 
 _SHOWN_STALLS = 5

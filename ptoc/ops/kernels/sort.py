@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import ptoc.language as pl
-from ptoc.dialects.ops.sort import MERGE_WAYS, PAIR_BYTES, SORTED_BLOCK
+from ptoc.dialects.pto.ops.sort import MERGE_WAYS, PAIR_BYTES, SORTED_BLOCK
 from ptoc.ops.kernels import Matrix, new_tile, share_of
 from ptoc.ops.kernels.pointwise import converted
 

@@ -1,0 +1,50 @@
+"""Prints what ptoas 0.80 reads."""
+
+from typing import IO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
+from xdsl.dialects.scf import ExecuteRegionOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.printer import Printer
+
+from ptoc.dialects.pto.op import PTOOp
+from ptoc.dialects.pto.types import PTOType
+
+
+class PTOPrinter(Printer):
+    def __init__(self, stream: IO[str], *, print_debuginfo: bool = False) -> None:
+        super().__init__(stream, print_debuginfo=print_debuginfo)
+
+    def print_op(self, op: Operation) -> None:
+        if isinstance(op, ModuleOp | ReturnOp):
+            # MLIR writes these without their dialect.
+            self.print_string(op.name.partition(".")[2])
+            op.print(self)
+        else:
+            self.print_generic_format = isinstance(op, PTOOp) and not op.has_custom_syntax
+            super().print_op(op)
+
+    def print_block(
+        self, block: Block, print_block_args: bool = True, print_block_terminator: bool = True
+    ) -> None:
+        # xDSL leaves this terminator out, though neither it nor MLIR can read the result.
+        required = isinstance(block.parent_op(), ExecuteRegionOp)
+        super().print_block(block, print_block_args, print_block_terminator or required)
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, PTOType):
+            self.print_string(attribute.spelling)
+        else:
+            super().print_attribute(attribute)
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        # Names keep their suffixes here, so a made-up `%tile_1` may meet the author's own.
+        if value not in self._ssa_values and (hint := value.name_hint):
+            taken, name = self.ssa_names, hint
+            while name in taken:
+                taken[hint] += 1
+                name = f"{hint}_{taken[hint]}"
+            taken[name] = 0
+            self._ssa_values[value] = name
+        return super().print_ssa_value(value)

@@ -1,0 +1,1 @@
+"""The PTO dialect: its types, attributes, op interfaces and ops."""

@@ -1,0 +1,273 @@
+"""What every PTO op can say about itself. Passes ask these questions, never an op's name."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self, cast
+
+from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, i32
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrConstraint,
+    IRDLOperation,
+    OptionalDef,
+    VerificationContext,
+    operand_def,
+    opt_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ptoc.dialects.pto import syntax
+from ptoc.dialects.pto.concrete import Concrete
+from ptoc.dialects.pto.types import PartitionType, TileType
+from ptoc.target import Pipe, Target
+
+SEGMENTS = "operandSegmentSizes"
+
+TileValue = SSAValue[TileType]
+WindowValue = SSAValue[PartitionType]
+
+
+class EffectKind(Enum):
+    READ = "reads"
+    WRITE = "overwrites"
+    """Defines the whole valid region: what the tile held before is dead."""
+    UPDATE = "updates"
+    """Writes, but keeps or reads some of what was there."""
+    SCRATCH = "uses as scratch"
+    """Writes, and nothing before or after depends on the contents."""
+
+
+class Effect(NamedTuple):
+    value: SSAValue
+    """A tile, a window or a pointer."""
+    access: EffectKind
+
+
+@dataclass(frozen=True)
+class Role(AttrConstraint):
+    """The constraint on an operand, which also says what the op does with it."""
+
+    types: Any
+    expected: str
+    access: EffectKind | None = None
+    in_outs: bool = False
+
+    def verify(self, attr: Attribute, constraint_context: VerificationContext) -> None:
+        if not isinstance(attr, self.types):
+            raise VerifyException(f"expected {self.expected}, not {attr}")
+
+    def mapping_type_vars(self, type_var_mapping: object) -> Self:
+        return self
+
+
+def _memory(types: Any, access: EffectKind, in_outs: bool = False) -> Role:
+    expected = {TileType: "a tile", PartitionType: "a partition view"}.get(types, "a tile or view")
+    return Role(types, expected, access, in_outs)
+
+
+def reads() -> TileValue:
+    return cast(TileValue, operand_def(_memory(TileType, EffectKind.READ)))
+
+
+def may_read() -> TileValue | None:
+    return cast(TileValue, opt_operand_def(_memory(TileType, EffectKind.READ)))
+
+
+def writes() -> TileValue:
+    return cast(TileValue, operand_def(_memory(TileType, EffectKind.WRITE, in_outs=True)))
+
+
+def updates() -> TileValue:
+    return cast(TileValue, operand_def(_memory(TileType, EffectKind.UPDATE, in_outs=True)))
+
+
+def scratch(*, in_outs: bool = False) -> TileValue | None:
+    """The optional `tmp` operand."""
+    return cast(TileValue, opt_operand_def(_memory(TileType, EffectKind.SCRATCH, in_outs)))
+
+
+def reads_gm() -> WindowValue:
+    return cast(WindowValue, operand_def(_memory(PartitionType, EffectKind.READ)))
+
+
+def writes_gm() -> WindowValue:
+    return cast(WindowValue, operand_def(_memory(PartitionType, EffectKind.UPDATE, in_outs=True)))
+
+
+INTEGER = Role(IntegerType | IndexType, "an integer or an index")
+SCALAR = Role(IntegerType | IndexType | AnyFloat, "a scalar")
+INDEX = Role(IndexType, "an index")
+
+
+class OperandSlot(NamedTuple):
+    """One declared operand."""
+
+    name: str
+    access: EffectKind | None
+    in_outs: bool
+    optional: bool
+
+
+@cache
+def _segment_sizes(*sizes: int) -> Attribute:
+    return DenseArrayBase.from_list(i32, sizes)
+
+
+class PTOOp(IRDLOperation, metaclass=Concrete):
+    def check(self, target: Target) -> None:
+        """Raises VerifyException unless the op is legal on the target."""
+
+    @property
+    def has_custom_syntax(self) -> bool:
+        """Whether ptoas can read this op in its custom form, and not only the generic one."""
+        return True
+
+    @classmethod
+    def from_parsed(
+        cls,
+        operands: Sequence[SSAValue | Sequence[SSAValue] | None],
+        entries: dict[str, Attribute],
+        result_types: Sequence[Attribute] = (),
+    ) -> Self:
+        """Builds the op, telling its properties from other entries of an attribute dictionary."""
+        declared = cls.get_irdl_definition().properties
+        groups = [[o] if isinstance(o, SSAValue) else o or () for o in operands]
+        if SEGMENTS in declared:
+            entries = entries | {SEGMENTS: _segment_sizes(*map(len, groups))}
+        return cls.create(
+            operands=[value for group in groups for value in group],
+            result_types=result_types,
+            properties={key: value for key, value in entries.items() if key in declared},
+            attributes={key: value for key, value in entries.items() if key not in declared},
+        )
+
+    def entries(self) -> dict[str, Attribute]:
+        """What the op's attribute dictionary shows."""
+        entries = self.properties | self.attributes
+        entries.pop(SEGMENTS, None)
+        return entries
+
+
+class PipeOp(PTOOp):
+    """An op that runs on one of the pipes, and touches memory."""
+
+    PIPE: ClassVar[Pipe] = Pipe.V
+
+    IN_PLACE: ClassVar[bool] = True
+    """Whether a destination may be exactly one of the sources."""
+
+    def pipe(self, target: Target) -> Pipe:
+        return self.PIPE
+
+    @property
+    def is_atomic(self) -> bool:
+        """Whether the op combines its data with GM atomically, so that cores may overlap there."""
+        return False
+
+    @classmethod
+    @cache
+    def slots(cls) -> tuple[OperandSlot, ...]:
+        slots = list[OperandSlot]()
+        for name, definition in cls.get_irdl_definition().operands:
+            # xDSL wraps a constraint in a range, and that in a length unless it is optional.
+            role = getattr(
+                getattr(definition.constr, "constraint", definition.constr), "constr", None
+            )
+            access, in_outs = (
+                (role.access, role.in_outs) if isinstance(role, Role) else (None, False)
+            )
+            slots.append(OperandSlot(name, access, in_outs, isinstance(definition, OptionalDef)))
+        return tuple(slots)
+
+    def uses_scratch(self, target: Target) -> bool:
+        """Whether the target touches `tmp`, if there is one."""
+        return True
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        """Every operand that the op may touch. It never touches bytes outside them."""
+        for name, access, _, _ in self.slots():
+            if access is None or (value := getattr(self, name)) is None:
+                continue
+            if access is not EffectKind.SCRATCH or self.uses_scratch(target):
+                yield Effect(value, access)
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        """Whether a destination may lie exactly on a source. Scratch never shares."""
+        return self.IN_PLACE
+
+    def tied_operands(self) -> tuple[SSAValue, ...]:
+        """Operands that the hardware takes to be the same memory."""
+        return ()
+
+    def hidden_scratch(self, target: Target) -> range | None:
+        """UB bytes that the op overwrites without naming them."""
+        return None
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        """The `tmp` that the compiler must supply if the author gave none."""
+        return None
+
+    def with_scratch(self, tmp: SSAValue) -> Self:
+        operands = [
+            tmp if s.access is EffectKind.SCRATCH else getattr(self, s.name) for s in self.slots()
+        ]
+        return self.from_parsed(operands, self.entries(), self.result_types)
+
+
+class TileOp(PipeOp):
+    """An op spelt `ins(values : types) outs(values : types) {attributes}`.
+
+    Operands are written in the order of their declaration. Where some are optional, the first of
+    those are the ones present.
+    """
+
+    INLINE: ClassVar[tuple[str, ...]] = ()
+    """Attributes that are written inside `ins(...)`, before the colon."""
+
+    GENERIC_OPERANDS: ClassVar[str] = ""
+    """Their order in ptoas's generic form, where it differs. `a|b` counts as one segment."""
+
+    GENERIC_NAMES: ClassVar[dict[str, str]] = {}
+    """Properties that have another name in the generic form, by that name."""
+
+    @classmethod
+    def of(
+        cls, ins: Sequence[SSAValue], outs: Sequence[SSAValue], entries: dict[str, Attribute]
+    ) -> Self:
+        """Builds the op from its operands as they are written. Raises VerifyException."""
+        found = dict(cls._match(ins, in_outs=False)) | dict(cls._match(outs, in_outs=True))
+        return cls.from_parsed([found.get(slot.name) for slot in cls.slots()], entries)
+
+    @classmethod
+    def _match(cls, values: Sequence[SSAValue], in_outs: bool) -> Iterable[tuple[str, SSAValue]]:
+        slots = [slot for slot in cls.slots() if slot.in_outs == in_outs]
+        optional = [slot for slot in slots if slot.optional]
+        absent = len(slots) - len(values)
+        if not 0 <= absent <= len(optional):
+            names = ", ".join(f"[{slot.name}]" if slot.optional else slot.name for slot in slots)
+            group = "outs" if in_outs else "ins"
+            raise VerifyException(f"expects {group}({names}), not {len(values)} operands")
+        present = [slot for slot in slots if slot not in optional[len(optional) - absent :]]
+        return zip((slot.name for slot in present), values, strict=True)
+
+    def written(self, in_outs: bool) -> list[SSAValue]:
+        """The operands inside `outs(...)`, or inside `ins(...)`."""
+        values = (getattr(self, slot.name) for slot in self.slots() if slot.in_outs == in_outs)
+        return [value for value in values if value is not None]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        ins, entries = syntax.parse_group(parser, "ins")
+        outs, _ = syntax.parse_group(parser, "outs")
+        return cls.of(ins, outs, entries | parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        entries = self.entries()
+        inline = {key: entries.pop(key) for key in self.INLINE if key in entries}
+        syntax.print_group(printer, "ins", self.written(in_outs=False), inline)
+        syntax.print_group(printer, "outs", self.written(in_outs=True))
+        printer.print_op_attributes(entries)

@@ -1,0 +1,143 @@
+"""Logic and shifts on the bits of each element."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import AnyFloat
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.dtypes import by_arch
+from ptoc.dialects.pto.op import TileValue
+from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.vector import (
+    BinaryScratchOp,
+    BinaryVectorOp,
+    ElementwiseOp,
+    ScalarScratchOp,
+    UnaryVectorOp,
+    VectorScalarOp,
+    scratch_like,
+)
+from ptoc.target import A3, Target
+
+
+class BitwiseOp(ElementwiseOp):
+    DTYPES: ClassVar = by_arch("i8 i16 i32")
+
+    def check_operands(self, target: Target) -> None:
+        has_float = any(isinstance(operand.type, AnyFloat) for operand in self.operands)
+        rules.require(not has_float, "expects an integer scalar")
+
+
+class ScalarLogicOp(BitwiseOp):
+    DTYPES: ClassVar = by_arch(a3="i8 i16", a5="i8 i16 i32")
+    RULES: ClassVar = (*BitwiseOp.RULES, rules.distinct)
+    IN_PLACE: ClassVar = False
+
+
+class ExclusiveOrOp(BitwiseOp):
+    """A3 has no such instruction, and builds it from and, or and not."""
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        return self.IN_PLACE and target is not A3
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        dst = self.tiles()["dst"]
+        rules.rows_first(tmp=tmp)
+        rules.same_dtype(dst=dst, tmp=tmp)
+        rules.holds_bytes(dst.type.size, tmp=tmp)
+
+    def default_scratch(self) -> TileType:
+        return scratch_like(self.tiles()["dst"].type)
+
+
+@irdl_op_definition
+class TAndOp(BitwiseOp, BinaryVectorOp):
+    """dst[i, j] = src0[i, j] AND src1[i, j]."""
+
+    name = "pto.tand"
+
+
+@irdl_op_definition
+class TOrOp(BitwiseOp, BinaryVectorOp):
+    """dst[i, j] = src0[i, j] OR src1[i, j]."""
+
+    name = "pto.tor"
+
+
+@irdl_op_definition
+class TXorOp(ExclusiveOrOp, BinaryScratchOp):
+    """dst[i, j] = src0[i, j] XOR src1[i, j]."""
+
+    name = "pto.txor"
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        super().check_scratch(tmp)
+        rules.same_valid_shape(dst=self.dst, tmp=tmp)
+
+
+@irdl_op_definition
+class TNotOp(BitwiseOp, UnaryVectorOp):
+    """dst[i, j] = src[i, j] with each bit inverted."""
+
+    name = "pto.tnot"
+    DTYPES: ClassVar = by_arch(a3="i16", a5="i8 i16 i32")
+
+
+@irdl_op_definition
+class TShlOp(BitwiseOp, BinaryVectorOp):
+    """dst[i, j] = src0[i, j] shifted left by src1[i, j] bits."""
+
+    name = "pto.tshl"
+
+
+@irdl_op_definition
+class TShrOp(BitwiseOp, BinaryVectorOp):
+    """dst[i, j] = src0[i, j] shifted right by src1[i, j] bits. Signed types keep their sign."""
+
+    name = "pto.tshr"
+
+
+@irdl_op_definition
+class TAndSOp(ScalarLogicOp, VectorScalarOp):
+    """dst[i, j] = src[i, j] AND scalar."""
+
+    name = "pto.tands"
+
+
+@irdl_op_definition
+class TOrSOp(ScalarLogicOp, VectorScalarOp):
+    """dst[i, j] = src[i, j] OR scalar."""
+
+    name = "pto.tors"
+
+
+@irdl_op_definition
+class TXorSOp(ExclusiveOrOp, ScalarLogicOp, ScalarScratchOp):
+    """dst[i, j] = src[i, j] XOR scalar."""
+
+    name = "pto.txors"
+
+
+@irdl_op_definition
+class TShlSOp(BitwiseOp, VectorScalarOp):
+    """dst[i, j] = src[i, j] shifted left by scalar bits."""
+
+    name = "pto.tshls"
+    DTYPES: ClassVar = by_arch("i8 i16 i32 i64")
+    RULES: ClassVar = (rules.same_dtype,)
+
+    def check_operands(self, target: Target) -> None:
+        super().check_operands(target)
+        rules.require(
+            (rules.constant_of(self.scalar) or 0) >= 0, "cannot shift by a negative count"
+        )
+
+
+@irdl_op_definition
+class TShrSOp(BitwiseOp, VectorScalarOp):
+    """dst[i, j] = src[i, j] shifted right by scalar bits. Signed types keep their sign."""
+
+    name = "pto.tshrs"
+    DTYPES: ClassVar = by_arch(a3="i16 i32", a5="i8 i16 i32")

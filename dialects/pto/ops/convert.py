@@ -1,0 +1,261 @@
+"""Conversions between element types."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import ClassVar, Self
+
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_prop_def,
+    prop_def,
+)
+from xdsl.printer import Printer
+
+from ptoc.dialects.pto import rules, syntax
+from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.op import Effect, EffectKind, TileOp, may_read, reads, scratch, writes
+from ptoc.dialects.pto.ops.rearrange import (
+    MAX_REPEATS,
+    UP_TO_64_BITS,
+    check_vectors,
+    round_up,
+    scratch_like,
+    scratch_row,
+)
+from ptoc.dialects.pto.rules import differ, require
+from ptoc.dialects.pto.types import Extent, TileType, show_shape
+from ptoc.target import A3, BLOCK_BYTES, REPEAT_BYTES, Target
+
+
+class RoundMode(StrEnum):
+    NONE = "NONE"
+    """TRUNC from a float to an integer, and otherwise RINT."""
+    RINT = "RINT"
+    """To nearest, ties to even."""
+    ROUND = "ROUND"
+    """To nearest, ties away from zero."""
+    FLOOR = "FLOOR"
+    CEIL = "CEIL"
+    TRUNC = "TRUNC"
+    ODD = "ODD"
+    """Anything inexact goes to its odd neighbour."""
+    CAST_RINT = "CAST_RINT"
+    """Another name for RINT."""
+
+
+@irdl_attr_definition
+class RoundModeAttr(SpacedEnum[RoundMode]):
+    name = "pto.round_mode"
+
+
+class Saturation(StrEnum):
+    ON = "ON"
+    OFF = "OFF"
+
+
+@irdl_attr_definition
+class SaturationAttr(SpacedEnum[Saturation]):
+    name = "pto.saturation_mode"
+
+
+class QuantType(StrEnum):
+    INT8_SYM = "INT8_SYM"
+    INT8_ASYM = "INT8_ASYM"
+    MXFP8 = "MXFP8"
+    MXFP4_E2M1 = "MXFP4_E2M1"
+
+
+@irdl_attr_definition
+class QuantTypeAttr(SpacedEnum[QuantType]):
+    name = "pto.quant_type"
+
+
+_F32 = by_arch("f32")
+_F4 = (DType.F4E1M2X2, DType.F4E2M1X2)
+_F8 = (DType.F8E4M3, DType.F8E5M2, DType.HIF8)
+_LOW_PRECISION_PAIRS = {(DType.F16, DType.HIF8)} | {
+    pair
+    for wide, narrows in ((DType.F32, _F8), (DType.BF16, _F4))
+    for narrow in narrows
+    for pair in ((wide, narrow), (narrow, wide))
+}
+
+
+def _in_values(tile: TileType, shape: tuple[Extent, Extent]) -> tuple[Extent, Extent]:
+    """A shape counted in values, of which a 4-bit type packs two into each element."""
+    rows, cols = shape
+    if tile.dtype not in _F4:
+        return shape
+    return (rows, cols and 2 * cols) if tile.is_row_major else (rows and 2 * rows, cols)
+
+
+@irdl_op_definition
+class TCvtOp(TileOp):
+    """dst[i, j] = src[i, j] in dst's type; from f32 to f32, rounded to a whole number.
+
+    By default it rounds to even and saturates.
+    """
+
+    name = "pto.tcvt"
+    GENERIC_NAMES: ClassVar = {"sat_mode": "satmode"}
+    DTYPES: ClassVar = UP_TO_64_BITS
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+    rmode = opt_prop_def(RoundModeAttr)
+    satmode = opt_prop_def(SaturationAttr)
+
+    @property
+    def rounding(self) -> RoundMode:
+        """The mode, with NONE and CAST_RINT resolved."""
+        mode = self.rmode.data if self.rmode else RoundMode.RINT
+        if mode is RoundMode.NONE and self.dst.type.dtype.is_integer:
+            return RoundMode.TRUNC
+        return RoundMode.RINT if mode in (RoundMode.NONE, RoundMode.CAST_RINT) else mode
+
+    @property
+    def saturates(self) -> bool:
+        return self.satmode is None or self.satmode.data is Saturation.ON
+
+    def check(self, target: Target) -> None:
+        src, dst = self.src.type, self.dst.type
+        for what, ours, theirs in ("", src.shape, dst.shape), ("valid ", src.valid, dst.valid):
+            require(
+                not any(map(differ, _in_values(src, ours), _in_values(dst, theirs))),
+                f"expects one {what}shape, but src is {show_shape(ours)} "
+                f"and dst is {show_shape(theirs)}",
+            )
+        if src.dtype.is_low_precision or dst.dtype.is_low_precision:
+            require(
+                target is not A3 and (src.dtype, dst.dtype) in _LOW_PRECISION_PAIRS,
+                f"cannot convert {src.dtype} to {dst.dtype} on {target}",
+            )
+        check_vectors(tmp=self.tmp)
+        rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
+        if self.uses_scratch(target):
+            rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        """Unless the elements grow, the writes never overtake the reads."""
+        return self.dst.type.dtype.size <= self.src.type.dtype.size
+
+    def uses_scratch(self, target: Target) -> bool:
+        """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
+        pair = f"{self.src.type.dtype} {self.dst.type.dtype.signless}"
+        return target is A3 and not self.saturates and pair in ("f32 i16", "f16 i16", "f16 i8")
+
+    def _scratch_bytes(self) -> int:
+        src, dst, lanes = self.src.type, self.dst.type, REPEAT_BYTES // 4
+        rows, cols = dst.valid
+        if rows is None or cols is None:
+            return max(REPEAT_BYTES, src.size) if src.dtype is DType.F32 else REPEAT_BYTES
+        if src.dtype is DType.F16:
+            chunk = min(cols, lanes)
+            masks = 2 * lanes + round_up(2 * chunk, BLOCK_BYTES) if dst.dtype.size == 1 else 0
+            return cols and max(round_up(4 * chunk, BLOCK_BYTES), masks)
+        repeats, tail = divmod(cols, lanes)
+        tails = tail and (min(rows, MAX_REPEATS) - 1) * 4 * src.cols + round_up(
+            4 * tail, BLOCK_BYTES
+        )
+        return rows and max(min(repeats, MAX_REPEATS) * REPEAT_BYTES, tails)
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        return scratch_row(DType.I8, self._scratch_bytes()) if self.uses_scratch(target) else None
+
+    @classmethod
+    def from_parsed(
+        cls,
+        operands: Sequence[SSAValue | Sequence[SSAValue] | None],
+        entries: dict[str, Attribute],
+        result_types: Sequence[Attribute] = (),
+    ) -> Self:
+        renamed = {"satmode" if key == "sat_mode" else key: value for key, value in entries.items()}
+        require(len(renamed) == len(entries), "takes satmode or sat_mode, not both")
+        return super().from_parsed(operands, renamed, result_types)
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_group(printer, "ins", self.written(in_outs=False), self.entries())
+        syntax.print_group(printer, "outs", [self.dst])
+
+
+@irdl_op_definition
+class TQuantOp(TileOp):
+    """dst[i, j] = src[i, j] * scale[i, 0] + offset[i, 0], rounded to even and clamped to 8 bits."""
+
+    name = "pto.tquant"
+    GENERIC_OPERANDS: ClassVar[str] = "src scale offset tmp dst"
+    DTYPES: ClassVar = _F32
+    IN_PLACE: ClassVar[bool] = False
+
+    src = reads()
+    scale = reads()
+    offset = may_read()
+    """Only for INT8_ASYM, whose result is unsigned."""
+    dst = writes()
+    tmp = scratch(in_outs=True)
+    quant_type = prop_def(QuantTypeAttr)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def check(self, target: Target) -> None:
+        kind = self.quant_type.data
+        require(kind.startswith("INT8"), f"cannot do {kind}: that is pto.tquant.mx")
+        asymmetric = kind is QuantType.INT8_ASYM
+        require(
+            bool(self.offset) == asymmetric,
+            f"takes {'an' if asymmetric else 'no'} offset for {kind}",
+        )
+        rules.dtype_in(by_arch("i8"), target, dst=self.dst)
+        rules.dtype_in(self.DTYPES, target, src=self.src, offset=self.offset, tmp=self.tmp)
+        rules.dtype_in(UP_TO_64_BITS, target, scale=self.scale)
+        rules.same_valid_shape(src=self.src, dst=self.dst)
+        if target is not A3:
+            return
+        rules.rows_first(src=self.src, tmp=self.tmp, dst=self.dst)
+        rules.same_valid_shape(src=self.src, tmp=self.tmp)
+        require(
+            self.tmp is None or self.tmp.type.shape == self.src.type.shape,
+            f"expects tmp to be {show_shape(self.src.type.shape)}, as src is",
+        )
+        rules.same_valid_rows(dst=self.dst, scale=self.scale, offset=self.offset)
+        for name, tile in ("scale", self.scale), ("offset", self.offset):
+            require(
+                tile is None or not (tile.type.is_row_major or differ(tile.type.valid[1], 1)),
+                f"expects {name} to be one valid column of a column-major tile",
+            )
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        yield from super().effects(target)
+        if target is A3:  # Its library scales src where it lies.
+            yield Effect(self.src, EffectKind.UPDATE)
+
+    def uses_scratch(self, target: Target) -> bool:
+        return target is A3
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        return scratch_like(self.src.type) if target is A3 else None
+
+
+@irdl_op_definition
+class TDequantOp(TileOp):
+    """dst[i, j] = (src[i, j] - offset[i, 0]) * scale[i, 0], in f32."""
+
+    name = "pto.tdequant"
+    DTYPES: ClassVar = by_arch("i8 i16")
+    IN_PLACE: ClassVar[bool] = False
+
+    src = reads()
+    scale = reads()
+    offset = reads()
+    dst = writes()
+
+    def check(self, target: Target) -> None:
+        rules.dtype_in(self.DTYPES, target, src=self.src)
+        rules.dtype_in(_F32, target, scale=self.scale, offset=self.offset, dst=self.dst)
+        if target is A3:
+            rules.rows_first(src=self.src, dst=self.dst)

@@ -1,0 +1,89 @@
+"""Printing from a kernel, and stopping it."""
+
+from enum import StrEnum
+from typing import ClassVar, Self, cast
+
+from xdsl.dialects.builtin import AnyFloat, IntegerType, StringAttr
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from ptoc.dialects.pto import syntax
+from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.dtypes import by_arch
+from ptoc.dialects.pto.op import PipeOp, Role, TileOp, TileValue
+from ptoc.dialects.pto.ops.indexed import check_table, gm_scratch, reads_tile_or_window
+from ptoc.dialects.pto.rules import dtype_in, require
+from ptoc.dialects.pto.types import TileType
+from ptoc.target import A5, Pipe, Space, Target
+
+
+class PrintFormat(StrEnum):
+    DEFAULT = "width8_precision4"
+    COARSE = "width8_precision2"
+    FINE = "width10_precision6"
+
+
+@irdl_attr_definition
+class PrintFormatAttr(SpacedEnum[PrintFormat]):
+    name = "pto.print_format"
+
+
+@irdl_op_definition
+class TPrintOp(TileOp):
+    """Prints the valid region of a tile, or a window. Tiles outside vec need scratch in GM."""
+
+    name = "pto.tprint"
+
+    src = reads_tile_or_window()
+    staging = gm_scratch()
+    format = opt_prop_def(PrintFormatAttr, prop_name="printFormat")
+
+    DTYPES: ClassVar = by_arch("i8 i16 i32 f16 f32")
+
+    def check(self, target: Target) -> None:
+        tile = self.src.type
+        if not isinstance(tile, TileType):
+            require(self.staging is None, "takes no scratch to print a window")
+            return
+        dtype_in(self.DTYPES, target, src=cast(TileValue, self.src))
+        if self.staging is None:
+            require(tile.space is Space.VEC, f"needs scratch in GM to print {tile.space}")
+            return
+        spaces = (Space.VEC, Space.ACC) if target is A5 else (Space.VEC, Space.MAT, Space.ACC)
+        require(tile.space in spaces, f"cannot print a tile in {tile.space} on {target}")
+        check_table(tile.dtype, tmp=self.staging)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        ins, _ = syntax.parse_group(parser, "ins")
+        return cls.of(ins, [], parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        syntax.print_group(printer, "ins", self.operands)
+        printer.print_op_attributes(self.entries())
+
+
+@irdl_op_definition
+class PrintOp(PipeOp):
+    """Prints a scalar through a format in the style of C's printf."""
+
+    name = "pto.print"
+
+    scalar = operand_def(Role(IntegerType | AnyFloat, "an integer or a float"))
+    format = prop_def(StringAttr)
+
+    PIPE: ClassVar = Pipe.S
+
+    assembly_format = "`ins` `(` $format `,` $scalar `:` type($scalar) `)` attr-dict"
+
+
+@irdl_op_definition
+class TrapOp(PipeOp):
+    """Stops the kernel with an error."""
+
+    name = "pto.trap"
+
+    PIPE: ClassVar = Pipe.S
+
+    assembly_format = "attr-dict"

@@ -1,0 +1,264 @@
+"""Ops that spread one value along each row, or down each column."""
+
+import math
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.utils.exceptions import VerifyException
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.op import TileValue, reads, scratch, writes
+from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr
+from ptoc.dialects.pto.types import Extent
+from ptoc.dialects.pto.vector import ANY_ELEMENT, FLOATS, VectorOp, per_block
+from ptoc.target import A3, A3_HIDDEN_SCRATCH, REPEAT_BYTES, Target
+
+Valid = tuple[Extent, Extent]
+
+
+class ExpandOp(VectorOp):
+    DTYPES: ClassVar = ANY_ELEMENT
+    IN_PLACE: ClassVar = False
+
+    src = reads()
+    dst = writes()
+
+
+class SpreadingOp(VectorOp):
+    """One source is as large as dst, and the other is spread over it: usually src1."""
+
+    def spreads_src0(self, src0: Valid, src1: Valid, dst: Valid) -> bool:
+        """Decides by the valid shapes, which may be the static ones or those at run time."""
+        return any(map(rules.differ, src0, dst)) and not any(map(rules.differ, src1, dst))
+
+    def sources(self) -> tuple[str, str]:
+        """The names of the whole source and of the spread one, as far as their types tell."""
+        swapped = self.spreads_src0(*(tile.type.valid for tile in self.tiles().values()))
+        return ("src1", "src0") if swapped else ("src0", "src1")
+
+    @property
+    def spread(self) -> TileValue:
+        return getattr(self, self.sources()[1])
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        return read is not self.spread
+
+
+class RowExpandOp(SpreadingOp):
+    """A column-major source gives each row one value. A row-major one gives it a 32-byte block,
+    which repeats along the row."""
+
+    src0 = reads()
+    src1 = reads()
+    tmp = scratch()
+    dst = writes()
+
+    def spreads_src0(self, src0: Valid, src1: Valid, dst: Valid) -> bool:
+        if self.src0.type.is_row_major != self.src1.type.is_row_major:
+            return self.src1.type.is_row_major
+        return super().spreads_src0(src0, src1, dst)
+
+    def hidden_scratch(self, target: Target) -> range | None:
+        # A3 first widens each value of a column to a block.
+        widens = target is A3 and not self.spread.type.is_row_major
+        return A3_HIDDEN_SCRATCH if widens and self.tmp is None else None
+
+    def check_operands(self, target: Target) -> None:
+        rules.rows_first(dst=self.dst)
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        whole, spread = (self.tiles()[name].type for name in self.sources())
+        rules.require(
+            not (spread.is_row_major or rules.differ(spread.valid[1], 1))
+            and not any(map(rules.differ, whole.valid, self.dst.type.valid)),
+            "takes a tmp on A3 only to spread one column of a column-major tile "
+            "along a source with the valid shape of dst",
+        )
+        rules.same_dtype(dst=self.dst, tmp=tmp)
+        rules.holds_bytes(self.scratch_size(), tmp=tmp)
+
+    def scratch_size(self) -> int:
+        """A block for each row, in whole repeats; many rows are done in several rounds."""
+        rows = self.dst.type.valid[0]
+        return REPEAT_BYTES * (32 if rows is None else math.ceil(rows / 8) if rows < 256 else 30)
+
+
+class CheckedRowExpandOp(RowExpandOp):
+    """The forms whose shapes ptoas verifies."""
+
+    def check_operands(self, target: Target) -> None:
+        super().check_operands(target)
+        tiles, (whole, spread) = self.tiles(), self.sources()
+        rules.rows_first(**{whole: tiles[whole]})
+        rules.same_valid_shape(**{whole: tiles[whole]}, dst=self.dst)
+        rules.same_valid_rows(**{spread: tiles[spread]}, dst=self.dst)
+        tile = tiles[spread].type
+        cols = per_block(tile.dtype) if tile.is_row_major else 1
+        # ptoas counts bf16 as if it were 32 bits wide.
+        if tile.valid[1] not in (cols, None) and (tile.dtype, tile.valid[1]) != (DType.BF16, 8):
+            raise VerifyException(
+                f"expects a valid width of {cols} in {spread}, which is {tile.blayout}"
+            )
+
+
+class GuardedRowExpandOp(CheckedRowExpandOp):
+    """Takes an empty dst only as 0x0, which marks an op that does nothing."""
+
+    def check_operands(self, target: Target) -> None:
+        rules.same_dtype(dst=self.dst, tmp=self.tmp)
+        if self.dst.type.valid != (0, 0):
+            rules.not_empty(dst=self.dst)
+            super().check_operands(target)
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        if self.dst.type.valid != (0, 0):
+            super().check_scratch(tmp)
+
+
+class ColumnExpandOp(SpreadingOp):
+    """Only the first row of the spread source is read."""
+
+    RULES: ClassVar = (rules.same_dtype, rules.rows_first, rules.same_valid_cols)
+
+    src0 = reads()
+    src1 = reads()
+    dst = writes()
+
+    def check_operands(self, target: Target) -> None:
+        name, _ = self.sources()
+        alike = {name: self.tiles()[name], "dst": self.dst}
+        rules.same_shape(**alike)
+        rules.same_valid_shape(**alike)
+
+
+@irdl_op_definition
+class TRowExpandOp(ExpandOp):
+    """dst[i, j] = src[i, 0]."""
+
+    name = "pto.trowexpand"
+
+    def check_operands(self, target: Target) -> None:
+        rules.unboxed(src=self.src)
+        rules.row_major(dst=self.dst)
+        if self.dst.type.valid != (0, 0):
+            rules.not_empty(src=self.src, dst=self.dst)
+            rules.same_valid_rows(src=self.src, dst=self.dst)
+
+
+@irdl_op_definition
+class TColExpandOp(ExpandOp):
+    """dst[i, j] = src[0, j]."""
+
+    name = "pto.tcolexpand"
+    RULES: ClassVar = (rules.same_dtype, rules.row_major, rules.same_valid_cols)
+
+
+@irdl_op_definition
+class TRowExpandAddOp(CheckedRowExpandOp):
+    """dst[i, j] = src0[i, j] + src1[i, 0]."""
+
+    name = "pto.trowexpandadd"
+
+
+@irdl_op_definition
+class TRowExpandSubOp(RowExpandOp):
+    """dst[i, j] = src0[i, j] - src1[i, 0]."""
+
+    name = "pto.trowexpandsub"
+
+
+@irdl_op_definition
+class TRowExpandMulOp(RowExpandOp):
+    """dst[i, j] = src0[i, j] * src1[i, 0]."""
+
+    name = "pto.trowexpandmul"
+
+
+@irdl_op_definition
+class TRowExpandDivOp(RowExpandOp):
+    """dst[i, j] = src0[i, j] / src1[i, 0]."""
+
+    name = "pto.trowexpanddiv"
+    DTYPES: ClassVar = by_arch(a3="f16 f32", a5="ui8 ui16 ui32 f16 bf16 f32")
+
+    precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
+
+
+@irdl_op_definition
+class TRowExpandMaxOp(GuardedRowExpandOp):
+    """dst[i, j] = max(src0[i, j], src1[i, 0])."""
+
+    name = "pto.trowexpandmax"
+
+
+@irdl_op_definition
+class TRowExpandMinOp(GuardedRowExpandOp):
+    """dst[i, j] = min(src0[i, j], src1[i, 0])."""
+
+    name = "pto.trowexpandmin"
+
+
+@irdl_op_definition
+class TRowExpandExpdifOp(GuardedRowExpandOp):
+    """dst[i, j] = exp(src0[i, j] - src1[i, 0])."""
+
+    name = "pto.trowexpandexpdif"
+    DTYPES: ClassVar = FLOATS
+
+    def scratch_size(self) -> int:
+        return 0  # ptoas takes any size here.
+
+
+@irdl_op_definition
+class TColExpandAddOp(ColumnExpandOp):
+    """dst[i, j] = src0[i, j] + src1[0, j]."""
+
+    name = "pto.tcolexpandadd"
+
+
+@irdl_op_definition
+class TColExpandSubOp(ColumnExpandOp):
+    """dst[i, j] = src0[i, j] - src1[0, j]."""
+
+    name = "pto.tcolexpandsub"
+
+
+@irdl_op_definition
+class TColExpandMulOp(ColumnExpandOp):
+    """dst[i, j] = src0[i, j] * src1[0, j]."""
+
+    name = "pto.tcolexpandmul"
+
+
+@irdl_op_definition
+class TColExpandDivOp(ColumnExpandOp):
+    """dst[i, j] = src0[i, j] / src1[0, j]."""
+
+    name = "pto.tcolexpanddiv"
+    DTYPES: ClassVar = by_arch(a3="f16 f32", a5="ui8 i16 i32 f16 bf16 f32")
+
+    precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
+
+
+@irdl_op_definition
+class TColExpandMaxOp(ColumnExpandOp):
+    """dst[i, j] = max(src0[i, j], src1[0, j])."""
+
+    name = "pto.tcolexpandmax"
+
+
+@irdl_op_definition
+class TColExpandMinOp(ColumnExpandOp):
+    """dst[i, j] = min(src0[i, j], src1[0, j])."""
+
+    name = "pto.tcolexpandmin"
+
+
+@irdl_op_definition
+class TColExpandExpdifOp(ColumnExpandOp):
+    """dst[i, j] = exp(src0[i, j] - src1[0, j])."""
+
+    name = "pto.tcolexpandexpdif"
+    DTYPES: ClassVar = FLOATS

@@ -1,0 +1,316 @@
+"""Gathers and scatters within UB."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, ClassVar, Self, cast
+
+from xdsl.dialects.builtin import I32, AnyFloat, IntegerAttr, IntegerType, StringAttr
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    irdl_attr_definition,
+    irdl_op_definition,
+    opt_operand_def,
+    opt_prop_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from ptoc.dialects.pto import rules, syntax
+from ptoc.dialects.pto.attributes import BracketedEnum
+from ptoc.dialects.pto.dtypes import DType, by_arch, dtype_of
+from ptoc.dialects.pto.op import (
+    Effect,
+    EffectKind,
+    Role,
+    TileOp,
+    TileValue,
+    may_read,
+    reads,
+    scratch,
+    writes,
+)
+from ptoc.dialects.pto.ops.buffers import static_valid_shape
+from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr
+from ptoc.dialects.pto.ops.rearrange import (
+    UP_TO_32_BITS,
+    UP_TO_64_BITS,
+    SourceSizedOp,
+    check_same_size,
+    check_vectors,
+    round_up,
+    scratch_like,
+    scratch_row,
+)
+from ptoc.dialects.pto.rules import differ, require
+from ptoc.dialects.pto.types import Extent, TileType, show_shape
+from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Target
+
+
+class MaskPattern(StrEnum):
+    """Which of every four elements are kept. The rightmost digit stands for the first."""
+
+    P0101 = "P0101"
+    P1010 = "P1010"
+    P0001 = "P0001"
+    P0010 = "P0010"
+    P0100 = "P0100"
+    P1000 = "P1000"
+    P1111 = "P1111"
+
+    @property
+    def first(self) -> int:
+        return self[::-1].index("1")
+
+    @property
+    def step(self) -> int:
+        return 4 // self.count("1")
+
+
+@irdl_attr_definition
+class MaskPatternAttr(BracketedEnum[MaskPattern]):
+    name = "pto.mask_pattern"
+
+
+class MaskableOp(SourceSizedOp):
+    """An op that also has the form `ins(%src, {maskPattern = ...} : type, "row") outs(%dst)`."""
+
+    if TYPE_CHECKING:  # Each op declares these itself, because its own operands would come first.
+        src: TileValue
+        dst: TileValue
+
+    mask = opt_prop_def(MaskPatternAttr, prop_name="maskPattern")
+    axis = opt_prop_def(StringAttr)
+    """"row" applies the mask along each row, and "col" down each column."""
+
+    @property
+    def along_rows(self) -> bool:
+        return self.axis == StringAttr("row")
+
+    def check_mask(self, mask: MaskPattern, *, wide: TileValue, narrow: TileValue) -> None:
+        require(len(self.operands) == 2, "takes only src and dst with a maskPattern")
+        require(
+            self.axis and self.axis.data in ("row", "col"),
+            'expects the axis "row" or "col" after the type of src',
+        )
+        check_vectors(src=self.src, dst=self.dst)
+        rows, cols = narrow.type.valid
+        spread = (rows, cols and cols * mask.step)
+        spread = spread if self.along_rows else (rows and rows * mask.step, cols)
+        require(
+            not any(map(differ, wide.type.valid, spread)),
+            f"with {mask} pairs a valid shape of {show_shape(narrow.type.valid)} with one of "
+            f"{show_shape(spread)}, not {show_shape(wide.type.valid)}",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        parser.parse_keyword("ins")
+        with parser.in_parens():
+            names, entries = [parser.parse_unresolved_operand()], dict[str, Attribute]()
+            while not entries and parser.parse_optional_punctuation(","):
+                if not (entries := parser.parse_optional_attr_dict()):
+                    names.append(parser.parse_unresolved_operand())
+            if entries:
+                parser.parse_punctuation(":")
+                ins = parser.resolve_operands(names, [parser.parse_type()], parser.pos)
+                if parser.parse_optional_punctuation(","):
+                    entries["axis"] = StringAttr(parser.parse_str_literal())
+            else:
+                ins = syntax.parse_types_of(parser, names)
+        outs, _ = syntax.parse_group(parser, "outs")
+        return cls.of(ins, outs, entries | parser.parse_optional_attr_dict())
+
+    def print(self, printer: Printer) -> None:
+        if self.mask is None or self.axis is None:
+            super().print(printer)
+            return
+        entries = self.entries()
+        del entries["maskPattern"], entries["axis"]
+        syntax.emit(printer, " ins(", self.src, ", {maskPattern = ", self.mask, "} : ")
+        syntax.emit(printer, self.src.type, ", ", self.axis, ")")
+        syntax.print_group(printer, "outs", [self.dst])
+        printer.print_op_attributes(entries)
+
+
+@irdl_op_definition
+class TGatherOp(MaskableOp):
+    """Picks elements of src by a mask or by flat indices, or lists where src compares with k."""
+
+    name = "pto.tgather"
+    DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
+
+    src = reads()
+    dst = writes()
+    counts = cast(
+        TileValue | None, opt_operand_def(Role(TileType, "a tile", EffectKind.UPDATE, True))
+    )
+    indices = may_read()
+    tmp = scratch()
+    k = opt_operand_def(Role(TileType | IntegerType | AnyFloat, "a scalar or a tile"))
+    """What src is compared with: one scalar, or a tile that has an element for each row."""
+    comparison = opt_prop_def(CmpModeAttr, prop_name="cmpMode")
+    offset = opt_prop_def(IntegerAttr[I32])
+    """Added to each position that the compare form lists."""
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @property
+    def mode(self) -> CmpMode:
+        return self.comparison.data if self.comparison else CmpMode.EQ
+
+    def check(self, target: Target) -> None:
+        require(self.mask or not self.axis, "takes an axis only with a maskPattern")
+        if self.mask is not None:
+            self.check_mask(self.mask.data, wide=self.src, narrow=self.dst)
+            check_same_size(self.src, self.dst)
+            self._check_dtypes(target, masked=True)
+            self._check_dense(dst=self.dst)
+        elif self.counts or self.k:
+            self._check_compare(target)
+        else:
+            self._check_indexed(target)
+
+    def _check_dtypes(self, target: Target, *, masked: bool) -> None:
+        allowed = by_arch("i16 i32 f16 bf16 f32") if masked and target is A3 else self.DTYPES
+        for name, tile in ("src", self.src), ("dst", self.dst):
+            if target is A3 or not tile.type.dtype.is_low_precision:
+                rules.dtype_in(allowed, target, **{name: tile})
+
+    def _check_dense(self, **tiles: TileValue) -> None:
+        for name, tile in tiles.items():
+            cols, valid = tile.type.cols, tile.type.valid[1]
+            require(not differ(cols, valid), f"expects all {cols} columns of {name} to be valid")
+
+    def _check_indexed(self, target: Target) -> None:
+        indices = self.indices
+        if indices is None:
+            raise VerifyException("expects indices, a maskPattern, or k and a tile for the counts")
+        rules.same_dtype(src=self.src, dst=self.dst)
+        self._check_dtypes(target, masked=False)
+        rules.dtype_in(by_arch(a3="i32", a5="i16 i32"), target, indices=indices)
+        self._check_dense(dst=self.dst, indices=indices)
+        if target is A3:
+            rules.rows_first(indices=indices, tmp=self.tmp, dst=self.dst)
+            rules.same_dtype(indices=indices, tmp=self.tmp)
+            rules.same_valid_shape(indices=indices, tmp=self.tmp)
+            rules.same_valid_shape(indices=indices, dst=self.dst)
+
+    def _check_compare(self, target: Target) -> None:
+        if self.k is None or self.counts is None or self.indices:
+            raise VerifyException("compares as ins(src, k, [tmp]) outs(dst, counts)")
+        check_vectors(src=self.src, tmp=self.tmp, dst=self.dst, counts=self.counts)
+        rules.dtype_in(by_arch(a3="i32", a5="ui32"), target, dst=self.dst)
+        rules.same_dtype(dst=self.dst, counts=self.counts)
+        require(self.mode in (CmpMode.EQ, CmpMode.GT), f"compares by eq or gt, not {self.mode}")
+        on_a3 = "i32 f16 f32" if self.mode is CmpMode.EQ else "f16 f32"
+        rules.dtype_in(by_arch(a3=on_a3, a5="i16 i32 f16 f32"), target, src=self.src)
+        dtype, k = self.src.type.dtype, self.k.type
+        given = k.dtype if isinstance(k, TileType) else dtype_of(k)
+        require(given is dtype, f"expects k to be {dtype}, as src is, not {given or k}")
+        rows = self.src.type.rows
+        if isinstance(k, TileType):
+            require(
+                k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows"
+            )
+
+    def produced(self) -> tuple[Extent, Extent]:
+        if self.mask is None:
+            return self.dst.type.shape if self.indices else (None, None)
+        (rows, cols), step = static_valid_shape(self.src), self.mask.data.step
+        return (rows, cols and cols // step) if self.along_rows else (rows and rows // step, cols)
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        yield from super().effects(target)
+        if self.k is not None and isinstance(self.k.type, TileType):
+            yield Effect(self.k, EffectKind.READ)
+
+    def uses_scratch(self, target: Target) -> bool:
+        return target is A3
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        if self.mask or (self.indices and target is A5):
+            return None
+        if self.indices:
+            return scratch_like(self.indices.type)
+        # A bit and a position for each element, then k for each row.
+        rows, cols = self.src.type.shape
+        size = rows * (round_up(cols, 8 * BLOCK_BYTES) // 8 + 4 * cols + 4)
+        return scratch_row(DType.UI8, size if target is A3 else BLOCK_BYTES)
+
+    def written(self, in_outs: bool) -> list[SSAValue]:
+        values = (self.dst, self.counts) if in_outs else (self.src, self.indices, self.k, self.tmp)
+        return [value for value in values if value is not None]
+
+    @classmethod
+    def of(
+        cls, ins: Sequence[SSAValue], outs: Sequence[SSAValue], entries: dict[str, Attribute]
+    ) -> Self:
+        require(len(ins) <= 3, f"expects ins(src, [indices or k], [tmp]), not {len(ins)} operands")
+        src, second, tmp = *ins, *[None] * (3 - len(ins))
+        found = dict(cls._match(outs, in_outs=True))
+        indices, k = (None, second) if "counts" in found else (second, None)
+        return cls.from_parsed([src, found["dst"], found.get("counts"), indices, tmp, k], entries)
+
+
+@irdl_op_definition
+class TGatherBOp(TileOp):
+    """Block j of row i of dst is the 32 bytes that start offsets[i, j] bytes into src."""
+
+    name = "pto.tgatherb"
+    DTYPES: ClassVar = UP_TO_32_BITS
+    OFFSETS: ClassVar = by_arch("i32")
+    IN_PLACE: ClassVar[bool] = False
+
+    src = reads()
+    offsets = reads()
+    dst = writes()
+
+    def check(self, target: Target) -> None:
+        rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        rules.dtype_in(UP_TO_64_BITS, target, src=self.src, offsets=self.offsets)
+        if target is A5:
+            return
+        rules.rows_first(offsets=self.offsets, dst=self.dst)
+        rules.dtype_in(self.OFFSETS, target, offsets=self.offsets)
+        rules.same_valid_rows(dst=self.dst, offsets=self.offsets)
+        cols, given = self.dst.type.valid[1], self.offsets.type.valid[1]
+        if cols is not None:
+            needed = round_up(cols * self.dst.type.dtype.size, 8 * BLOCK_BYTES) // BLOCK_BYTES
+            require(
+                not differ(given, needed),
+                f"expects {needed} offsets in a row (one for each {BLOCK_BYTES} bytes of dst, "
+                f"in eights), not {given}",
+            )
+
+
+@irdl_op_definition
+class TScatterOp(MaskableOp):
+    """Zeroes dst, then spreads src over it by a mask, or to flat indices. The last write wins."""
+
+    name = "pto.tscatter"
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+    src = reads()
+    dst = writes()
+    indices = may_read()
+
+    def check(self, target: Target) -> None:
+        rules.same_dtype(src=self.src, dst=self.dst)
+        rules.dtype_in(self.DTYPES, target, src=self.src)
+        if self.mask is not None:
+            self.check_mask(self.mask.data, wide=self.dst, narrow=self.src)
+            return
+        require(self.indices and not self.axis, "expects indices, or a maskPattern and an axis")
+        check_vectors(src=self.src, indices=self.indices, dst=self.dst)
+        width = "i32" if self.src.type.dtype.size == 4 else "i16"
+        rules.dtype_in(by_arch(width), target, indices=self.indices)
+        rules.same_valid_shape(src=self.src, indices=self.indices)
+        rules.valid_at_least(*self.src.type.valid, dst=self.dst)
+
+    def produced(self) -> tuple[Extent, Extent]:
+        return self.dst.type.shape
+
+    def pipe(self, target: Target) -> Pipe:
+        return Pipe.S if target is A3 and self.indices else Pipe.V

@@ -1,0 +1,179 @@
+"""Matrix products, on the cube unit."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+
+from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.layouts import TileFormat, laid_out
+from ptoc.dialects.pto.op import Effect, EffectKind, TileOp, TileValue, reads, writes
+from ptoc.dialects.pto.ops.buffers import static_valid_shape
+from ptoc.dialects.pto.ops.fixpipe import Phase
+from ptoc.dialects.pto.ops.transfer import MAX_CUBE_EXTENT
+from ptoc.dialects.pto.rules import differ, dtype_in, exceeds, in_space, require, same_dtype
+from ptoc.dialects.pto.types import Extent, show_shape
+from ptoc.target import A5, Pipe, Space, Target
+
+_FP8 = DType.F8E4M3, DType.F8E5M2
+
+
+@irdl_attr_definition
+class AccPhaseAttr(SpacedEnum[Phase]):
+    name = "pto.acc_phase"
+
+
+class Tf32(StrEnum):
+    """How f32 factors are rounded to a 10-bit fraction."""
+
+    TIES_TO_EVEN = "round_even"
+    TIES_AWAY = "round_away"
+
+
+@irdl_attr_definition
+class Tf32Attr(SpacedEnum[Tf32]):
+    name = "pto.tf32_mode"
+
+
+def _largest_valid(tile: TileValue) -> tuple[int, int]:
+    (rows, cols), shape = tile.type.valid, tile.type.shape
+    return shape[0] if rows is None else rows, shape[1] if cols is None else cols
+
+
+class ProductOp(TileOp):
+    """Multiplies m x k by k x n: m and k are the valid shape of lhs, and n is that of rhs."""
+
+    lhs = reads()
+    rhs = reads()
+    dst = writes()
+    phase = opt_prop_def(AccPhaseAttr, prop_name="accPhase")
+    tf32_mode = opt_prop_def(Tf32Attr)
+
+    PIPE: ClassVar = Pipe.M
+    DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", "i8 f16 bf16 f32 f8E4M3FN f8E5M2 !pto.hif8")
+    ONE_ROW: ClassVar[bool] = False
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        product = static_valid_shape(self.lhs)[0], static_valid_shape(self.rhs)[1]
+        fills = all(
+            wanted is None or (given is not None and given >= wanted)
+            for given, wanted in zip(product, static_valid_shape(self.dst), strict=True)
+        )
+        for value, access in super().effects(target):
+            yield Effect(
+                value, EffectKind.UPDATE if access is EffectKind.WRITE and not fills else access
+            )
+
+    def check(self, target: Target) -> None:
+        in_space(Space.LEFT, lhs=self.lhs)
+        in_space(Space.RIGHT, rhs=self.rhs)
+        in_space(Space.ACC, dst=self.dst)
+        self._check_dtypes(target)
+        if self.tf32_mode:
+            rounds = target is A5 and not self.ONE_ROW and self.lhs.type.dtype is DType.F32
+            require(rounds, "takes tf32_mode only for a product of f32 matrices on A5")
+        tiles = self.lhs, self.rhs, self.dst
+        if self.ONE_ROW:
+            rows = self.lhs.type.valid[0], self.dst.type.valid[0]
+            require({*rows} <= {1, None}, "expects one valid row in lhs and in dst")
+            self._check_shapes(*(tile.type.valid for tile in tiles))
+        if target is A5 or not self.ONE_ROW:
+            self._check_shapes(*map(_largest_valid, tiles))
+            sizes = *self.lhs.type.valid, self.rhs.type.valid[1]
+            too_large = any(exceeds(size, MAX_CUBE_EXTENT) for size in sizes)
+            require(not too_large, f"expects m, k and n to be at most {MAX_CUBE_EXTENT}")
+        if target is A5:
+            laid_out(TileFormat.NZ, lhs=self.lhs, dst=self.dst)
+            laid_out(TileFormat.ZN, rhs=self.rhs)
+
+    def _check_dtypes(self, target: Target) -> None:
+        dtype_in(self.DTYPES, target, lhs=self.lhs, rhs=self.rhs)
+        lhs, rhs, dst = self.lhs.type.dtype, self.rhs.type.dtype, self.dst.type.dtype
+        if lhs.signless is not rhs.signless and not (lhs in _FP8 and rhs in _FP8):
+            same_dtype(lhs=self.lhs, rhs=self.rhs)
+        total = DType.I32 if lhs.is_integer else DType.F32
+        require(dst.signless is total, f"sums products of {lhs} in {total}, but dst is {dst}")
+
+    @staticmethod
+    def _check_shapes(*shapes: tuple[Extent, Extent]) -> None:
+        (m, k), (depth, n), (rows, cols) = shapes
+        require(
+            not (differ(k, depth) or differ(m, rows) or differ(n, cols)),
+            "cannot multiply {} by {} into {}".format(*map(show_shape, shapes)),
+        )
+
+
+class AccumulatingOp(ProductOp):
+    acc = reads()
+
+    def tied_operands(self) -> tuple[SSAValue, ...]:
+        return self.acc, self.dst
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        in_space(Space.ACC, acc=self.acc)
+
+
+class BiasedOp(ProductOp):
+    # Declared again, as xDSL puts a class's own operands before those that it inherits.
+    lhs = reads()
+    rhs = reads()
+    bias = reads()
+
+    def check(self, target: Target) -> None:
+        super().check(target)
+        in_space(Space.BIAS, bias=self.bias)
+        same_dtype(bias=self.bias, dst=self.dst)
+        require(self.bias.type.rows == 1, f"expects one row of bias, not {self.bias.type.rows}")
+        require(target is not A5 or self.bias.type.is_row_major, "expects bias to be row-major")
+
+
+@irdl_op_definition
+class TMatmulOp(ProductOp):
+    """dst = lhs @ rhs."""
+
+    name = "pto.tmatmul"
+
+
+@irdl_op_definition
+class TMatmulAccOp(AccumulatingOp):
+    """dst = acc + lhs @ rhs."""
+
+    name = "pto.tmatmul.acc"
+
+
+@irdl_op_definition
+class TMatmulBiasOp(BiasedOp):
+    """dst = lhs @ rhs, plus one row of bias added to every row."""
+
+    name = "pto.tmatmul.bias"
+
+
+@irdl_op_definition
+class TGemvOp(ProductOp):
+    """dst = lhs @ rhs, where lhs is one row."""
+
+    name = "pto.tgemv"
+
+    ONE_ROW: ClassVar = True
+
+
+@irdl_op_definition
+class TGemvAccOp(AccumulatingOp):
+    """dst = acc + lhs @ rhs, where lhs is one row."""
+
+    name = "pto.tgemv.acc"
+
+    ONE_ROW: ClassVar = True
+
+
+@irdl_op_definition
+class TGemvBiasOp(BiasedOp):
+    """dst = lhs @ rhs + bias, where lhs is one row."""
+
+    name = "pto.tgemv.bias"
+
+    ONE_ROW: ClassVar = True

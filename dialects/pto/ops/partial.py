@@ -1,0 +1,101 @@
+"""Ops on two sources whose valid regions differ. Where only one is valid, dst copies it."""
+
+from typing import ClassVar
+
+from xdsl.irdl import irdl_op_definition
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.dtypes import by_arch
+from ptoc.dialects.pto.op import TileValue, reads, writes
+from ptoc.dialects.pto.vector import PRODUCTS, VectorOp
+from ptoc.target import A3, Target
+
+
+def _check_regions(src0: TileValue, src1: TileValue, dst: TileValue, *, one_is_whole: bool) -> None:
+    for src in (src0, src1):
+        rules.valid_at_least(*src.type.valid, dst=dst)
+    partial = (any(map(rules.differ, src.type.valid, dst.type.valid)) for src in (src0, src1))
+    rules.require(
+        not (one_is_whole and all(partial)), "expects src0 or src1 to have the valid shape of dst"
+    )
+
+
+class PartialOp(VectorOp):
+    src0 = reads()
+    src1 = reads()
+    dst = writes()
+
+    def check_operands(self, target: Target) -> None:
+        _check_regions(self.src0, self.src1, self.dst, one_is_whole=target is A3)
+
+
+class PartialExtremeOp(PartialOp):
+    RULES: ClassVar = (rules.same_dtype, rules.same_shape)
+
+
+class PartialArgOp(VectorOp):
+    NOT_DATA: ClassVar = ("src0_idx", "src1_idx", "dst_idx")
+
+    src0 = reads()
+    src1 = reads()
+    src0_idx = reads()
+    src1_idx = reads()
+    dst = writes()
+    dst_idx = writes()
+
+    def check_operands(self, target: Target) -> None:
+        tiles = self.tiles()
+        indices = {name: tiles[name] for name in self.NOT_DATA}
+        rules.same_shape(**tiles)
+        rules.same_dtype(**indices)
+        rules.dtype_in(by_arch("i32"), target, **indices)
+        _check_regions(self.src0, self.src1, self.dst, one_is_whole=True)
+        for name, index in indices.items():
+            values = name.removesuffix("_idx")
+            rules.require(
+                index.type.valid == tiles[values].type.valid,
+                f"expects {name} to have the valid shape of {values}",
+            )
+
+
+@irdl_op_definition
+class TPartAddOp(PartialOp):
+    """dst[i, j] = src0[i, j] + src1[i, j], or whichever of the two is valid."""
+
+    name = "pto.tpartadd"
+
+
+@irdl_op_definition
+class TPartMulOp(PartialOp):
+    """dst[i, j] = src0[i, j] * src1[i, j], or whichever of the two is valid."""
+
+    name = "pto.tpartmul"
+    DTYPES: ClassVar = PRODUCTS
+
+
+@irdl_op_definition
+class TPartMaxOp(PartialExtremeOp):
+    """dst[i, j] = max(src0[i, j], src1[i, j]), or whichever of the two is valid."""
+
+    name = "pto.tpartmax"
+
+
+@irdl_op_definition
+class TPartMinOp(PartialExtremeOp):
+    """dst[i, j] = min(src0[i, j], src1[i, j]), or whichever of the two is valid."""
+
+    name = "pto.tpartmin"
+
+
+@irdl_op_definition
+class TPartArgMaxOp(PartialArgOp):
+    """Like tpartmax, and dst_idx takes the index of the source chosen. A tie goes to src0."""
+
+    name = "pto.tpartargmax"
+
+
+@irdl_op_definition
+class TPartArgMinOp(PartialArgOp):
+    """Like tpartmin, and dst_idx takes the index of the source chosen. A tie goes to src0."""
+
+    name = "pto.tpartargmin"

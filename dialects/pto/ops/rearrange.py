@@ -1,0 +1,365 @@
+"""Ops that move elements to fixed new places, and ops that generate a tile from a scalar."""
+
+import math
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import TYPE_CHECKING, ClassVar
+
+from xdsl.dialects.builtin import I32, BoolAttr, IntegerAttr, IntegerType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.attributes import BracketedEnum
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.op import (
+    Effect,
+    EffectKind,
+    Role,
+    TileOp,
+    TileValue,
+    may_read,
+    reads,
+    scratch,
+    updates,
+    writes,
+)
+from ptoc.dialects.pto.ops.buffers import static_valid_shape
+from ptoc.dialects.pto.rules import differ, exceeds, require
+from ptoc.dialects.pto.types import Extent, Pad, TileType, show_shape
+from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Space, Target
+
+UP_TO_32_BITS = by_arch("i8 i16 i32 f16 bf16 f32")
+UP_TO_64_BITS = by_arch("i8 i16 i32 i64 f16 bf16 f32")
+INTEGER = Role(IntegerType, "an integer")
+MAX_REPEATS = 255
+
+
+def round_up(count: int, multiple: int) -> int:
+    return math.ceil(count / multiple) * multiple
+
+
+def scratch_row(dtype: DType, size: int) -> TileType:
+    """A one-row tile of at least `size` bytes."""
+    return TileType.full(dtype, 1, round_up(max(size, 1), BLOCK_BYTES) // dtype.size)
+
+
+def scratch_like(tile: TileType) -> TileType:
+    """A tile of the same shape, and the same valid shape as far as that is static."""
+    rows, cols = (size if n is None else n for n, size in zip(tile.valid, tile.shape, strict=True))
+    return TileType(Space.VEC, tile.dtype, *tile.shape, (rows, cols))
+
+
+def check_vectors(**tiles: TileValue | None) -> None:
+    rules.in_space(Space.VEC, **tiles)
+    rules.rows_first(**tiles)
+
+
+def check_same_size(src: TileValue, dst: TileValue) -> None:
+    require(
+        src.type.dtype.size == dst.type.dtype.size,
+        f"expects elements of one size, but src is {src.type.dtype} and dst is {dst.type.dtype}",
+    )
+
+
+class SourceSizedOp(TileOp):
+    """An op whose sources decide how much it writes, so that it may leave part of dst as it was."""
+
+    IN_PLACE: ClassVar[bool] = False
+
+    def produced(self) -> tuple[Extent, Extent]:
+        """The rows and columns of dst that the op is sure to write."""
+        raise NotImplementedError
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        for value, access in super().effects(target):
+            if access is EffectKind.WRITE and not self._fills(SSAValue.get(value, type=TileType)):
+                access = EffectKind.UPDATE
+            yield Effect(value, access)
+
+    def _fills(self, dst: TileValue) -> bool:
+        sizes = zip(self.produced(), static_valid_shape(dst), dst.type.shape, strict=True)
+        return all((made or 0) >= (size if valid is None else valid) for made, valid, size in sizes)
+
+
+@irdl_op_definition
+class TTransOp(SourceSizedOp):
+    """dst[j, i] = src[i, j] over the valid region of src."""
+
+    name = "pto.ttrans"
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+
+    def check(self, target: Target) -> None:
+        rules.same_dtype(src=self.src, tmp=self.tmp, dst=self.dst)
+        rules.dtype_in(self.DTYPES, target, src=self.src)
+        rules.distinct(src=self.src, dst=self.dst)
+        if target is A3:
+            rules.rows_first(src=self.src)
+        else:
+            for name, tile in ("src", self.src.type), ("dst", self.dst.type):
+                line = (tile.cols if tile.is_row_major else tile.rows) * tile.dtype.size
+                require(
+                    line % BLOCK_BYTES == 0,
+                    f"expects the lines of {name} to be a multiple of {BLOCK_BYTES} bytes, "
+                    f"not {line}",
+                )
+        rules.holds_bytes(
+            self.src.type.size if self.uses_scratch(target) else BLOCK_BYTES, tmp=self.tmp
+        )
+
+    def produced(self) -> tuple[Extent, Extent]:
+        rows, cols = static_valid_shape(self.src)
+        return cols, rows
+
+    @property
+    def _strip(self) -> int:
+        """The rows that A3 transposes at once."""
+        return 32 if self.src.type.dtype.size == 1 else 16
+
+    def scratch_bytes(self, rows: int, cols: int) -> int:
+        return round_up(rows, self._strip) * cols * self.src.type.dtype.size
+
+    def uses_scratch(self, target: Target) -> bool:
+        blocks, rest = divmod(self.src.type.cols * self.src.type.dtype.size, BLOCK_BYTES)
+        aligned = self.dst.type.cols % self._strip == 0 and rest == 0
+        return target is A3 and aligned and blocks <= MAX_REPEATS
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        size = self.scratch_bytes(*self.src.type.shape) if self.uses_scratch(target) else 0
+        return scratch_row(self.src.type.dtype, size) if target is A3 else None
+
+
+class ConcatOp(SourceSizedOp):
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+    if TYPE_CHECKING:  # Each op declares these itself, because its own operands would come first.
+        src0: TileValue
+        src1: TileValue
+
+    def check_tiles(self, target: Target, dst: TileValue, **counts: TileValue) -> None:
+        sources = {"src0": self.src0, "src1": self.src1}
+        rules.same_dtype(**sources, dst=dst)
+        rules.dtype_in(self.DTYPES, target, dst=dst)
+        rules.same_valid_rows(dst=dst, **sources, **counts)
+        rules.in_space(Space.VEC, **sources, **counts, dst=dst)
+        if target is A5:
+            rules.rows_first(**sources, **counts, dst=dst)
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        cols = SSAValue.get(written, type=TileType).type.cols
+        return read is self.src0 and read is not self.src1 and cols == self.src0.type.cols
+
+
+@irdl_op_definition
+class TConcatOp(ConcatOp):
+    """Each row of dst is the valid part of that row of src0, then of src1."""
+
+    name = "pto.tconcat"
+
+    src0 = reads()
+    src1 = reads()
+    dst = writes()
+
+    def check(self, target: Target) -> None:
+        self.check_tiles(target, self.dst)
+        left, right, room = self.src0.type.valid[1], self.src1.type.valid[1], self.dst.type.cols
+        require(
+            left is None or right is None or left + right <= room,
+            f"cannot fit {left} + {right} columns in the {room} of dst",
+        )
+
+    def produced(self) -> tuple[Extent, Extent]:
+        widths = (static_valid_shape(src)[1] or 0 for src in (self.src0, self.src1))
+        return self.dst.type.rows, sum(widths)
+
+
+@irdl_op_definition
+class TConcatIdxOp(ConcatOp):
+    """Like tconcat, with widths for each row: countN[i, 0] over the size of a count in bytes."""
+
+    name = "pto.tconcatidx"
+
+    src0 = reads()
+    src1 = reads()
+    count0 = reads()
+    count1 = reads()
+    dst = updates()
+
+    def check(self, target: Target) -> None:
+        counts = {"count0": self.count0, "count1": self.count1}
+        self.check_tiles(target, self.dst, **counts)
+        rules.same_dtype(**counts)
+        rules.dtype_in(by_arch("i8 i16 i32"), target, **counts)
+        for name, tile in (counts | {"dst": self.dst}).items():
+            dtype = tile.type.dtype
+            require(dtype is dtype.signless, f"takes signless integers, but {name} is {dtype}")
+        for name, tile in counts.items():
+            require(tile.type.valid[1] != 0, f"expects {name} to have a valid column")
+
+
+class InterleavingOp(TileOp):
+    """A5 only. Two tiles side by side stand for one that is twice as wide."""
+
+    DTYPES: ClassVar = by_arch(a3="", a5="i8 i16 i32 f16 bf16 f32")
+    IN_PLACE: ClassVar[bool] = False
+
+    def check(self, target: Target) -> None:
+        require(target is A5, f"needs A5, not {target}")
+        tiles = {slot.name: getattr(self, slot.name) for slot in self.slots()}
+        check_vectors(**tiles)
+        rules.same_dtype(**tiles)
+        rules.dtype_in(self.DTYPES, target, **tiles)
+        rows, cols = tiles["src0"].type.valid
+        require(not (cols or 0) % 2, f"expects an even number of valid columns, not {cols}")
+        if tiles["src1"] is None:
+            half = rows, cols and cols // 2
+            del tiles["src0"], tiles["src1"]
+            for name, tile in tiles.items():
+                require(
+                    not any(map(differ, tile.type.valid, half)),
+                    f"expects {name} to have valid shape {show_shape(half)}",
+                )
+        rules.same_valid_shape(**tiles)
+
+
+@irdl_op_definition
+class TInterleaveOp(InterleavingOp):
+    """Each row of dst0, then of dst1, takes elements from src0 and src1 in turn."""
+
+    name = "pto.tinterleave"
+
+    src0 = reads()
+    src1 = reads()
+    dst0 = writes()
+    dst1 = writes()
+
+
+@irdl_op_definition
+class TDeinterleaveOp(InterleavingOp):
+    """dst0 takes the even elements of each row of src0, then of src1; dst1 takes the odd ones."""
+
+    name = "pto.tdeinterleave"
+
+    src0 = reads()
+    src1 = may_read()
+    dst0 = writes()
+    dst1 = writes()
+
+
+class PadName(StrEnum):
+    NULL = "null"
+    ZERO = "zero"
+    MAX = "max"
+    MIN = "min"
+
+
+@irdl_attr_definition
+class PadValueAttr(BracketedEnum[PadName]):
+    name = "pto.pad_value"
+
+
+@irdl_op_definition
+class TFillPadOp(TileOp):
+    """Copies the valid region of src, and fills the rest of dst with dst's pad value."""
+
+    name = "pto.tfillpad"
+    DTYPES: ClassVar = UP_TO_32_BITS
+
+    src = reads()
+    dst = writes()
+    pad_value = opt_prop_def(PadValueAttr, prop_name="padValue")
+
+    def check(self, target: Target) -> None:
+        src, dst = self.src.type, self.dst.type
+        require("mode" not in self.attributes, "takes no mode: the shapes and addresses decide it")
+        check_same_size(self.src, self.dst)
+        if not dst.dtype.is_low_precision:
+            rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        require(
+            not any(map(exceeds, src.shape, dst.shape)),
+            f"cannot fit src, {show_shape(src.shape)}, in dst, {show_shape(dst.shape)}",
+        )
+        if src.shape != dst.shape:
+            rules.in_space(Space.VEC, src=self.src, dst=self.dst)
+        require(src == dst or not self._in_mat, "expects src and dst to have one type in mat")
+        require(dst.pad is not Pad.NULL, "expects dst to have a pad value: pad=1, 2 or 3")
+        if self.pad_value is not None:
+            require(dst.space is Space.MAT, "takes a padValue only in mat")
+            require(self.pad_value.data.name == dst.pad.name, "expects padValue to be dst's pad")
+
+    @property
+    def _in_mat(self) -> bool:
+        return self.src.type.space is self.dst.type.space is Space.MAT
+
+    def pipe(self, target: Target) -> Pipe:
+        return Pipe.MTE1 if self._in_mat else Pipe.V
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        return self.src.type.shape == self.dst.type.shape
+
+
+@irdl_op_definition
+class TCIOp(SourceSizedOp):
+    """dst[0, j] = start + j, or start - j if `descending`."""
+
+    name = "pto.tci"
+    DTYPES: ClassVar = by_arch("i16 i32")
+
+    start = operand_def(INTEGER)
+    tmp = scratch()
+    dst = writes()
+    descending = opt_prop_def(BoolAttr)
+
+    def check(self, target: Target) -> None:
+        dst = self.dst.type
+        rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        require(
+            self.start.type == dst.dtype.scalar_type,
+            f"expects start to be {dst.dtype}, as dst is, not {self.start.type}",
+        )
+        rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
+        require(dst.cols != 1, "fills a row, so dst needs more than one column")
+        if self.tmp is not None and (needed := self.scratch_type(target)):
+            check_vectors(tmp=self.tmp)
+            rules.unboxed(tmp=self.tmp)
+            rules.dtype_in(by_arch("i32 f32"), target, tmp=self.tmp)
+            require(self.tmp.type.fractal == 512, "expects tmp to have fractal=512")
+            rules.holds_bytes(needed.size, tmp=self.tmp)
+
+    def produced(self) -> tuple[Extent, Extent]:
+        return 1, self.dst.type.cols
+
+    def pipe(self, target: Target) -> Pipe:
+        return Pipe.S if target is A5 and self.tmp is None else Pipe.V
+
+    def uses_scratch(self, target: Target) -> bool:
+        return target is A3
+
+    def scratch_type(self, target: Target) -> TileType | None:
+        size = 768 if self.dst.type.dtype.size == 4 else 1792
+        return scratch_row(DType.F32, size) if target is A3 else None
+
+
+@irdl_op_definition
+class TTriOp(TileOp):
+    """dst[i, j] = 1 if j <= i + diagonal, else 0. With `upperOrLower = 1`, if j >= i + diagonal."""
+
+    name = "pto.ttri"
+    DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
+    INLINE: ClassVar = ("upperOrLower",)
+
+    diagonal = operand_def(INTEGER)
+    dst = writes()
+    upper = opt_prop_def(IntegerAttr[I32], prop_name="upperOrLower")
+
+    def check(self, target: Target) -> None:
+        check_vectors(dst=self.dst)
+        rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        require(
+            self.upper is None or self.upper.value.data in (0, 1),
+            "expects upperOrLower to be 0 (lower) or 1 (upper)",
+        )

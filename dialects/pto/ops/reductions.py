@@ -1,0 +1,301 @@
+"""Reductions of each row to one column, and of each column to one row."""
+
+import math
+from collections.abc import Iterator
+from typing import ClassVar, cast
+
+from xdsl.dialects.builtin import BoolAttr
+from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, opt_operand_def, opt_prop_def
+from xdsl.printer import Printer
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileValue, reads, scratch, writes
+from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.vector import (
+    ANY_ELEMENT,
+    PRODUCTS,
+    VectorOp,
+    largest_valid,
+    per_block,
+    print_attributes_inside,
+    scratch_of,
+)
+from ptoc.target import A3, REPEAT_BYTES, Target
+
+DOWN, ACROSS = 0, 1
+
+_INDICES = by_arch("i32")
+_ROW_SUMS = by_arch("i16 i32 f16 f32")
+_ROW_EXTREMES = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
+
+
+def _one_per_row(src: TileValue, **results: TileValue) -> None:
+    rules.row_major(src=src)
+    rules.unboxed(**results)
+    for name, result in results.items():
+        tile = result.type
+        rules.require(
+            tile.is_row_major or tile.cols == 1, f"expects a column-major {name} to have one column"
+        )
+        if tile.valid != (0, 0):
+            rules.not_empty(src=src)
+            rules.same_valid_rows(src=src, **{name: result})
+            rules.require(tile.valid[1] in (1, None), f"expects one valid column in {name}")
+
+
+def _one_per_column(src: TileValue, *, needs_data: bool, **results: TileValue) -> None:
+    rules.row_major(src=src, **results)
+    for name, result in results.items():
+        if result.type.valid != (0, 0):
+            rules.not_empty(src=src if needs_data else None)
+            rules.same_valid_cols(src=src, **{name: result})
+
+
+def _candidate_cols(dtype: DType, cols: int) -> int:
+    """Room for the best value and its index from each repeat of a row, and for a second round."""
+    repeats, block = math.ceil(cols * dtype.size / REPEAT_BYTES), per_block(dtype)
+    return (math.ceil(2 * repeats / block) + math.ceil(repeats / block)) * block
+
+
+class ReductionOp(VectorOp):
+    AXIS: ClassVar[int]
+    """The axis that disappears."""
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        # Only the first row or column of a result is written, and more of it may be valid.
+        for value, access in super().effects(target):
+            keeps = (
+                access is EffectKind.WRITE
+                and largest_valid(cast(TileValue, value).type)[self.AXIS] > 1
+            )
+            yield Effect(value, EffectKind.UPDATE if keeps else access)
+
+
+class RowReductionOp(ReductionOp):
+    AXIS: ClassVar = ACROSS
+    IN_PLACE: ClassVar = False
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+
+    def check_operands(self, target: Target) -> None:
+        _one_per_row(self.src, dst=self.dst)
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        rules.same_dtype(src=self.src, tmp=tmp)
+
+    def default_scratch(self) -> TileType:
+        return scratch_of(self.src.type.dtype, *self.src.type.shape)
+
+
+class ColumnReductionOp(ReductionOp):
+    AXIS: ClassVar = DOWN
+
+    src = reads()
+    dst = writes()
+
+    def check_operands(self, target: Target) -> None:
+        _one_per_column(self.src, needs_data=target is not A3, dst=self.dst)
+
+
+class ArgReductionOp(ReductionOp):
+    """Finds where the extreme is, and optionally the extreme itself."""
+
+    IN_PLACE: ClassVar = False
+    NOT_DATA: ClassVar = ("dst",)
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+    values = cast(
+        TileValue | None, opt_operand_def(Role(TileType, "a tile", EffectKind.WRITE, in_outs=True))
+    )
+
+    def results_by_name(self) -> dict[str, TileValue]:
+        return {name: tile for name, tile in self.tiles().items() if name != "src"}
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        rules.same_dtype(src=self.src, tmp=tmp)
+        if tmp.type.valid != self.src.type.valid:
+            self.check_compact_scratch(tmp)
+
+    def check_compact_scratch(self, tmp: TileValue) -> None:
+        """The rules for a `tmp` that does not simply have the valid shape of src."""
+        src = self.src.type
+        cols = src.valid[1]
+        rules.rows_first(tmp=tmp)
+        rules.valid_at_least(1, cols and _candidate_cols(src.dtype, cols), tmp=tmp)
+
+    def default_scratch(self) -> TileType:
+        src = self.src.type
+        return scratch_of(src.dtype, src.rows, max(src.cols, _candidate_cols(src.dtype, src.cols)))
+
+
+class RowArgReductionOp(ArgReductionOp):
+    AXIS: ClassVar = ACROSS
+    DTYPES: ClassVar = PRODUCTS
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def check_operands(self, target: Target) -> None:
+        rules.dtype_in(_INDICES, target, dst=self.dst)
+        rules.rows_first(tmp=None if target is A3 else self.tmp)
+        rules.not_empty(**self.tiles())
+        _one_per_row(self.src, **self.results_by_name())
+
+    def check_compact_scratch(self, tmp: TileValue) -> None:
+        src = self.src.type
+        rows, cols = src.valid
+        if cols is None or cols * src.dtype.size > REPEAT_BYTES:
+            super().check_compact_scratch(tmp)
+            rules.require(tmp.type.rows == src.rows, f"needs {src.rows} rows in tmp, as in src")
+            rules.valid_at_least(rows, None, tmp=tmp)
+        elif tmp.type.is_row_major:
+            rules.valid_at_least(rows, 2, tmp=tmp)
+        else:
+            rules.require(tmp.type.cols == 1, "expects a column-major tmp to have one column")
+            rules.valid_at_least(rows and 2 * rows, 1, tmp=tmp)
+
+
+class ColumnArgReductionOp(ArgReductionOp):
+    AXIS: ClassVar = DOWN
+    DTYPES: ClassVar = ANY_ELEMENT
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def check_operands(self, target: Target) -> None:
+        indices = _INDICES
+        if self.values is not None:
+            rules.dtype_in(by_arch("ui16 ui32 f16 f32"), target, values=self.values)
+            indices = by_arch(f"i{8 * self.src.type.dtype.size}")
+        rules.dtype_in(indices, target, dst=self.dst)
+        rules.rows_first(tmp=self.tmp)
+        _one_per_column(self.src, needs_data=True, **self.results_by_name())
+        rules.require(self.dst.type.valid[0] in (1, None), "expects one valid row in dst")
+
+
+@irdl_op_definition
+class TRowSumOp(RowReductionOp):
+    """dst[i, 0] = the sum of row i of src."""
+
+    name = "pto.trowsum"
+    DTYPES: ClassVar = _ROW_SUMS
+
+
+@irdl_op_definition
+class TRowProdOp(RowReductionOp):
+    """dst[i, 0] = the product of row i of src."""
+
+    name = "pto.trowprod"
+    DTYPES: ClassVar = _ROW_SUMS
+
+
+@irdl_op_definition
+class TRowMaxOp(RowReductionOp):
+    """dst[i, 0] = the largest element in row i of src."""
+
+    name = "pto.trowmax"
+    DTYPES: ClassVar = _ROW_EXTREMES
+
+
+@irdl_op_definition
+class TRowMinOp(RowReductionOp):
+    """dst[i, 0] = the smallest element in row i of src."""
+
+    name = "pto.trowmin"
+    DTYPES: ClassVar = _ROW_EXTREMES
+
+
+@irdl_op_definition
+class TRowArgMaxOp(RowArgReductionOp):
+    """dst[i, 0] = the column of the first largest element in row i; values[i, 0] = that element."""
+
+    name = "pto.trowargmax"
+
+
+@irdl_op_definition
+class TRowArgMinOp(RowArgReductionOp):
+    """dst[i, 0] = the column of the first smallest element in row i; values[i, 0] = that one."""
+
+    name = "pto.trowargmin"
+
+
+@irdl_op_definition
+class TColSumOp(ReductionOp):
+    """dst[0, j] = the sum of column j of src. With isBinary, hardware adds rows in pairs."""
+
+    name = "pto.tcolsum"
+    AXIS: ClassVar = DOWN
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+    is_binary = opt_prop_def(BoolAttr, prop_name="isBinary")
+
+    def uses_scratch(self, target: Target) -> bool:
+        return self.is_binary is not None and bool(self.is_binary.value.data)
+
+    def check_operands(self, target: Target) -> None:
+        _one_per_column(self.src, needs_data=target is not A3, dst=self.dst)
+        rules.row_major(tmp=self.tmp)
+        rules.same_dtype(src=self.src, tmp=self.tmp)
+
+    def check_scratch(self, tmp: TileValue) -> None:
+        src = self.src.type
+        rules.require(None not in src.valid, "takes a tmp only with a static valid shape")
+        rows, cols = largest_valid(src)
+        rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
+        rules.holds_bytes(math.ceil(rows / 2) * cols * src.dtype.size, tmp=tmp)
+
+    def default_scratch(self) -> TileType | None:
+        rows, cols = self.src.type.valid
+        if rows is None or cols is None:
+            return None
+        return scratch_of(self.src.type.dtype, math.ceil(rows / 2), cols)
+
+    def print(self, printer: Printer) -> None:
+        if self.tmp is None:
+            super().print(printer)
+        else:
+            print_attributes_inside(self, printer)
+
+
+@irdl_op_definition
+class TColProdOp(ColumnReductionOp):
+    """dst[0, j] = the product of column j of src."""
+
+    name = "pto.tcolprod"
+    DTYPES: ClassVar = PRODUCTS
+
+    def check_operands(self, target: Target) -> None:
+        _one_per_column(self.src, needs_data=False, dst=self.dst)
+
+
+@irdl_op_definition
+class TColMaxOp(ColumnReductionOp):
+    """dst[0, j] = the largest element in column j of src."""
+
+    name = "pto.tcolmax"
+
+
+@irdl_op_definition
+class TColMinOp(ColumnReductionOp):
+    """dst[0, j] = the smallest element in column j of src."""
+
+    name = "pto.tcolmin"
+
+
+@irdl_op_definition
+class TColArgMaxOp(ColumnArgReductionOp):
+    """dst[0, j] = the row of the first largest element in column j; values[0, j] = that element."""
+
+    name = "pto.tcolargmax"
+
+
+@irdl_op_definition
+class TColArgMinOp(ColumnArgReductionOp):
+    """dst[0, j] = the row of the first smallest element in column j; values[0, j] = that one."""
+
+    name = "pto.tcolargmin"

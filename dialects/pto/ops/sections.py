@@ -1,0 +1,28 @@
+"""Code for one kind of core."""
+
+from xdsl.irdl import irdl_op_definition, region_def, traits_def
+from xdsl.traits import NoTerminator
+
+from ptoc.dialects.pto.op import PTOOp
+
+
+class SectionOp(PTOOp):
+    body = region_def()
+
+    traits = traits_def(NoTerminator())
+
+    assembly_format = "$body attr-dict"
+
+
+@irdl_op_definition
+class SectionCubeOp(SectionOp):
+    """Code for the cube core."""
+
+    name = "pto.section.cube"
+
+
+@irdl_op_definition
+class SectionVectorOp(SectionOp):
+    """Code for the vector core."""
+
+    name = "pto.section.vector"

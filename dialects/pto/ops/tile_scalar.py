@@ -1,0 +1,199 @@
+"""Arithmetic between each element of a tile and a scalar."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from xdsl.dialects.builtin import f32
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileOp, reads, updates, writes
+from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr, PowerOp, RemainderOp
+from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.vector import (
+    ANY_ELEMENT,
+    ANY_LAYOUT,
+    FLOATS,
+    NUMBER,
+    PRODUCTS,
+    ElementwiseOp,
+    ScalarScratchOp,
+    VectorScalarOp,
+    scalar_matches,
+)
+from ptoc.target import A3, Space, Target
+
+_TILE_OR_NUMBER = Role(TileType | NUMBER.types, "a tile or a scalar", EffectKind.READ)
+
+
+class ScalarArithmeticOp(VectorScalarOp):
+    RULES: ClassVar = ANY_LAYOUT
+
+
+class ScalarBetweenOp(ElementwiseOp):
+    DTYPES: ClassVar = ANY_ELEMENT
+    RULES: ClassVar = (rules.same_dtype,)
+
+    src0 = reads()
+    scalar = operand_def(NUMBER)
+    src1 = reads()
+    dst = writes()
+
+
+@irdl_op_definition
+class TAddSOp(ScalarArithmeticOp):
+    """dst[i, j] = src[i, j] + scalar."""
+
+    name = "pto.tadds"
+
+
+@irdl_op_definition
+class TSubSOp(ScalarArithmeticOp):
+    """dst[i, j] = src[i, j] - scalar."""
+
+    name = "pto.tsubs"
+
+
+@irdl_op_definition
+class TMulSOp(ScalarArithmeticOp):
+    """dst[i, j] = src[i, j] * scalar."""
+
+    name = "pto.tmuls"
+
+
+@irdl_op_definition
+class TDivSOp(ElementwiseOp):
+    """dst[i, j] = dividend / divisor, of which one is a tile and the other a scalar."""
+
+    name = "pto.tdivs"
+    DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
+    RULES: ClassVar = ANY_LAYOUT
+
+    dividend = operand_def(_TILE_OR_NUMBER)
+    divisor = operand_def(_TILE_OR_NUMBER)
+    dst = writes()
+    precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
+
+    def check_operands(self, target: Target) -> None:
+        rules.require(len(self.tiles()) == 2, "expects one tile and one scalar, in either order")
+
+    def effects(self, target: Target) -> Iterator[Effect]:
+        return (e for e in super().effects(target) if isinstance(e.value.type, TileType))
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        # A3 first fills dst with the scalar, except when it divides floats in place.
+        return target is not A3 or (read is self.dividend and not self.dst.type.dtype.is_integer)
+
+
+@irdl_op_definition
+class TMaxSOp(ScalarArithmeticOp):
+    """dst[i, j] = max(src[i, j], scalar)."""
+
+    name = "pto.tmaxs"
+
+
+@irdl_op_definition
+class TMinSOp(ScalarArithmeticOp):
+    """dst[i, j] = min(src[i, j], scalar)."""
+
+    name = "pto.tmins"
+
+
+@irdl_op_definition
+class TRemSOp(RemainderOp, ScalarScratchOp):
+    """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of the scalar."""
+
+    name = "pto.trems"
+
+    def check_operands(self, target: Target) -> None:
+        scalar_matches(self.scalar, self.src)
+        super().check_operands(target)
+
+
+@irdl_op_definition
+class TFModSOp(VectorScalarOp):
+    """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of src."""
+
+    name = "pto.tfmods"
+    DTYPES: ClassVar = PRODUCTS
+    IN_PLACE: ClassVar = False
+
+    def check_operands(self, target: Target) -> None:
+        scalar_matches(self.scalar, self.src)
+
+
+@irdl_op_definition
+class TPowSOp(PowerOp, ScalarScratchOp):
+    """dst[i, j] = src[i, j] to the power scalar."""
+
+    name = "pto.tpows"
+    GENERIC_OPERANDS: ClassVar[str] = "src scalar dst tmp"
+
+    def check_operands(self, target: Target) -> None:
+        scalar_matches(self.scalar, self.src)
+        super().check_operands(target)
+
+
+@irdl_op_definition
+class TLReluOp(ScalarArithmeticOp):
+    """dst[i, j] = src[i, j] if that is positive, else src[i, j] * scalar."""
+
+    name = "pto.tlrelu"
+    DTYPES: ClassVar = FLOATS
+
+    def check_operands(self, target: Target) -> None:
+        rules.require(self.scalar.type == f32, "expects the slope to be an f32")
+
+
+@irdl_op_definition
+class TAddSCOp(ScalarBetweenOp):
+    """dst[i, j] = src0[i, j] + scalar + src1[i, j]."""
+
+    name = "pto.taddsc"
+    RULES: ClassVar = (rules.same_dtype, rules.same_shape)
+
+
+@irdl_op_definition
+class TSubSCOp(ScalarBetweenOp):
+    """dst[i, j] = src0[i, j] - scalar + src1[i, j]."""
+
+    name = "pto.tsubsc"
+
+
+@irdl_op_definition
+class TAxpyOp(ElementwiseOp):
+    """dst[i, j] += src[i, j] * scalar. An f32 dst may accumulate an f16 src."""
+
+    name = "pto.taxpy"
+    DTYPES: ClassVar = by_arch(a3="f16 f32", a5="f16 bf16 f32")
+    RULES: ClassVar = (rules.rows_first, rules.same_shape, rules.same_valid_shape)
+
+    src = reads()
+    scalar = operand_def(NUMBER)
+    dst = updates()
+
+    def check_operands(self, target: Target) -> None:
+        scalar_matches(self.scalar, self.src)
+        if (self.src.type.dtype, self.dst.type.dtype) != (DType.F16, DType.F32):
+            rules.same_dtype(src=self.src, dst=self.dst)
+
+
+@irdl_op_definition
+class TExpandSOp(TileOp):
+    """dst[i, j] = scalar."""
+
+    name = "pto.texpands"
+    DTYPES: ClassVar = by_arch(a3="i16 i32 f16 bf16 f32", a5="i8 i16 i32 f16 bf16 f32")
+
+    scalar = operand_def(NUMBER)
+    dst = writes()
+
+    def check(self, target: Target) -> None:
+        space = self.dst.type.space
+        rules.require(space in (Space.VEC, Space.MAT), f"expects dst in vec or mat, not in {space}")
+        rules.dtype_in(self.DTYPES, target, dst=self.dst)
+        scalar_matches(self.scalar, self.dst)
+        if target is A3 and space is Space.VEC:
+            rules.rows_first(dst=self.dst)

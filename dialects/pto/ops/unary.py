@@ -1,0 +1,138 @@
+"""Functions of one tile, element by element."""
+
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+
+from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.dtypes import by_arch
+from ptoc.dialects.pto.op import reads, scratch, writes
+from ptoc.dialects.pto.vector import FLOATS, ElementwiseOp, Precision, UnaryVectorOp
+from ptoc.target import A3, Target
+
+
+@irdl_attr_definition
+class ExpPrecisionAttr(SpacedEnum[Precision]):
+    name = "pto.exp_precision"
+
+
+@irdl_attr_definition
+class LogPrecisionAttr(SpacedEnum[Precision]):
+    name = "pto.log_precision"
+
+
+@irdl_attr_definition
+class SqrtPrecisionAttr(SpacedEnum[Precision]):
+    name = "pto.sqrt_precision"
+
+
+@irdl_attr_definition
+class RsqrtPrecisionAttr(SpacedEnum[Precision]):
+    name = "pto.rsqrt_precision"
+
+
+@irdl_attr_definition
+class RecipPrecisionAttr(SpacedEnum[Precision]):
+    name = "pto.recip_precision"
+
+
+@irdl_op_definition
+class TAbsOp(UnaryVectorOp):
+    """dst[i, j] = abs(src[i, j])."""
+
+    name = "pto.tabs"
+    DTYPES: ClassVar = by_arch(a3="f16 f32", a5="i8 i16 i32 f16 f32")
+
+    def check_operands(self, target: Target) -> None:
+        dtype = self.src.type.dtype
+        rules.require(dtype is dtype.signless, f"takes {dtype.signless}, but not {dtype}")
+
+
+@irdl_op_definition
+class TNegOp(UnaryVectorOp):
+    """dst[i, j] = -src[i, j]."""
+
+    name = "pto.tneg"
+    RULES: ClassVar = (rules.same_dtype, rules.same_valid_cols)
+
+    def check_operands(self, target: Target) -> None:
+        if target is A3:
+            rules.same_valid_rows(src=self.src, dst=self.dst)
+
+
+@irdl_op_definition
+class TExpOp(UnaryVectorOp):
+    """dst[i, j] = exp(src[i, j])."""
+
+    name = "pto.texp"
+    DTYPES: ClassVar = FLOATS
+
+    precision = opt_prop_def(ExpPrecisionAttr, prop_name="precisionType")
+
+
+@irdl_op_definition
+class TLogOp(UnaryVectorOp):
+    """dst[i, j] = the natural logarithm of src[i, j]."""
+
+    name = "pto.tlog"
+    DTYPES: ClassVar = FLOATS
+
+    precision = opt_prop_def(LogPrecisionAttr, prop_name="precisionType")
+
+
+@irdl_op_definition
+class TSqrtOp(UnaryVectorOp):
+    """dst[i, j] = sqrt(src[i, j])."""
+
+    name = "pto.tsqrt"
+    DTYPES: ClassVar = FLOATS
+
+    precision = opt_prop_def(SqrtPrecisionAttr, prop_name="precisionType")
+
+
+@irdl_op_definition
+class TRsqrtOp(ElementwiseOp):
+    """dst[i, j] = 1 / sqrt(src[i, j])."""
+
+    name = "pto.trsqrt"
+    GENERIC_OPERANDS: ClassVar[str] = "src dst tmp"
+    DTYPES: ClassVar = FLOATS
+
+    src = reads()
+    tmp = scratch()
+    dst = writes()
+    precision = opt_prop_def(RsqrtPrecisionAttr, prop_name="precisionType")
+
+    def check_operands(self, target: Target) -> None:
+        rules.rows_first(tmp=self.tmp)
+        if self.precision == RsqrtPrecisionAttr(Precision.HIGH):
+            rules.require(self.tmp, "needs a tmp for high_precision")
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        # A5 goes through registers, and front ends rely on that.
+        return target is not A3
+
+
+@irdl_op_definition
+class TRecipOp(UnaryVectorOp):
+    """dst[i, j] = 1 / src[i, j]."""
+
+    name = "pto.trecip"
+    DTYPES: ClassVar = FLOATS
+    IN_PLACE: ClassVar = False
+
+    precision = opt_prop_def(RecipPrecisionAttr, prop_name="precisionType")
+
+    def check_operands(self, target: Target) -> None:
+        if target is A3:
+            rules.distinct(src=self.src, dst=self.dst)
+
+
+@irdl_op_definition
+class TReluOp(UnaryVectorOp):
+    """dst[i, j] = max(src[i, j], 0)."""
+
+    name = "pto.trelu"
+    DTYPES: ClassVar = by_arch("i32 f16 f32")

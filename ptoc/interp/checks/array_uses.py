@@ -1,0 +1,55 @@
+"""What a program may do to the arrays that it is given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.types import PtrType, ShapedType
+from ptoc.interp.machine.values import HostArray, Pointer, View
+from ptoc.interp.translate.program import Program
+
+
+def _is_in_gm(value: SSAValue) -> bool:
+    return isinstance(value.type, PtrType | ShapedType)
+
+
+class ArrayUses:
+    def __init__(self, program: Program) -> None:
+        read, written = set[SSAValue](), set[SSAValue]()
+        for op in program.walk():
+            if isinstance(op, PipeOp) and any(map(_is_in_gm, op.operands)):
+                for value, access in op.effects(program.target):
+                    if access is EffectKind.READ or getattr(op, "is_atomic", False):
+                        read.add(value)
+                    if access is not EffectKind.READ:
+                        written.add(value)
+        aliases = {
+            argument.index: program.flow.reach([argument], lambda _, value: _is_in_gm(value))
+            for argument in filter(_is_in_gm, program.function.args)
+        }
+        self._read = [index for index, values in aliases.items() if values & read]
+        self._written = [index for index, values in aliases.items() if values & written]
+
+    def written(self, arguments: Sequence[Any]) -> list[HostArray]:
+        buffers: list[HostArray] = [arguments[index].buffer for index in self._written]
+        return [buffer for buffer in buffers if buffer.bytes.flags.writeable]
+
+    def watched(self, arguments: Sequence[Any]) -> list[list[HostArray]]:
+        """The arrays in which a race is possible, in sets that share no memory with each other."""
+        buffers = [value.buffer for value in arguments if isinstance(value, Pointer | View)]
+        sets, reach = list[list[HostArray]](), 0
+        for buffer in sorted(buffers, key=lambda buffer: buffer.address):
+            if buffer.address >= reach:
+                sets.append([])
+            sets[-1].append(buffer)
+            reach = max(reach, buffer.address + buffer.size)
+        written = set(self.written(arguments))
+        return [each for each in sets if not written.isdisjoint(each)]
+
+    def updated(self, arguments: Sequence[Any]) -> list[HostArray]:
+        """The written arrays whose old contents may be read, so that a second run needs them."""
+        read = {arguments[index].buffer for index in self._read}
+        both = {b for each in self.watched(arguments) if not read.isdisjoint(each) for b in each}
+        return [buffer for buffer in self.written(arguments) if buffer in both]

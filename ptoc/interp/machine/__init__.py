@@ -1,0 +1,1 @@
+"""The state of the cores: values, memories, batches, flags and locks."""

@@ -1,0 +1,144 @@
+"""What SSA values hold while a group of cores runs in lock step.
+
+An integer is a Python `int` if the cores agree on it, and an int64 array with one entry for each
+core if not. A float is always an array of its own type, with one entry or one for each core.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import SSAValue
+
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.types import TileType
+
+Array = NDArray[Any]
+Integer = int | Array
+
+
+class _NumpyTypes(Mapping[DType, np.dtype[Any]]):
+    """Loads bf16 only when asked: its package takes longer to import than most kernels to run."""
+
+    def __init__(self) -> None:
+        self._types: dict[DType, np.dtype[Any]] = {
+            dtype: np.dtype(f"{'u' if dtype.is_unsigned else 'i'}{dtype.size}")
+            for dtype in DType
+            if dtype.is_integer
+        } | {DType.F16: np.dtype(np.float16), DType.F32: np.dtype(np.float32)}
+        self._keys = (*self._types, DType.BF16)
+
+    def __getitem__(self, dtype: DType) -> np.dtype[Any]:
+        if dtype is DType.BF16:
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return self._types[dtype]
+
+    def __iter__(self) -> Iterator[DType]:
+        return iter(self._keys)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+
+NUMPY_TYPES = _NumpyTypes()
+
+
+class Diverged(Exception):
+    """The cores disagree on a value that must be one. Raised before the op has any effect."""
+
+    def __init__(self, labels: Array) -> None:
+        self.labels = labels
+
+
+def uniform(value: Integer) -> int:
+    """The value on which all cores agree. Otherwise the group splits, and the op starts again."""
+    if isinstance(value, int):
+        return value
+    if isinstance(agreed := simplest(value), int):
+        return int(agreed)
+    raise Diverged(value)
+
+
+def simplest(value: Array) -> Integer:
+    """One `int` if the cores agree, which makes all that follows from it quicker."""
+    values: list[int] = value.tolist()
+    return values[0] if values.count(values[0]) == len(values) else value
+
+
+def extremes(value: Integer) -> tuple[int, int]:
+    """The least and the greatest that any core holds."""
+    if isinstance(value, int):
+        return value, value
+    values: list[int] = value.tolist()
+    values.sort()  # They are usually in order already, and then this beats `min` and `max`.
+    return values[0], values[-1]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class TileDescriptor:
+    """Compared by identity: the op that makes a tile returns the same object for the same tile."""
+
+    type: TileType
+    address: int
+    valid: tuple[int, int]
+    layout: TileType
+    """The type that gives the strides: the parent's, for a subview."""
+    origin: SSAValue
+    """The value that names the tile in reports."""
+
+    @property
+    def span(self) -> int:
+        """Bytes from its first element to the end of its last, valid or not."""
+        last = self.layout.offset(self.type.rows - 1, self.type.cols - 1)
+        return max(last + self.type.dtype.size, self.type.size)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class HostArray:
+    """One of the caller's arrays."""
+
+    name: str
+    bytes: Array
+    address: int
+    """On the host. Two arguments may share memory."""
+    size: int
+    """More than `bytes` has if the array was not given, and this only stands in for it."""
+
+
+class Pointer(NamedTuple):
+    buffer: HostArray
+    offset: Integer
+    """In bytes."""
+
+
+class View(NamedTuple):
+    """A tensor view, or a window of one."""
+
+    buffer: HostArray
+    offset: Integer
+    """In bytes."""
+    shape: tuple[Integer, ...]
+    strides: tuple[Integer, ...]
+    """In elements."""
+    parent: "View | None" = None
+    corner: tuple[Integer, ...] = ()
+    """Where the window starts in its parent."""
+
+
+def for_cores(value: Any, cores: Array) -> Any:
+    """A register's value for some of the cores of its group."""
+    if isinstance(value, np.ndarray):
+        array = cast(Array, value)
+        part = array[cores] if len(array) > 1 else array.copy()
+        is_integer = part.ndim == 1 and part.dtype == np.int64
+        return simplest(part) if is_integer else part
+    if isinstance(value, Pointer | View):
+        return value._make(for_cores(field, cores) for field in value)
+    if type(value) is tuple:
+        items = cast(tuple[Any, ...], value)
+        return tuple(for_cores(item, cores) for item in items)
+    return value

@@ -1,0 +1,1 @@
+"""Launches: their arguments, and the scheduling of their cores."""

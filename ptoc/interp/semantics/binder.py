@@ -1,0 +1,269 @@
+"""How an op's meaning reaches its operands.
+
+A meaning is a function of an op and a `Binder`. It asks the binder for the memory that the op
+reads and writes, and returns an action that does the work on it. Asking is what tells the checker
+which bytes the op touches, so a meaning asks for no more than the hardware would touch. It must
+not look at tile data outside its action: it is bound once and run many times, or never run.
+"""
+
+import math
+from collections.abc import Callable, Container, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from ptoc.diagnostics import FaultKind, KernelFault
+from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.types import PtrType, ShapedType, show_shape
+from ptoc.interp.machine.accessors import Accessor, BoxedAccessor, ViewAccessor
+from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.bound_op import Access, Action, BoundOp
+from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
+from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
+from ptoc.target import BLOCK_BYTES, Pipe, Space
+
+Shape = tuple[int, int]
+
+_Op = TypeVar("_Op", bound=PipeOp)
+
+SEMANTICS = dict[type[PipeOp], Callable[[Any, "Binder"], Action]]()
+
+
+def semantics(
+    *ops: type[_Op],
+) -> Callable[[Callable[[_Op, "Binder"], Action]], Callable[[_Op, "Binder"], Action]]:
+    """Makes the decorated function the meaning of these ops."""
+
+    def register(function: Callable[[_Op, Binder], Action]) -> Callable[[_Op, Binder], Action]:
+        SEMANTICS.update(dict.fromkeys(ops, function))
+        return function
+
+    return register
+
+
+class Binder:
+    """Every array that it returns has the core as its first axis."""
+
+    def __init__(
+        self,
+        op: PipeOp,
+        batch: Batch,
+        registers: Mapping[SSAValue, int],
+        varying: Container[SSAValue],
+    ) -> None:
+        self._op = op
+        self._batch = batch
+        self._registers = registers
+        self._varying = varying
+        self._accesses = list[Access]()
+        self._windows = list[tuple[int, WindowAccessor]]()
+        self._scalars = list[tuple[int, Array]]()
+        self._followed = set[SSAValue]()
+        self._inspected = set[SSAValue]()
+        self.target = batch.target
+        self.cores = len(batch)
+
+    def bind(self) -> BoundOp:
+        op = self._op
+        action = SEMANTICS[type(op)](op, self)
+        del self._batch  # An action may hold its binder, but must not keep the group alive.
+        if hidden := op.hidden_scratch(self.target):
+            access = Access(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
+            self._accesses.append(access)
+        return BoundOp(
+            op, op.pipe(self.target), self._accesses, action, self._windows, self._scalars
+        )
+
+    @property
+    def free_operands(self) -> set[SSAValue]:
+        """Those that the step follows from run to run, so that it serves for any value of them."""
+        return self._followed - self._inspected
+
+    def fault(self, kind: FaultKind, message: str) -> KernelFault:
+        """A fault to raise, from the meaning or its action. The message reads on from the op."""
+        return KernelFault(kind, location_of(self._op), f"{self._op.name} {message}")
+
+    def value(self, operand: SSAValue) -> Any:
+        self._inspected.add(operand)
+        return self._batch.registers[self._registers[operand]]
+
+    def _follow(self, operand: SSAValue) -> int:
+        self._followed.add(operand)
+        return self._registers[operand]
+
+    def tile(self, operand: SSAValue) -> TileDescriptor:
+        return self.value(operand)
+
+    def integer(self, operand: SSAValue) -> int:
+        """An integer that decides which bytes are touched, and so must be one for the group."""
+        return uniform(self.value(operand))
+
+    def scalar(self, operand: SSAValue, dtype: DType) -> Array:
+        """A scalar as an element, shaped to broadcast against tiles. Only an action may look."""
+        register, varies = self._follow(operand), operand in self._varying
+        elements = np.empty(self.cores if varies else 1, NUMPY_TYPES[dtype])
+        elements[:] = np.asarray(self._batch.registers[register])
+        if varies:
+            self._scalars.append((register, elements))
+        return elements.reshape(-1, 1, 1)
+
+    def read(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Array:
+        """A view of a rectangle of an unboxed tile: by default, its valid region."""
+        return self._plain(operand, shape, at, writes=False)
+
+    def write(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Array:
+        return self._plain(operand, shape, at, writes=True)
+
+    def reader(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Accessor:
+        """Like `read`, for a tile of any layout."""
+        return self._accessor(operand, shape, at, writes=False)
+
+    def writer(self, operand: SSAValue, shape: Shape | None = None, at: Shape = (0, 0)) -> Accessor:
+        return self._accessor(operand, shape, at, writes=True)
+
+    def flat(self, operand: SSAValue, count: int, start: int = 0, *, writes: bool = False) -> Array:
+        """A view of consecutive elements of a tile's memory, whatever its rows are."""
+        tile = self.tile(operand)
+        size = tile.type.dtype.size
+        if not 0 <= start <= start + count <= tile.span // size:
+            raise self.fault(
+                "bounds",
+                f"{'writes' if writes else 'reads'} elements {start}..{start + count} of "
+                f"{name_of(tile.origin)}, which has {tile.span // size}",
+            )
+        return self._on_chip(operand, writes, start * size, (count,), (size,))
+
+    def scratch(self, operand: SSAValue | None, size: int | None = None) -> None:
+        """Notes that the op overwrites the first bytes of its `tmp`: by default, all of it."""
+        if operand is None or not self._op.uses_scratch(self.target):
+            return
+        tile = self.tile(operand)
+        size = min(size or tile.type.size, tile.type.size)
+        if tile.layout.strides == tile.type.strides or 1 in tile.type.shape:
+            self.flat(operand, size // tile.type.dtype.size, writes=True)
+        else:
+            self.writer(operand, tile.type.shape)
+        self._accesses[-1] = self._accesses[-1]._replace(scratch=True)
+
+    def _rectangle(
+        self, tile: TileDescriptor, shape: Shape | None, at: Shape, writes: bool
+    ) -> Shape:
+        rows, cols = shape or tile.valid
+        if not (0 <= at[0] <= tile.type.rows - rows and 0 <= at[1] <= tile.type.cols - cols):
+            raise self.fault(
+                "bounds",
+                f"{'writes' if writes else 'reads'} {rows}x{cols} elements at {list(at)} of "
+                f"{name_of(tile.origin)}, which is {show_shape(tile.type.shape)}",
+            )
+        return rows, cols
+
+    def _plain(self, operand: SSAValue, shape: Shape | None, at: Shape, writes: bool) -> Array:
+        tile = self.tile(operand)
+        if tile.type.is_boxed:
+            raise self.fault("bounds", f"cannot address {name_of(tile.origin)}, which is boxed")
+        shape = self._rectangle(tile, shape, at, writes)
+        down, _, across, _ = tile.layout.strides
+        return self._on_chip(operand, writes, at[0] * down + at[1] * across, shape, (down, across))
+
+    def _accessor(
+        self, operand: SSAValue, shape: Shape | None, at: Shape, writes: bool
+    ) -> Accessor:
+        tile = self.tile(operand)
+        if not tile.type.is_boxed:
+            return ViewAccessor(self._plain(operand, shape, at, writes))
+        rows, cols = self._rectangle(tile, shape, at, writes)
+        layout = tile.layout
+        (height, width), (down, row, across, col) = layout.box, layout.strides
+        if down == height * row or layout.rows == 1:
+            # Rows are evenly spaced, so the rectangle need not be widened to whole boxes down.
+            height, down = 1, row
+        (top, skipped_rows), (left, skipped_cols) = divmod(at[0], height), divmod(at[1], width)
+        counts = math.ceil((skipped_rows + rows) / height), math.ceil((skipped_cols + cols) / width)
+        boxes = self._on_chip(
+            operand,
+            writes,
+            top * down + left * across,
+            (counts[0], height, counts[1], width),
+            (down, row, across, col),
+        )
+        return BoxedAccessor(
+            boxes,
+            slice(skipped_rows, skipped_rows + rows),
+            slice(skipped_cols, skipped_cols + cols),
+        )
+
+    def _on_chip(
+        self,
+        operand: SSAValue,
+        writes: bool,
+        offset: int,
+        shape: tuple[int, ...],
+        strides: tuple[int, ...],
+    ) -> Array:
+        tile = self.tile(operand)
+        space, dtype = tile.type.space, NUMPY_TYPES[tile.type.dtype]
+        if 0 in shape:
+            return np.empty((self.cores, *shape), dtype)
+        start, capacity = tile.address + offset, self.target.capacity[space]
+        end = start + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+        if not self._batch.memory.holds(space, start, end + dtype.itemsize):
+            raise self.fault(
+                "bounds",
+                f"touches {space} bytes {start}..{end + dtype.itemsize} of {name_of(tile.origin)}, "
+                f"but {space} has {capacity} on {self.target}",
+            )
+        if tile.address % BLOCK_BYTES and self._op.pipe(self.target) is not Pipe.S:
+            raise self.fault(
+                "bounds",
+                f"needs {name_of(tile.origin)} at a multiple of {BLOCK_BYTES} bytes, "
+                f"not at {tile.address}",
+            )
+        self._accesses.append(
+            Access(operand, writes, space, start, shape, strides, dtype.itemsize, tile)
+        )
+        memory = self._batch.memory.rows(space, end + dtype.itemsize)
+        return np.ndarray((self.cores, *shape), dtype, memory, start, (memory.shape[1], *strides))
+
+    def window_shape(self, operand: SSAValue) -> tuple[int, ...]:
+        view: View = self.value(operand)
+        return tuple(map(uniform, view.shape))
+
+    def window(
+        self,
+        operand: SSAValue[ShapedType],
+        shape: tuple[int, ...] | None = None,
+        *,
+        writes: bool = False,
+        atomic: bool = False,
+    ) -> Accessor:
+        """The corner of a window of GM that has this shape: by default, all of it."""
+        view: View = self.value(operand)
+        shape = shape or self.window_shape(operand)
+        dtype = NUMPY_TYPES[operand.type.dtype]
+        strides = tuple(uniform(stride) * dtype.itemsize for stride in view.strides)
+        if min(shape) == 0:
+            return ViewAccessor(np.empty((self.cores, *shape), dtype))
+        access = Access(
+            operand, writes, view.buffer, 0, shape, strides, dtype.itemsize, atomic=atomic
+        )
+        return self._placed(
+            WindowAccessor(self._op, self.cores, dtype, access, self._registers[operand])
+        )
+
+    def element(
+        self, operand: SSAValue[PtrType], index: SSAValue, *, writes: bool = False
+    ) -> Accessor:
+        """One element of GM for each core."""
+        dtype = NUMPY_TYPES[operand.type.dtype]
+        registers = self._follow(operand), self._follow(index)
+        buffer = self._batch.registers[registers[0]].buffer
+        access = Access(operand, writes, buffer, 0, (), (), dtype.itemsize)
+        return self._placed(ElementAccessor(self._op, self.cores, dtype, access, *registers))
+
+    def _placed(self, window: WindowAccessor) -> WindowAccessor:
+        self._windows.append((len(self._accesses), window))
+        self._accesses.append(window.move(self._batch.registers))
+        return window

@@ -1,0 +1,179 @@
+"""The ops that name memory without touching it, as functions of their operands."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import CompileError, KernelFault
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.pto.ops import buffers, views
+from ptoc.dialects.pto.types import Extent, PtrType, TileType, show_shape
+from ptoc.interp.machine.values import Integer, Pointer, TileDescriptor, View, uniform
+
+Function = Callable[..., Any]
+
+
+def _interned(make: Callable[..., TileDescriptor]) -> Function:
+    """Tiles are the same on all cores of a group, and the same operands give the same object."""
+    cached = lru_cache(maxsize=256)(make)
+
+    def function(*values: Any) -> TileDescriptor:
+        try:
+            return cached(*values)
+        except TypeError:
+            return cached(*(v if isinstance(v, TileDescriptor) else uniform(v) for v in values))
+
+    return function
+
+
+def _valid(op: Operation, tile: TileType, rows: Extent, cols: Extent) -> tuple[int, int]:
+    rows, cols = tile.rows if rows is None else rows, tile.cols if cols is None else cols
+    if not (0 <= rows <= tile.rows and 0 <= cols <= tile.cols):
+        message = f"{op.name} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"
+        raise KernelFault("bounds", location_of(op), message)
+    return rows, cols
+
+
+def _alloc(op: buffers.AllocOp) -> Function:
+    if op.addr is None:
+        raise CompileError(location_of(op), "this tile has no address", help="run pto-plan-memory")
+    tile = op.tile_type
+
+    def make(address: int, *extents: int) -> TileDescriptor:
+        given = iter(extents)
+        rows, cols = (next(given) if static is None else static for static in tile.valid)
+        return TileDescriptor(tile, address, _valid(op, tile, rows, cols), tile, op.results[0])
+
+    return _interned(make)
+
+
+def _slot(op: buffers.MultiTileGetOp) -> Function:
+    count = op.source.type.count
+
+    def make(first: TileDescriptor, slot: int) -> TileDescriptor:
+        if not 0 <= slot < count:
+            message = f"{op.name} asks for slot {slot} of {count}"
+            raise KernelFault("bounds", location_of(op), message)
+        return replace(first, address=first.address + slot * op.source.type.stride)
+
+    return _interned(make)
+
+
+def _subview(op: buffers.SubviewOp) -> Function:
+    part = op.result.type
+
+    def make(whole: TileDescriptor, row: int, col: int, *given: int) -> TileDescriptor:
+        if not (
+            0 <= row <= whole.type.rows - part.rows and 0 <= col <= whole.type.cols - part.cols
+        ):
+            raise KernelFault(
+                "bounds",
+                location_of(op),
+                f"{op.name} takes {show_shape(part.shape)} elements at [{row}, {col}] "
+                f"of a {show_shape(whole.type.shape)} tile",
+            )
+        rows, cols = map(min, given, part.shape) if given else part.valid
+        address = whole.address + whole.layout.offset(row, col)
+        return TileDescriptor(part, address, _valid(op, part, rows, cols), whole.layout, op.result)
+
+    return _interned(make)
+
+
+def _reinterpret(op: buffers.ReinterpretOp) -> Function:
+    new = op.result.type
+
+    def make(old: TileDescriptor) -> TileDescriptor:
+        inherited = old.valid if old.type.shape == new.shape else new.shape
+        rows, cols = (b if a is None else a for a, b in zip(new.valid, inherited, strict=True))
+        layout = new
+        if old.type.shape == new.shape and old.type.strides == new.strides:
+            layout = replace(old.layout, dtype=new.dtype)
+        return TileDescriptor(new, old.address, (rows, cols), layout, op.result)
+
+    return _interned(make)
+
+
+def _assign(op: buffers.TAssignOp, tile: TileDescriptor, address: int) -> TileDescriptor:
+    return TileDescriptor(tile.type, address, tile.valid, tile.type, op.result)
+
+
+def _resize(
+    op: buffers.SetValidShapeOp, tile: TileDescriptor, rows: int, cols: int
+) -> TileDescriptor:
+    return replace(tile, valid=_valid(op, tile.type, rows, cols))
+
+
+def valid_extent(axis: int, tile: TileDescriptor) -> int:
+    return tile.valid[axis]
+
+
+def _make_view(op: views.MakeTensorViewOp) -> Function:
+    rank = len(op.shape)
+
+    def view(pointer: Pointer, *extents: Integer) -> View:
+        return View(pointer.buffer, pointer.offset, extents[:rank], extents[rank:])
+
+    return view
+
+
+def _advance(size: int, pointer: Pointer, count: Integer = 0) -> Pointer:
+    return Pointer(pointer.buffer, pointer.offset + count * size)
+
+
+def _partition(op: views.PartitionViewOp) -> Function:
+    rank, size = len(op.offsets), op.result.type.dtype.size
+
+    def window(view: View, *extents: Integer) -> View:
+        corner, offset = extents[:rank], view.offset
+        for start, stride in zip(corner, view.strides, strict=True):
+            if type(start) is not int or start:
+                shift = start * (stride * size)
+                offset = offset + shift if type(offset) is not int or offset else shift
+        return View(view.buffer, offset, extents[rank:], view.strides, view, corner)
+
+    return window
+
+
+def _query(op: views.ViewQueryOp, field: str) -> Function:
+    def query(view: View, axis: Integer) -> Integer:
+        extents, index = getattr(view, field), uniform(axis)
+        if not 0 <= index < len(extents):
+            message = f"{op.name} asks for axis {index} of {len(extents)}"
+            raise KernelFault("bounds", location_of(op), message)
+        return extents[index]
+
+    return query
+
+
+def function_of(op: Operation) -> Function | None:
+    """What an op gives for its operands. `set_validshape` gives its tile's new value."""
+    match op:
+        case buffers.AllocOp():
+            return _alloc(op)
+        case buffers.MultiTileGetOp():
+            return _slot(op)
+        case buffers.SubviewOp():
+            return _subview(op)
+        case buffers.ReinterpretOp():
+            return _reinterpret(op)
+        case buffers.TAssignOp():
+            return _interned(partial(_assign, op))
+        case buffers.SetValidShapeOp():
+            return _interned(partial(_resize, op))
+        case views.AddPtrOp():
+            return partial(_advance, op.ptr.type.dtype.size)
+        case views.CastPtrOp() if all(isinstance(v.type, PtrType) for v in (op.input, op.result)):
+            return partial(_advance, 0)
+        case views.MakeTensorViewOp():
+            return _make_view(op)
+        case views.PartitionViewOp():
+            return _partition(op)
+        case views.GetTensorViewDimOp():
+            return _query(op, "shape")
+        case views.GetTensorViewStrideOp():
+            return _query(op, "strides")
+        case _:
+            return None

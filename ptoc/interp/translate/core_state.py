@@ -1,0 +1,70 @@
+"""The instructions for what a core keeps outside its memories: its identity and local arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from ptoc.diagnostics import CompileError, KernelFault
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.pto.ops import scalar
+from ptoc.dialects.pto.types import EventIdArrayType, LocalArrayType
+from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.values import NUMPY_TYPES, uniform
+from ptoc.interp.semantics.arith import element_reader
+from ptoc.interp.translate.code import Code, Instruction
+
+_MAX_ELEMENTS = 1 << 16
+
+ArrayAccessOp = scalar.LocalArrayAccessOp | scalar.EventIdArrayGetOp | scalar.EventIdArraySetOp
+
+
+def identity(code: Code, op: scalar.IdentityOp) -> Instruction:
+    result = code.register(op.result)
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        if isinstance(op, scalar.GetBlockIdxOp):
+            r[result] = batch.blocks if len(batch) > 1 else int(batch.blocks[0])
+        elif isinstance(op, scalar.GetBlockNumOp):
+            r[result] = batch.block_count
+        else:
+            r[result] = int(isinstance(op, scalar.GetSubblockNumOp))
+
+    return execute
+
+
+def declare_array(code: Code, op: scalar.DeclareArrayOp) -> Instruction:
+    result, declared = code.register(op.results[0]), op.results[0].type
+    if isinstance(declared, LocalArrayType):
+        shape, dtype = [size or 0 for size in declared.shape], NUMPY_TYPES[declared.dtype]
+    else:
+        assert isinstance(declared, EventIdArrayType)
+        shape, dtype = [declared.count], np.dtype(np.int64)
+    if math.prod(shape) > _MAX_ELEMENTS or len(shape) > 16:
+        message = f"a local array holds at most {_MAX_ELEMENTS:,} elements, on at most 16 axes"
+        raise CompileError(location_of(op), message)
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        r[result] = np.zeros((len(batch), *shape), dtype)
+
+    return execute
+
+
+def access_array(code: Code, op: Operation) -> Instruction:
+    array, *indices = code.registers(op.operands)
+    element = code.register(op.results[0]) if op.results else indices.pop()
+    scalar = element_reader(op.results[0].type) if op.results else None
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        at = [uniform(r[index]) for index in indices]
+        shape = r[array].shape[1:]
+        if not all(0 <= index < size for index, size in zip(at, shape, strict=True)):
+            message = f"{op.name} reaches {at} in an array of shape {list(shape)}"
+            raise KernelFault("bounds", location_of(op), message)
+        if scalar:
+            r[element] = scalar(r[array][:, *at])
+        else:
+            r[array][:, *at] = np.asarray(r[element]).astype(r[array].dtype)
+
+    return execute
