@@ -9,9 +9,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from ptoc.dialects.asm.locations import set_name
-from ptoc.dialects.pto.ops.buffers import AliasOp
-from ptoc.dialects.pto.ops.scalar import IdentityOp
 from ptoc.dialects.pto.rules import constant_of
+from ptoc.dialects.purity import is_pure
 
 INDEX = IndexType()
 
@@ -133,11 +132,6 @@ _FOLDS: dict[type[Operation], tuple[Callable[[int, int], int | None], int | None
     arith.DivUIOp: (lambda a, b: a // b if a >= 0 < b else None, 1),
     arith.RemUIOp: (lambda a, b: a % b if a >= 0 < b else None, None),
 }
-
-
-def is_pure(op: Operation) -> bool:
-    """Whether an op only computes values from its operands."""
-    return op.dialect_name() == "arith" or isinstance(op, AliasOp | IdentityOp)
 
 
 def erase_unused(ops: Iterable[Operation]) -> None:

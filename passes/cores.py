@@ -10,7 +10,7 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp, is_resized
 from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
 from ptoc.dialects.pto.types import TileType
-from ptoc.passes.builder import is_pure
+from ptoc.dialects.purity import is_pure
 from ptoc.target import Space
 
 

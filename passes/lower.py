@@ -10,6 +10,7 @@ from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of, set_name
+from ptoc.dialects.pto.lifetimes import buffer_of, is_fresh, mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
     AllocOp,
@@ -69,6 +70,10 @@ def _lower_carve(op: CarveOp, constants: Constants) -> None:
 def _allocate(old: Operation, address: SSAValue, shaped: AllocOp | CarveOp) -> None:
     operands = [address, shaped.valid_row, shaped.valid_col]
     tile = AllocTileOp.build(operands=operands, result_types=old.result_types)
+    if (number := buffer_of(shaped)) is not None:
+        mark_buffer(tile, number)
+        if is_fresh(old):
+            mark_fresh(tile)
     set_name(tile.result, old.results[0].name_hint)
     _replace(old, tile)
 

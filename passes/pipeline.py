@@ -4,7 +4,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.rewriter import Rewriter
 
-from ptoc import collector
 from ptoc.diagnostics import CompileError, Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.module import functions
@@ -35,7 +34,6 @@ _WORTHWHILE = 1.01
 """How much faster a replanned function must look, given how rough the estimate is."""
 
 
-@collector.paused()
 def run_pipeline(
     module: ModuleOp, mode: Mode | None = None, replan: bool = False
 ) -> list[Diagnostic]:

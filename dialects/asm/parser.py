@@ -21,7 +21,6 @@ from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from ptoc import collector
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
 from ptoc.dialects.asm.generic import from_generic
@@ -43,7 +42,6 @@ _ARCH = re.compile(r'//.*|"?pto\.target_arch"?\s*=\s*"(\w*)"')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
 
 
-@collector.paused()
 def parse(text: str, arch: str | None = None, file: str = "<kernel>") -> Module:
     """Parses and verifies a module for `arch`, else for its `pto.target_arch`, else for A3."""
     parser = PTOParser(text.removeprefix("\ufeff"), arch, file)

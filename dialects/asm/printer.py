@@ -1,6 +1,7 @@
 """Prints what ptoas 0.80 reads."""
 
-from typing import IO
+from collections.abc import Mapping
+from typing import IO, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
@@ -8,6 +9,7 @@ from xdsl.dialects.scf import ExecuteRegionOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer
 
+from ptoc.dialects.pto.lifetimes import MARKS
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import PTOType
 
@@ -24,6 +26,11 @@ class PTOPrinter(Printer):
         else:
             self.print_generic_format = isinstance(op, PTOOp) and not op.has_custom_syntax
             super().print_op(op)
+
+    def print_op_attributes(self, attributes: Mapping[str, Attribute], **options: Any) -> bool:
+        if attributes and not self.print_debuginfo:
+            attributes = {key: value for key, value in attributes.items() if key not in MARKS}
+        return super().print_op_attributes(attributes, **options)
 
     def print_block(
         self, block: Block, print_block_args: bool = True, print_block_terminator: bool = True

@@ -21,9 +21,10 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import syntax
+from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
 from ptoc.dialects.pto.types import PartitionType, TileType
-from ptoc.target import Pipe, Target
+from ptoc.target import Pipe, Space, Target
 
 SEGMENTS = "operandSegmentSizes"
 
@@ -164,6 +165,17 @@ class PipeOp(PTOOp):
         return self.PIPE
 
     @property
+    def core_kind(self) -> KernelKind | None:
+        """The kind of core that runs it: the one that has its first tile. None if any can."""
+        tile = next((v.type for v in self.operands if isinstance(v.type, TileType)), None)
+        return tile and (KernelKind.VECTOR if tile.space is Space.VEC else KernelKind.CUBE)
+
+    @property
+    def depends_on_block_order(self) -> bool:
+        """Whether what it leaves outside the core depends on which block gets there first."""
+        return self.is_atomic
+
+    @property
     def is_atomic(self) -> bool:
         """Whether the op combines its data with GM atomically, so that cores may overlap there."""
         return False
@@ -198,6 +210,10 @@ class PipeOp(PTOOp):
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         """Whether a destination may lie exactly on a source. Scratch never shares."""
         return self.IN_PLACE
+
+    def may_overlap(self, written: SSAValue, read: SSAValue) -> bool:
+        """Whether a destination that may share a source may also lie on it at an offset."""
+        return False
 
     def tied_operands(self) -> tuple[SSAValue, ...]:
         """Operands that the hardware takes to be the same memory."""

@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of, name_of
 from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
+from ptoc.dialects.purity import is_pure
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.analysis.outline import Item, Outline
@@ -18,7 +19,7 @@ from ptoc.passes.base import Pass
 from ptoc.passes.buffering.budget import share_out
 from ptoc.passes.buffering.candidates import Finder, LoopPlan
 from ptoc.passes.buffering.rewrite import Rotation
-from ptoc.passes.builder import Builder, Constants, is_pure
+from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.planning.problem import problems
 from ptoc.passes.scratch import add_scratch

@@ -1,12 +1,13 @@
 """Makes a loop's tiles rotate through their slots, and moves its loads an iteration ahead."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.dialects.asm.locations import clone, set_name
+from ptoc.dialects.pto.lifetimes import mark_fresh
 from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
     AllocTileOp,
@@ -71,7 +72,7 @@ class Rotation:
             yielded = yielding.operands[result.index]
             use.operation.operands[use.index] = final.get(yielded, yielded)
 
-        self._take(current)
+        self._take(current, loaded=ahead)
         loop.operands[1] = last
         erase_unused(reversed([*before.inserted, *self._body.ops, *after.inserted]))
 
@@ -117,8 +118,16 @@ class Rotation:
         counts = sorted({ring.slot_count for ring in self._rings.values()})
         return {count: builder.rem(iteration, count, "slot") for count in counts}
 
-    def _take(self, slots: Mapping[int, SSAValue], copies: Values | None = None) -> None:
-        """Replaces the rotating tiles, or some copies of them, with these slots."""
+    def _take(
+        self,
+        slots: Mapping[int, SSAValue],
+        copies: Values | None = None,
+        loaded: Container[object] = (),
+    ) -> None:
+        """Replaces the rotating tiles, or some copies of them, with these slots.
+
+        `loaded` has the allocations whose slots an earlier iteration has filled.
+        """
         for original, ring in self._rings.items():
             tile = original if copies is None else copies.get(original)
             if tile is None or not isinstance(alloc := tile.owner, AllocTileOp):
@@ -127,6 +136,8 @@ class Rotation:
                 builder = Builder(self._constants, alloc)
                 operands = [ring.result, slots[ring.slot_count]]
                 get = MultiTileGetOp.create(operands=operands, result_types=[ring.tile_type])
+                if original.owner not in loaded:
+                    mark_fresh(get)
                 tile.replace_all_uses_with(builder.insert(get, tile.name_hint).result)
                 if not all(map(_same, alloc.operands, ring.operands)):
                     builder.insert(SetValidShapeOp.create(operands=[get.result, *alloc.operands]))
@@ -152,7 +163,8 @@ class Rotation:
         slots = self._slots(iteration, builder)
         for op in ops:
             builder.place(clone(op, values))
-        self._take(slots, {tile: values[tile] for tile in self._rings if tile.owner in ahead})
+        copies = {tile: values[tile] for tile in self._rings if tile.owner in ahead}
+        self._take(slots, copies, () if ops is ahead else ahead)
 
     def _guard(self) -> None:
         """Puts the loop inside `if lower < upper`, unless that is known."""

@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, note
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.lifetimes import mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
@@ -19,6 +20,7 @@ from ptoc.passes.planning import packing
 from ptoc.passes.planning.carried import check_carried_tiles
 from ptoc.passes.planning.manual import Overlaps
 from ptoc.passes.planning.problem import Addresses, Problem, Tenant, problems
+from ptoc.passes.planning.ties import ties
 from ptoc.passes.scratch import add_scratch
 
 _LISTED_TILES = 12
@@ -40,14 +42,22 @@ class PlanMemoryPass(Pass):
         outline = Outline(function)
         check_carried_tiles(outline)
         addresses, remarks = dict[SSAValue | None, int](), list[Diagnostic]()
-        for problem in problems(outline, Liveness(outline)):
+        liveness, buffers = Liveness(outline), dict[SSAValue | None, int]()
+        for problem in problems(outline, liveness):
             found = _solve(problem, is_manual(function, self.mode))
             addresses |= {root: at for t, at in found.items() for root in (t.root, *t.guests)}
+            for tenant in found:
+                buffers |= dict.fromkeys((tenant.root, *tenant.guests), len(buffers))
             remarks.append(_summary(problem, found))
         constants = Constants(function)
+        tied = {root for _, roots in ties(outline) for root in roots}
         for op in unplaced:
             # A tile that nothing uses takes no memory.
             _set_address(op, constants(addresses.get(op.results[0], 0), i64))
+            if (root := op.results[0]) in buffers:
+                mark_buffer(op, buffers[root])
+                if root not in liveness.passed_on and root not in tied:
+                    mark_fresh(op)
         return remarks
 
 

@@ -13,10 +13,12 @@ from xdsl.irdl import (
     opt_operand_def,
     prop_def,
     result_def,
+    traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.op import INDEX, PTOOp, Role, TileValue
@@ -130,6 +132,8 @@ class AllocMultiTileOp(AllocOp):
 
 class AliasOp(PTOOp):
     """Gives another name to memory that its first operand owns."""
+
+    traits = traits_def(Pure())
 
     @property
     def aliased(self) -> SSAValue:

@@ -41,6 +41,10 @@ class TPrintOp(TileOp):
 
     DTYPES: ClassVar = by_arch("i8 i16 i32 f16 f32")
 
+    @property
+    def depends_on_block_order(self) -> bool:
+        return True
+
     def check(self, target: Target) -> None:
         tile = self.src.type
         if not isinstance(tile, TileType):
@@ -76,6 +80,10 @@ class PrintOp(PipeOp):
     PIPE: ClassVar = Pipe.S
 
     assembly_format = "`ins` `(` $format `,` $scalar `:` type($scalar) `)` attr-dict"
+
+    @property
+    def depends_on_block_order(self) -> bool:
+        return True
 
 
 @irdl_op_definition

@@ -203,6 +203,10 @@ class MScatterOp(IndexedOp):
     def is_atomic(self) -> bool:
         return self.combine is not Combine.NONE
 
+    @property
+    def depends_on_block_order(self) -> bool:
+        return True
+
     def check(self, target: Target) -> None:
         self._check_table(target, self.src, self.mem, self.idx.type)
         self._check_in_vec(self.src, self.idx, self.coalesce.data if self.coalesce else None)

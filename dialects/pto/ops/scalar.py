@@ -5,9 +5,10 @@ from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, result_def, var_operand_def
+from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
+from xdsl.traits import Pure
 
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.dtypes import DType
@@ -44,6 +45,8 @@ def _parse_element(parser: Parser) -> list[UnresolvedOperand]:
 
 class IdentityOp(PTOOp):
     result = result_def(i64)
+
+    traits = traits_def(Pure())
 
     assembly_format = "attr-dict"
 

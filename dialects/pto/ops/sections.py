@@ -1,13 +1,18 @@
 """Code for one kind of core."""
 
+from typing import ClassVar
+
 from xdsl.irdl import irdl_op_definition, region_def, traits_def
 from xdsl.traits import NoTerminator
 
+from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import PTOOp
 
 
 class SectionOp(PTOOp):
     body = region_def()
+
+    KIND: ClassVar[KernelKind]
 
     traits = traits_def(NoTerminator())
 
@@ -19,6 +24,7 @@ class SectionCubeOp(SectionOp):
     """Code for the cube core."""
 
     name = "pto.section.cube"
+    KIND: ClassVar = KernelKind.CUBE
 
 
 @irdl_op_definition
@@ -26,3 +32,4 @@ class SectionVectorOp(SectionOp):
     """Code for the vector core."""
 
     name = "pto.section.vector"
+    KIND: ClassVar = KernelKind.VECTOR

@@ -151,6 +151,9 @@ class TMrgSortOp(SourceSizedOp):
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return self.block_len is None  # Lists are merged into tmp, and only then copied to dst.
 
+    def may_overlap(self, written: SSAValue, read: SSAValue) -> bool:
+        return True
+
     def scratch_type(self, target: Target) -> TileType | None:
         return None if self.block_len else scratch_row(self.dst.type.dtype, self._merged_bytes)
 

@@ -13,6 +13,7 @@ from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import BracketedEnum, PipeAttr
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.rules import require
+from ptoc.dialects.pto.synchronisation import BufferLock, Flag, Sync, SyncKind
 from ptoc.target import EVENT_IDS, Pipe, Target
 
 BUFFER_IDS = 32
@@ -102,6 +103,10 @@ class SyncOp(PTOOp):
     FIELDS: ClassVar[dict[str, Any]]
     """Each field's name, and the enum that its short form stands for, `int` or `SSAValue`."""
 
+    @property
+    def sync(self) -> Sync:
+        raise NotImplementedError
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands, entries = list[SSAValue](), dict[str, Attribute]()
@@ -148,6 +153,13 @@ class FlagOp(SyncOp):
     @property
     def event(self) -> int | SSAValue:
         return self.operands[0] if self.operands else EVENTS.index(self.properties["event_id"])
+
+    @property
+    def sync(self) -> Sync:
+        flag = Flag(*self.pipes)
+        if self.SETS:
+            return Sync(SyncKind.SIGNAL, flag.source, flag, self.event)
+        return Sync(SyncKind.WAIT, flag.destination, flag, self.event)
 
 
 class StaticFlagOp(FlagOp):
@@ -236,6 +248,10 @@ class AnyBarrierOp(SyncOp):
     def pipe(self) -> Pipe:
         return pipe_of(getattr(self, next(iter(self.FIELDS))))
 
+    @property
+    def sync(self) -> Sync:
+        return Sync(SyncKind.BARRIER, self.pipe)
+
 
 @irdl_op_definition
 class BarrierOp(AnyBarrierOp):
@@ -287,6 +303,11 @@ class BufferLockOp(SyncOp):
     @property
     def buffer(self) -> int | SSAValue:
         return self.operands[0] if self.operands else _integer(self.properties["buf_id"])
+
+    @property
+    def sync(self) -> Sync:
+        kind = SyncKind.WAIT if self.ACQUIRES else SyncKind.SIGNAL
+        return Sync(kind, self.pipe, BufferLock(self.mode.value.data == 1), self.buffer)
 
     def check(self, target: Target) -> None:
         require(self.pipe is not Pipe.ALL, "expects one pipe, not PIPE_ALL")
