@@ -18,7 +18,7 @@ from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.views import CastPtrOp
 from ptoc.dialects.pto.rules import require
-from ptoc.dialects.pto.types import MultiTileType
+from ptoc.dialects.pto.types import MultiTileBufType
 
 Locator = Callable[[Operation], Location | None]
 
@@ -79,7 +79,7 @@ def _uncovered_feature(op: Operation) -> str | None:
     if _uses_memrefs(op):
         return "the memref dialect"
     for type in op.function_type.inputs if isinstance(op, FuncOp) else op.result_types:
-        dtype = getattr(type.slot if isinstance(type, MultiTileType) else type, "dtype", None)
+        dtype = getattr(type.slot if isinstance(type, MultiTileBufType) else type, "dtype", None)
         if dtype is not None and not dtype.is_covered:
             return "MX, 8-bit or 4-bit float formats" if dtype.is_low_precision else f"{dtype} data"
     return None

@@ -9,7 +9,7 @@ from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp, is_resized
 from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.purity import is_pure
 from ptoc.target import Space
 
@@ -50,7 +50,7 @@ def _is_assigned(function: FuncOp) -> bool:
 def _kinds(op: Operation) -> set[KernelKind]:
     """An op runs on the core that has its first tile: its source, unless it is a load."""
     tiles = (
-        next((value.type for value in inner.operands if isinstance(value.type, TileType)), None)
+        next((value.type for value in inner.operands if isinstance(value.type, TileBufType)), None)
         for inner in op.walk()
         if isinstance(inner, PipeOp)
     )

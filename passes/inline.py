@@ -13,7 +13,7 @@ from ptoc.dialects.module import ENTRY, INLINED, functions
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.sync import SyncOp
-from ptoc.dialects.pto.types import PtrType, ShapedType, TileType
+from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.passes.base import Pass
 
 MAX_INLINED_OPS = 200_000
@@ -85,6 +85,6 @@ class _Inliner:
 
 def _touches_memory(function: FuncOp) -> bool:
     returned = function.function_type.outputs
-    return any(isinstance(type, TileType | PtrType | ShapedType) for type in returned) or any(
+    return any(isinstance(type, TileBufType | PtrType | ShapedType) for type in returned) or any(
         isinstance(op, PipeOp | SyncOp | AllocOp) for op in function.walk()
     )

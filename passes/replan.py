@@ -13,7 +13,7 @@ from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import location_of, set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops.buffers import AllocTileOp, CarveOp
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.passes.analysis.footprints import size_of, tile_type_of
 from ptoc.passes.analysis.outline import Item, Outline, Region
 from ptoc.passes.analysis.webs import Web, webs
@@ -86,7 +86,7 @@ def _buffer(
     start = min(addresses[root] for root in web.members)
     size = max(addresses[root] + size_of(root) for root in web.members) - start
     space = tile_type_of(web.members[0]).space
-    type = TileType.full(DType.I8, 1, -(-size // BLOCK_BYTES) * BLOCK_BYTES, space)
+    type = TileBufType.full(DType.I8, 1, -(-size // BLOCK_BYTES) * BLOCK_BYTES, space)
     buffer = AllocTileOp.build(operands=[None, None, None], result_types=[type])
     return Builder(constants, home.op, items[0].op).insert(buffer, "buffer").result
 

@@ -29,7 +29,7 @@ from ptoc.dialects.asm.limits import MAX_CHARACTERS, MAX_LINES, BoundedParser
 from ptoc.dialects.asm.locations import Lines, locate, set_name
 from ptoc.dialects.module import ARCH, Module, target_named
 from ptoc.dialects.pto.op import PTOOp
-from ptoc.dialects.pto.types import TYPE_BODY, Layout, MultiTileType, TileType
+from ptoc.dialects.pto.types import TYPE_BODY, Layout, MultiTileBufType, TileBufType
 from ptoc.dialects.verifier import verify
 from ptoc.target import A5, Space, Target
 
@@ -170,9 +170,9 @@ class PTOParser(BoundedParser):
 
     def _for_target(self, parsed: Any) -> TypeAttribute:
         """The order of the boxes in L0A is the target's, whatever the text says."""
-        if isinstance(parsed, MultiTileType):
+        if isinstance(parsed, MultiTileBufType):
             return replace(parsed, slot=self._for_target(parsed.slot))
-        if isinstance(parsed, TileType) and parsed.space is Space.LEFT:
+        if isinstance(parsed, TileBufType) and parsed.space is Space.LEFT:
             return replace(
                 parsed, blayout=Layout.COL_MAJOR if self._target is A5 else Layout.ROW_MAJOR
             )

@@ -8,7 +8,7 @@ from ptoc.costs import Costs, costs_of
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import static_valid_shape
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import BLOCK_BYTES, REPEAT_BYTES, Pipe, Space, Target
 
 ValidShapes = Callable[[TileValue], tuple[int, int]]
@@ -62,7 +62,7 @@ class Cost(NamedTuple):
 
 
 class _ValidRegion(NamedTuple):
-    type: TileType
+    type: TileBufType
     rows: int
     cols: int
 
@@ -81,7 +81,7 @@ class _ValidRegion(NamedTuple):
 def cost_of(op: PipeOp, target: Target, valid: ValidShapes, costs: Costs) -> Cost:
     sources, results = list[_ValidRegion](), list[_ValidRegion]()
     for value, access in op.effects(target):
-        if isinstance(value.type, TileType) and access is not EffectKind.SCRATCH:
+        if isinstance(value.type, TileBufType) and access is not EffectKind.SCRATCH:
             region = _ValidRegion(value.type, *valid(cast(TileValue, value)))
             (sources if access is EffectKind.READ else results).append(region)
     pipe = op.pipe(target)

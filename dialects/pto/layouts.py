@@ -8,7 +8,7 @@ from ptoc.dialects.pto.attributes import TensorLayout
 from ptoc.dialects.pto.op import TileValue, WindowValue
 from ptoc.dialects.pto.ops.views import MakeTensorViewOp, PartitionViewOp
 from ptoc.dialects.pto.rules import constant_of, require
-from ptoc.dialects.pto.types import Extent, Layout, TileType
+from ptoc.dialects.pto.types import Extent, Layout, TileBufType
 
 
 class TileFormat(Enum):
@@ -22,7 +22,7 @@ class TileFormat(Enum):
     NN = Layout.COL_MAJOR, Layout.COL_MAJOR
 
     @classmethod
-    def of(cls, tile: TileType) -> "TileFormat":
+    def of(cls, tile: TileBufType) -> "TileFormat":
         return cls((tile.blayout, tile.slayout))
 
     def __str__(self) -> str:

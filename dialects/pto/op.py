@@ -23,12 +23,12 @@ from xdsl.utils.exceptions import VerifyException
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
-from ptoc.dialects.pto.types import PartitionType, TileType
+from ptoc.dialects.pto.types import PartitionType, TileBufType
 from ptoc.target import Pipe, Space, Target
 
 SEGMENTS = "operandSegmentSizes"
 
-TileValue = SSAValue[TileType]
+TileValue = SSAValue[TileBufType]
 WindowValue = SSAValue[PartitionType]
 
 
@@ -66,29 +66,31 @@ class Role(AttrConstraint):
 
 
 def _memory(types: Any, access: EffectKind, in_outs: bool = False) -> Role:
-    expected = {TileType: "a tile", PartitionType: "a partition view"}.get(types, "a tile or view")
+    expected = {TileBufType: "a tile", PartitionType: "a partition view"}.get(
+        types, "a tile or view"
+    )
     return Role(types, expected, access, in_outs)
 
 
 def reads() -> TileValue:
-    return cast(TileValue, operand_def(_memory(TileType, EffectKind.READ)))
+    return cast(TileValue, operand_def(_memory(TileBufType, EffectKind.READ)))
 
 
 def may_read() -> TileValue | None:
-    return cast(TileValue, opt_operand_def(_memory(TileType, EffectKind.READ)))
+    return cast(TileValue, opt_operand_def(_memory(TileBufType, EffectKind.READ)))
 
 
 def writes() -> TileValue:
-    return cast(TileValue, operand_def(_memory(TileType, EffectKind.WRITE, in_outs=True)))
+    return cast(TileValue, operand_def(_memory(TileBufType, EffectKind.WRITE, in_outs=True)))
 
 
 def updates() -> TileValue:
-    return cast(TileValue, operand_def(_memory(TileType, EffectKind.UPDATE, in_outs=True)))
+    return cast(TileValue, operand_def(_memory(TileBufType, EffectKind.UPDATE, in_outs=True)))
 
 
 def scratch(*, in_outs: bool = False) -> TileValue | None:
     """The optional `tmp` operand."""
-    return cast(TileValue, opt_operand_def(_memory(TileType, EffectKind.SCRATCH, in_outs)))
+    return cast(TileValue, opt_operand_def(_memory(TileBufType, EffectKind.SCRATCH, in_outs)))
 
 
 def reads_gm() -> WindowValue:
@@ -167,7 +169,7 @@ class PipeOp(PTOOp):
     @property
     def core_kind(self) -> KernelKind | None:
         """The kind of core that runs it: the one that has its first tile. None if any can."""
-        tile = next((v.type for v in self.operands if isinstance(v.type, TileType)), None)
+        tile = next((v.type for v in self.operands if isinstance(v.type, TileBufType)), None)
         return tile and (KernelKind.VECTOR if tile.space is Space.VEC else KernelKind.CUBE)
 
     @property
@@ -223,7 +225,7 @@ class PipeOp(PTOOp):
         """UB bytes that the op overwrites without naming them."""
         return None
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         """The `tmp` that the compiler must supply if the author gave none."""
         return None
 

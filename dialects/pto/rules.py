@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto.dtypes import ByArch
 from ptoc.dialects.pto.op import TileValue
-from ptoc.dialects.pto.types import Extent, TileType, show_shape
+from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
 from ptoc.target import BLOCK_BYTES, Space, Target
 
 
@@ -36,7 +36,7 @@ def exceeds(a: Extent, b: Extent) -> bool:
     return a is not None and b is not None and a > b
 
 
-def _present(tiles: dict[str, TileValue | None]) -> list[tuple[str, TileType]]:
+def _present(tiles: dict[str, TileValue | None]) -> list[tuple[str, TileBufType]]:
     return [(name, tile.type) for name, tile in tiles.items() if tile is not None]
 
 
@@ -75,7 +75,9 @@ def same_dtype(**tiles: TileValue | None) -> None:
 
 
 def _agree(
-    what: str, measure: Callable[[TileType], Sequence[Extent]], tiles: dict[str, TileValue | None]
+    what: str,
+    measure: Callable[[TileBufType], Sequence[Extent]],
+    tiles: dict[str, TileValue | None],
 ) -> None:
     (first, a), *others = _present(tiles)
     for second, b in others:
@@ -139,7 +141,7 @@ def dtype_in(allowed: ByArch, target: Target, /, **tiles: TileValue | None) -> N
             )
 
 
-def storable(tile: TileType) -> None:
+def storable(tile: TileBufType) -> None:
     """The rules for a tile that owns its memory."""
     require(tile.space is not Space.GM, "expects a tile on chip, not in gm")
     if any(map(exceeds, tile.valid, tile.shape)):

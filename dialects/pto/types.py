@@ -149,7 +149,7 @@ class PTOType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
 
 
 @dataclass(frozen=True)
-class TileType(PTOType):
+class TileBufType(PTOType):
     """A rows x cols buffer on chip, of which the top-left `valid` rectangle holds data."""
 
     name = "pto.tile_buf"
@@ -275,12 +275,12 @@ class TileType(PTOType):
 
 
 @dataclass(frozen=True)
-class MultiTileType(PTOType):
+class MultiTileBufType(PTOType):
     """`count` tiles of one type, end to end."""
 
     name = "pto.multi_tile_buf"
 
-    slot: TileType
+    slot: TileBufType
     count: int
 
     @property
@@ -302,7 +302,7 @@ class MultiTileType(PTOType):
         if _ALIAS.fullmatch(slot):
             raise ValueError(f"undefined alias {slot}")
         slot = slot.removeprefix("!pto.tile_buf<").removesuffix(">")
-        return cls(TileType.from_text(slot), _number(count))
+        return cls(TileBufType.from_text(slot), _number(count))
 
     def text(self) -> str:
         return f"{self.slot}, count={self.count}"

@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 from ptoc.dialects.pto import rules, syntax
 from ptoc.dialects.pto.dtypes import ByArch, DType, by_arch, dtype_of
 from ptoc.dialects.pto.op import EffectKind, Role, TileOp, TileValue, reads, scratch, writes
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import A3, BLOCK_BYTES, Space, Target
 
 NUMBER = Role(IntegerType | AnyFloat, "an integer or a float")
@@ -35,19 +35,19 @@ def per_block(dtype: DType) -> int:
     return BLOCK_BYTES // dtype.size
 
 
-def scratch_of(dtype: DType, rows: int, cols: int) -> TileType:
+def scratch_of(dtype: DType, rows: int, cols: int) -> TileBufType:
     """The smallest legal tile that holds rows x cols elements."""
     blocks = max(math.ceil(cols / per_block(dtype)), 1)
-    return TileType.full(dtype, max(rows, 1), blocks * per_block(dtype))
+    return TileBufType.full(dtype, max(rows, 1), blocks * per_block(dtype))
 
 
-def largest_valid(tile: TileType) -> tuple[int, int]:
+def largest_valid(tile: TileBufType) -> tuple[int, int]:
     """The valid shape, with each `?` at its limit."""
     rows, cols = tile.valid
     return tile.rows if rows is None else rows, tile.cols if cols is None else cols
 
 
-def scratch_like(tile: TileType) -> TileType:
+def scratch_like(tile: TileBufType) -> TileBufType:
     return replace(scratch_of(tile.dtype, *tile.shape), valid=largest_valid(tile))
 
 
@@ -80,7 +80,7 @@ class VectorOp(TileOp):
             for name, access, _, _ in self.slots()
             if access is not EffectKind.SCRATCH
             and (value := getattr(self, name)) is not None
-            and isinstance(value.type, TileType)
+            and isinstance(value.type, TileBufType)
         }
 
     def given_scratch(self) -> TileValue | None:
@@ -106,11 +106,11 @@ class VectorOp(TileOp):
     def check_scratch(self, tmp: TileValue) -> None:
         """The rules for a `tmp` that the target uses."""
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         needed = self.given_scratch() is None and self.uses_scratch(target)
         return self.default_scratch() if needed else None
 
-    def default_scratch(self) -> TileType | None:
+    def default_scratch(self) -> TileBufType | None:
         """A `tmp` that is large enough, or None if the op needs none or can take none."""
         return None
 

@@ -13,7 +13,7 @@ from xdsl.traits import IsTerminator
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.ops import buffers
-from ptoc.dialects.pto.types import MultiTileType, TileType
+from ptoc.dialects.pto.types import MultiTileBufType, TileBufType
 from ptoc.passes.analysis.affine import Integers, Linear
 from ptoc.target import BLOCK_BYTES
 
@@ -67,7 +67,7 @@ class Footprint(NamedTuple):
     """An allocation, the result of a `tassign`, or an argument of the function."""
     patch: Patch
     """From the start of the root, or of the slot if there is one."""
-    layout: TileType | None
+    layout: TileBufType | None
     """Gives the strides, if the tile is known to start where the patch does."""
     slot: Slot | None = None
 
@@ -81,13 +81,13 @@ class Footprint(NamedTuple):
 
 
 def size_of(root: SSAValue) -> int:
-    assert isinstance(root.type, TileType | MultiTileType)
+    assert isinstance(root.type, TileBufType | MultiTileBufType)
     return root.type.size
 
 
-def tile_type_of(root: SSAValue) -> TileType:
-    assert isinstance(root.type, TileType | MultiTileType)
-    return root.type.slot if isinstance(root.type, MultiTileType) else root.type
+def tile_type_of(root: SSAValue) -> TileBufType:
+    assert isinstance(root.type, TileBufType | MultiTileBufType)
+    return root.type.slot if isinstance(root.type, MultiTileBufType) else root.type
 
 
 def sources(value: SSAValue) -> list[SSAValue] | None:
@@ -187,7 +187,7 @@ class Footprints:
         return Slot(Linear(0, index.terms), index.constant % count, count, op.slot)
 
 
-def _rectangle(part: TileType, layout: TileType) -> Patch:
+def _rectangle(part: TileBufType, layout: TileBufType) -> Patch:
     if part.shape == layout.shape:
         return Patch(0, layout.size)
     size = part.dtype.size

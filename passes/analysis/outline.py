@@ -16,13 +16,13 @@ from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp, TAssignOp
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
-from ptoc.dialects.pto.types import MultiTileType, PtrType, ShapedType, TileType
+from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
 from ptoc.passes.analysis.affine import Integers, Loop
 from ptoc.passes.analysis.footprints import Footprint, Footprints
 from ptoc.passes.analysis.windows import Window, Windows
 from ptoc.target import Pipe, Space
 
-MEMORY_TYPES = TileType | MultiTileType | PtrType | ShapedType
+MEMORY_TYPES = TileBufType | MultiTileBufType | PtrType | ShapedType
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -129,7 +129,7 @@ class Outline:
 
     def _resolve_early(self, value: SSAValue) -> None:
         """Resolving each name as it is defined keeps long chains of them off the stack."""
-        if isinstance(value.type, TileType | MultiTileType):
+        if isinstance(value.type, TileBufType | MultiTileBufType):
             self.footprints[value]
         elif isinstance(value.type, PtrType):
             self.windows[value]
@@ -179,7 +179,7 @@ class Outline:
 
     def _places(self, op: Operation, value: SSAValue) -> tuple[Footprint | Window | Region, ...]:
         type = value.type
-        if isinstance(type, TileType | MultiTileType):
+        if isinstance(type, TileBufType | MultiTileBufType):
             return self.footprints[value]
         if not isinstance(type, PtrType):
             return (self.windows[value],)

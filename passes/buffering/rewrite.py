@@ -15,7 +15,7 @@ from ptoc.dialects.pto.ops.buffers import (
     SetValidShapeOp,
 )
 from ptoc.dialects.pto.rules import constant_of
-from ptoc.dialects.pto.types import MultiTileType, TileType
+from ptoc.dialects.pto.types import MultiTileBufType, TileBufType
 from ptoc.passes.buffering.candidates import lineage, varies
 from ptoc.passes.builder import Builder, Constants, erase_unused
 
@@ -86,7 +86,7 @@ class Rotation:
         copies, top = Values(), self._top()
         for op in list(self._loop.body.walk()) if outside else ():
             for position, operand in enumerate(op.operands):
-                names = lineage(operand) if isinstance(operand.type, TileType) else [operand]
+                names = lineage(operand) if isinstance(operand.type, TileBufType) else [operand]
                 if names[-1] not in outside or self._loop.is_ancestor(operand.owner):
                     continue
                 for name in reversed(names):
@@ -107,7 +107,7 @@ class Rotation:
             v if size is None else self._constants(size)
             for v, size in zip(valid, known, strict=True)
         ]
-        ring_type = MultiTileType(alloc.tile_type, count)
+        ring_type = MultiTileBufType(alloc.tile_type, count)
         ring = AllocMultiTileOp.build(operands=[None, *valid], result_types=[ring_type])
         return Builder(self._constants, self._loop, alloc).insert(
             ring, f"{tile.name_hint or 'tile'}.slots"

@@ -7,7 +7,7 @@ from ptoc.diagnostics import CompileError, note
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AliasOp
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.passes.analysis.footprints import sources
 from ptoc.passes.analysis.outline import Item, Outline, Use
 
@@ -16,7 +16,7 @@ def check_carried_tiles(outline: Outline) -> None:
     """Refuses to let a loop fill this iteration's tile while it still needs the last one's."""
     for item in outline.items:
         arguments = [argument for arm in item.arms for argument in arm.block.args]
-        if item.loop and any(isinstance(argument.type, TileType) for argument in arguments):
+        if item.loop and any(isinstance(argument.type, TileBufType) for argument in arguments):
             _check_loop(item, outline)
 
 

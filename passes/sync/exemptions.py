@@ -7,7 +7,7 @@ from typing import cast
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import EffectKind, TileValue
 from ptoc.dialects.pto.ops.buffers import static_valid_shape
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.passes.analysis.dependences import Sites
 from ptoc.passes.analysis.footprints import Footprint
 from ptoc.passes.analysis.outline import Item, Outline, Use
@@ -63,7 +63,7 @@ class Exemptions:
         rows, cols = static_valid_shape(tile)
         if rows is None or cols is None:
             return None
-        type: TileType = tile.type
+        type: TileBufType = tile.type
         layout = type.shape, type.strides, place.layout.strides
         return self._sites.number[use], layout, type.space, type.dtype, (rows, cols)
 

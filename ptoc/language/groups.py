@@ -6,7 +6,7 @@ from typing import Any
 
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, MultiTileGetOp
 from ptoc.dialects.pto.ops.sync import BUFFER_IDS
-from ptoc.dialects.pto.types import MultiTileType
+from ptoc.dialects.pto.types import MultiTileBufType
 from ptoc.language.builder import builder, emit, intrinsic, require
 from ptoc.language.control import pick
 from ptoc.language.scalars import Scalar, expect, index
@@ -52,7 +52,7 @@ class TileGroup:
         )
         if self._addresses and not self.buffers:
             tile = Tile(allocate(self._type, _address_of(slot, self._addresses)))
-        elif isinstance(ring := self.buffers[0].type, MultiTileType):
+        elif isinstance(ring := self.buffers[0].type, MultiTileBufType):
             operands = [self.buffers[0], index(slot)]
             tile = Tile(
                 emit(MultiTileGetOp.build(operands=operands, result_types=[ring.slot])).result

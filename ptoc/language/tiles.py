@@ -40,7 +40,7 @@ class TileType:
     pad: TilePad | int | None = None
     compact: int | None = None
 
-    def resolved(self, target: Target) -> tuple[types.TileType, list[Any]]:
+    def resolved(self, target: Target) -> tuple[types.TileBufType, list[Any]]:
         """The dialect's type, and the valid extents that it leaves to run time, or None."""
         shape = [*map(as_int, self.shape)]
         require(len(shape) == 2 and min(shape) > 0, f"a tile has rows and columns, not {shape}")
@@ -56,7 +56,7 @@ class TileType:
         layout = TileFormat.NZ if space is Space.LEFT and target is A5 else layout
         # A left tile has one legal layout on each target, so a kernel may name either.
         layout = layout if self.layout is None or space is Space.LEFT else TileFormat(self.layout)
-        tile = types.TileType(
+        tile = types.TileBufType(
             space,
             DType(self.dtype),
             shape[0],
@@ -74,7 +74,7 @@ class Tile:
     """A buffer on chip. `tile[:, 64:128]` is a part of it."""
 
     def __init__(self, value: SSAValue) -> None:
-        self.value = SSAValue.get(value, type=types.TileType)
+        self.value = SSAValue.get(value, type=types.TileBufType)
         self.shape, self.dtype = self.value.type.shape, self.value.type.dtype
 
     @property
@@ -147,7 +147,7 @@ def resize(tile: Tile, shape: Sequence[Any]) -> None:
     emit(buffers.SetValidShapeOp.build(operands=[tile.value, *map(index, shape)]))
 
 
-def check_address(tile: types.TileType, address: Any) -> None:
+def check_address(tile: types.TileBufType, address: Any) -> None:
     step, known = alignment(tile.space), static(address) or 0
     require(known % step == 0, f"an address in {tile.space} is a multiple of {step}, not {known}")
 
@@ -160,7 +160,7 @@ def allocate(tile_type: TileType, address: Any, slots: int = 1) -> SSAValue:
     operands += [None if extent is None else index(extent) for extent in valid]
     if slots == 1:
         return emit(buffers.AllocTileOp.build(operands=operands, result_types=[tile])).result
-    ring = types.MultiTileType(tile, slots)
+    ring = types.MultiTileBufType(tile, slots)
     return emit(buffers.AllocMultiTileOp.build(operands=operands, result_types=[ring])).result
 
 

@@ -4,7 +4,7 @@ import pytest
 
 import ptoc
 from ptoc.dialects.pto.op import EffectKind, PipeOp
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import A3, A3_HIDDEN_SCRATCH, A5
 
 TYPES = {
@@ -52,7 +52,7 @@ def build(call, target=A3, attributes=""):
 def test_only_a3_needs_scratch_and_accepts_the_one_offered(call):
     op = build(call)
     tile = op.scratch_type(A3)
-    assert isinstance(tile, TileType)
+    assert isinstance(tile, TileBufType)
     tmp = op.parent.insert_arg(tile, 0)
     completed = op.with_scratch(tmp)
     completed.check(A3)

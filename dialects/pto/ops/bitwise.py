@@ -9,7 +9,7 @@ from xdsl.irdl import irdl_op_definition
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.op import TileValue
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     BinaryScratchOp,
     BinaryVectorOp,
@@ -48,7 +48,7 @@ class ExclusiveOrOp(BitwiseOp):
         rules.same_dtype(dst=dst, tmp=tmp)
         rules.holds_bytes(dst.type.size, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         return scratch_like(self.tiles()["dst"].type)
 
 

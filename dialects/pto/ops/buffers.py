@@ -24,14 +24,14 @@ from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.op import INDEX, PTOOp, Role, TileValue
 from ptoc.dialects.pto.rules import constant_of, require, storable
 from ptoc.dialects.pto.types import MAX_SLOTS as MAX_SLOTS
-from ptoc.dialects.pto.types import Compact, Extent, MultiTileType, TileType, show_shape
+from ptoc.dialects.pto.types import Compact, Extent, MultiTileBufType, TileBufType, show_shape
 from ptoc.target import Space, Target, alignment
 
 _RETYPING = "$source attr-dict `:` type($source) `->` type($result)"
 
 
 def _tile() -> TileValue:
-    return cast(TileValue, operand_def(Role(TileType, "a tile")))
+    return cast(TileValue, operand_def(Role(TileBufType, "a tile")))
 
 
 def _check_address(address: SSAValue | None, space: Space) -> None:
@@ -41,13 +41,13 @@ def _check_address(address: SSAValue | None, space: Space) -> None:
         require(value % unit == 0, f"expects a multiple of {unit} as its address, not {value}")
 
 
-def _check_kept(old: TileType, new: TileType, *fields: str) -> None:
+def _check_kept(old: TileBufType, new: TileBufType, *fields: str) -> None:
     for field in (*fields, "space", "blayout", "slayout", "fractal", "pad", "compact"):
         kept = getattr(old, field)
         require(getattr(new, field) == kept, f"expects the result to keep {field} {kept}")
 
 
-def _check_valid(tile: TileType, extents: tuple[SSAValue | None, SSAValue | None]) -> None:
+def _check_valid(tile: TileBufType, extents: tuple[SSAValue | None, SSAValue | None]) -> None:
     for name, extent, size in zip(("rows", "columns"), extents, tile.shape, strict=True):
         if (value := constant_of(extent)) is not None:
             require(0 <= value <= size, f"expects 0 to {size} valid {name}, not {value}")
@@ -65,14 +65,18 @@ class AllocOp(PTOOp):
     KEYWORDS: ClassVar = {"addr": i64, "valid_row": IndexType(), "valid_col": IndexType()}
 
     @property
-    def tile_type(self) -> TileType:
+    def tile_type(self) -> TileBufType:
         allocated = self.results[0].type
-        return allocated.slot if isinstance(allocated, MultiTileType) else cast(TileType, allocated)
+        return (
+            allocated.slot
+            if isinstance(allocated, MultiTileBufType)
+            else cast(TileBufType, allocated)
+        )
 
     @property
     def slot_count(self) -> int:
         allocated = self.results[0].type
-        return allocated.count if isinstance(allocated, MultiTileType) else 1
+        return allocated.count if isinstance(allocated, MultiTileBufType) else 1
 
     def check(self, target: Target) -> None:
         tile, given = self.tile_type, (self.valid_row, self.valid_col)
@@ -110,7 +114,7 @@ class AllocTileOp(AllocOp):
 
     name = "pto.alloc_tile"
 
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
 
 @irdl_op_definition
@@ -119,7 +123,7 @@ class AllocMultiTileOp(AllocOp):
 
     name = "pto.alloc_multi_tile"
 
-    result = result_def(MultiTileType)
+    result = result_def(MultiTileBufType)
 
     def check(self, target: Target) -> None:
         super().check(target)
@@ -146,9 +150,11 @@ class MultiTileGetOp(AliasOp):
 
     name = "pto.multi_tile_get"
 
-    source = cast(SSAValue[MultiTileType], operand_def(Role(MultiTileType, "a multi-slot tile")))
+    source = cast(
+        SSAValue[MultiTileBufType], operand_def(Role(MultiTileBufType, "a multi-slot tile"))
+    )
     slot = operand_def(IndexType)
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
     assembly_format = "$source `[` $slot `]` attr-dict `:` type($source) `->` type($result)"
 
@@ -169,7 +175,7 @@ class SubviewOp(AliasOp):
     valid_row = opt_operand_def(INDEX)
     valid_col = opt_operand_def(INDEX)
     sizes = prop_def(ArrayAttr[IntegerAttr])
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -217,7 +223,7 @@ class SubviewOp(AliasOp):
         require(len(sizes) == 2 and min(sizes) > 0, "expects `sizes [rows, columns]`")
         if parser.parse_optional_punctuation("->"):
             part = parser.parse_type()
-        elif isinstance(part := source.type, TileType):
+        elif isinstance(part := source.type, TileBufType):
             extents = tuple(map(constant_of, valid) if valid[0] else sizes)
             part = replace(part, rows=sizes[0], cols=sizes[1], valid=extents)
         return cls.from_parsed([source, offsets, *valid], entries, [part])
@@ -241,7 +247,7 @@ class CarveOp(AliasOp):
     valid_row = opt_operand_def(IndexType)
     valid_col = opt_operand_def(IndexType)
     offset = prop_def(IntegerAttr[I64])
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -260,7 +266,7 @@ class ReinterpretOp(AliasOp):
     """The same bytes, from the same address, under another type."""
 
     source = _tile()
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
     def check(self, target: Target) -> None:
         old, new = self.source.type, self.result.type
@@ -329,7 +335,7 @@ class TAssignOp(PTOOp):
 
     source = _tile()
     addr = operand_def(i64)
-    result = result_def(TileType)
+    result = result_def(TileBufType)
 
     assembly_format = "$source `,` $addr attr-dict `:` type($source) `->` type($result)"
 
@@ -377,7 +383,7 @@ class GetValidShapeOp(PTOOp):
 
 def is_resized(tile: SSAValue) -> bool:
     """Whether the tile's valid shape ever changes."""
-    dynamic = isinstance(tile.type, TileType) and None in tile.type.valid
+    dynamic = isinstance(tile.type, TileBufType) and None in tile.type.valid
     return dynamic and any(isinstance(use.operation, SetValidShapeOp) for use in tile.uses)
 
 

@@ -14,7 +14,7 @@ from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.op import TileValue, reads, scratch, writes
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import NUMBER, VectorOp, print_attributes_inside, scratch_of
 from ptoc.target import A3, Target
 
@@ -109,7 +109,7 @@ class TSelOp(SelectOp):
         rules.dtype_in(by_arch("i32 f32"), A3, tmp=tmp)
         rules.holds_bytes(16 if self.dst.type.dtype.size == 2 else 8, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         return scratch_of(DType.UI32, 1, 4)
 
 
@@ -135,5 +135,5 @@ class TSelSOp(SelectOp):
         rules.same_dtype(src=self.src, tmp=tmp)
         rules.holds_bytes(self.default_scratch().size, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         return scratch_of(self.src.type.dtype, 1, self.src.type.cols)

@@ -27,7 +27,7 @@ from ptoc.dialects.pto.ops.rearrange import (
     scratch_row,
 )
 from ptoc.dialects.pto.rules import differ, require
-from ptoc.dialects.pto.types import Extent, TileType, show_shape
+from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
 from ptoc.target import A3, BLOCK_BYTES, REPEAT_BYTES, Target
 
 
@@ -85,7 +85,7 @@ _LOW_PRECISION_PAIRS = {(DType.F16, DType.HIF8)} | {
 }
 
 
-def _in_values(tile: TileType, shape: tuple[Extent, Extent]) -> tuple[Extent, Extent]:
+def _in_values(tile: TileBufType, shape: tuple[Extent, Extent]) -> tuple[Extent, Extent]:
     """A shape counted in values, of which a 4-bit type packs two into each element."""
     rows, cols = shape
     if tile.dtype not in _F4:
@@ -164,7 +164,7 @@ class TCvtOp(TileOp):
         )
         return rows and max(min(repeats, MAX_REPEATS) * REPEAT_BYTES, tails)
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         return scratch_row(DType.I8, self._scratch_bytes()) if self.uses_scratch(target) else None
 
     @classmethod
@@ -237,7 +237,7 @@ class TQuantOp(TileOp):
     def uses_scratch(self, target: Target) -> bool:
         return target is A3
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         return scratch_like(self.src.type) if target is A3 else None
 
 

@@ -14,7 +14,7 @@ from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.op import PipeOp, Role, TileOp, TileValue
 from ptoc.dialects.pto.ops.indexed import check_table, gm_scratch, reads_tile_or_window
 from ptoc.dialects.pto.rules import dtype_in, require
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import A5, Pipe, Space, Target
 
 
@@ -47,7 +47,7 @@ class TPrintOp(TileOp):
 
     def check(self, target: Target) -> None:
         tile = self.src.type
-        if not isinstance(tile, TileType):
+        if not isinstance(tile, TileBufType):
             require(self.staging is None, "takes no scratch to print a window")
             return
         dtype_in(self.DTYPES, target, src=cast(TileValue, self.src))

@@ -11,7 +11,7 @@ from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.op import TileValue, reads, writes
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     ANY_ELEMENT,
     FLOATS,
@@ -75,7 +75,7 @@ class RemainderOp(ElementwiseOp):
         rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
         rules.valid_at_least(1, cols, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         return scratch_of(self.tiles()["dst"].type.dtype, 1, self.scratch_cols())
 
     def scratch_cols(self) -> int:
@@ -104,7 +104,7 @@ class PowerOp(ElementwiseOp):
                 rule(dst=dst, tmp=tmp)
             rules.holds_bytes(dst.type.size if target is A3 else 0, tmp=tmp)
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         # ptoas wants one on A5 too, where it is never touched.
         dst = self.tiles()["dst"].type
         return None if dst.dtype.is_integer or self.given_scratch() else scratch_like(dst)
@@ -225,10 +225,10 @@ class TPReluOp(BinaryScratchOp):
         rules.valid_at_least(None, math.ceil(largest_valid(self.dst.type)[1] / 8), tmp=tmp)
         rules.holds_bytes(least.size, tmp=tmp)
 
-    def default_scratch(self) -> TileType | None:
+    def default_scratch(self) -> TileBufType | None:
         return None if None in self.dst.type.valid else self._mask_type()
 
-    def _mask_type(self) -> TileType:
+    def _mask_type(self) -> TileBufType:
         """A bit for each element, and one more row for the select."""
         rows, cols = largest_valid(self.dst.type)
         return scratch_of(DType.UI8, rows + 1, math.ceil(cols / 8))

@@ -15,7 +15,7 @@ from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import ByArch, DType
 from ptoc.dialects.pto.op import TileOp, TileValue, may_read
 from ptoc.dialects.pto.rules import in_space, require
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import A5, Space, Target
 
 
@@ -84,7 +84,7 @@ class FixpipeOp(TileOp):
 
     @property
     def source(self) -> TileValue:
-        return SSAValue.get(self.operands[0], type=TileType)
+        return SSAValue.get(self.operands[0], type=TileBufType)
 
     @property
     def relu(self) -> Relu:

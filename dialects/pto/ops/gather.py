@@ -44,7 +44,7 @@ from ptoc.dialects.pto.ops.rearrange import (
     scratch_row,
 )
 from ptoc.dialects.pto.rules import differ, require
-from ptoc.dialects.pto.types import Extent, TileType, show_shape
+from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
 from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Target
 
 
@@ -144,11 +144,11 @@ class TGatherOp(MaskableOp):
     src = reads()
     dst = writes()
     counts = cast(
-        TileValue | None, opt_operand_def(Role(TileType, "a tile", EffectKind.UPDATE, True))
+        TileValue | None, opt_operand_def(Role(TileBufType, "a tile", EffectKind.UPDATE, True))
     )
     indices = may_read()
     tmp = scratch()
-    k = opt_operand_def(Role(TileType | IntegerType | AnyFloat, "a scalar or a tile"))
+    k = opt_operand_def(Role(TileBufType | IntegerType | AnyFloat, "a scalar or a tile"))
     """What src is compared with: one scalar, or a tile that has an element for each row."""
     comparison = opt_prop_def(CmpModeAttr, prop_name="cmpMode")
     offset = opt_prop_def(IntegerAttr[I32])
@@ -207,10 +207,10 @@ class TGatherOp(MaskableOp):
         on_a3 = "i32 f16 f32" if self.mode is CmpMode.EQ else "f16 f32"
         rules.dtype_in(by_arch(a3=on_a3, a5="i16 i32 f16 f32"), target, src=self.src)
         dtype, k = self.src.type.dtype, self.k.type
-        given = k.dtype if isinstance(k, TileType) else dtype_of(k)
+        given = k.dtype if isinstance(k, TileBufType) else dtype_of(k)
         require(given is dtype, f"expects k to be {dtype}, as src is, not {given or k}")
         rows = self.src.type.rows
-        if isinstance(k, TileType):
+        if isinstance(k, TileBufType):
             require(
                 k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows"
             )
@@ -223,13 +223,13 @@ class TGatherOp(MaskableOp):
 
     def effects(self, target: Target) -> Iterator[Effect]:
         yield from super().effects(target)
-        if self.k is not None and isinstance(self.k.type, TileType):
+        if self.k is not None and isinstance(self.k.type, TileBufType):
             yield Effect(self.k, EffectKind.READ)
 
     def uses_scratch(self, target: Target) -> bool:
         return target is A3
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         if self.mask or (self.indices and target is A5):
             return None
         if self.indices:

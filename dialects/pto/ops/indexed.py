@@ -28,7 +28,7 @@ from ptoc.dialects.pto.op import (
     writes_gm,
 )
 from ptoc.dialects.pto.rules import differ, dtype_in, in_space, require
-from ptoc.dialects.pto.types import PartitionType, TileType, show_shape
+from ptoc.dialects.pto.types import PartitionType, TileBufType, show_shape
 from ptoc.target import A5, Pipe, Space, Target
 
 
@@ -95,9 +95,9 @@ def gm_scratch() -> WindowValue | None:
     )
 
 
-def reads_tile_or_window() -> SSAValue[TileType | PartitionType]:
-    role = Role(TileType | PartitionType, "a tile or a partition view", EffectKind.READ)
-    return cast(SSAValue[TileType | PartitionType], operand_def(role))
+def reads_tile_or_window() -> SSAValue[TileBufType | PartitionType]:
+    role = Role(TileBufType | PartitionType, "a tile or a partition view", EffectKind.READ)
+    return cast(SSAValue[TileBufType | PartitionType], operand_def(role))
 
 
 def check_table(dtype: DType, **windows: WindowValue) -> None:
@@ -117,7 +117,7 @@ class IndexedOp(TileOp):
         return Pipe.V if target is A5 else Pipe.S
 
     def _check_table(
-        self, target: Target, data: TileValue, mem: WindowValue, idx: TileType | PartitionType
+        self, target: Target, data: TileValue, mem: WindowValue, idx: TileBufType | PartitionType
     ) -> None:
         dtype_in(self.DTYPES, target, **{"the tile": data})
         check_table(data.type.dtype, mem=mem)

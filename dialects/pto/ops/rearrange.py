@@ -26,7 +26,7 @@ from ptoc.dialects.pto.op import (
 )
 from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.rules import differ, exceeds, require
-from ptoc.dialects.pto.types import Extent, Pad, TileType, show_shape
+from ptoc.dialects.pto.types import Extent, Pad, TileBufType, show_shape
 from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Space, Target
 
 UP_TO_32_BITS = by_arch("i8 i16 i32 f16 bf16 f32")
@@ -39,15 +39,15 @@ def round_up(count: int, multiple: int) -> int:
     return math.ceil(count / multiple) * multiple
 
 
-def scratch_row(dtype: DType, size: int) -> TileType:
+def scratch_row(dtype: DType, size: int) -> TileBufType:
     """A one-row tile of at least `size` bytes."""
-    return TileType.full(dtype, 1, round_up(max(size, 1), BLOCK_BYTES) // dtype.size)
+    return TileBufType.full(dtype, 1, round_up(max(size, 1), BLOCK_BYTES) // dtype.size)
 
 
-def scratch_like(tile: TileType) -> TileType:
+def scratch_like(tile: TileBufType) -> TileBufType:
     """A tile of the same shape, and the same valid shape as far as that is static."""
     rows, cols = (size if n is None else n for n, size in zip(tile.valid, tile.shape, strict=True))
-    return TileType(Space.VEC, tile.dtype, *tile.shape, (rows, cols))
+    return TileBufType(Space.VEC, tile.dtype, *tile.shape, (rows, cols))
 
 
 def check_vectors(**tiles: TileValue | None) -> None:
@@ -73,7 +73,9 @@ class SourceSizedOp(TileOp):
 
     def effects(self, target: Target) -> Iterator[Effect]:
         for value, access in super().effects(target):
-            if access is EffectKind.WRITE and not self._fills(SSAValue.get(value, type=TileType)):
+            if access is EffectKind.WRITE and not self._fills(
+                SSAValue.get(value, type=TileBufType)
+            ):
                 access = EffectKind.UPDATE
             yield Effect(value, access)
 
@@ -128,7 +130,7 @@ class TTransOp(SourceSizedOp):
         aligned = self.dst.type.cols % self._strip == 0 and rest == 0
         return target is A3 and aligned and blocks <= MAX_REPEATS
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         size = self.scratch_bytes(*self.src.type.shape) if self.uses_scratch(target) else 0
         return scratch_row(self.src.type.dtype, size) if target is A3 else None
 
@@ -150,7 +152,7 @@ class ConcatOp(SourceSizedOp):
             rules.rows_first(**sources, **counts, dst=dst)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        cols = SSAValue.get(written, type=TileType).type.cols
+        cols = SSAValue.get(written, type=TileBufType).type.cols
         return read is self.src0 and read is not self.src1 and cols == self.src0.type.cols
 
 
@@ -339,7 +341,7 @@ class TCIOp(SourceSizedOp):
     def uses_scratch(self, target: Target) -> bool:
         return target is A3
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         size = 768 if self.dst.type.dtype.size == 4 else 1792
         return scratch_row(DType.F32, size) if target is A3 else None
 

@@ -11,7 +11,7 @@ from xdsl.printer import Printer
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileValue, reads, scratch, writes
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     ANY_ELEMENT,
     PRODUCTS,
@@ -86,7 +86,7 @@ class RowReductionOp(ReductionOp):
     def check_scratch(self, tmp: TileValue) -> None:
         rules.same_dtype(src=self.src, tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         return scratch_of(self.src.type.dtype, *self.src.type.shape)
 
 
@@ -110,7 +110,8 @@ class ArgReductionOp(ReductionOp):
     tmp = scratch()
     dst = writes()
     values = cast(
-        TileValue | None, opt_operand_def(Role(TileType, "a tile", EffectKind.WRITE, in_outs=True))
+        TileValue | None,
+        opt_operand_def(Role(TileBufType, "a tile", EffectKind.WRITE, in_outs=True)),
     )
 
     def results_by_name(self) -> dict[str, TileValue]:
@@ -128,7 +129,7 @@ class ArgReductionOp(ReductionOp):
         rules.rows_first(tmp=tmp)
         rules.valid_at_least(1, cols and _candidate_cols(src.dtype, cols), tmp=tmp)
 
-    def default_scratch(self) -> TileType:
+    def default_scratch(self) -> TileBufType:
         src = self.src.type
         return scratch_of(src.dtype, src.rows, max(src.cols, _candidate_cols(src.dtype, src.cols)))
 
@@ -249,7 +250,7 @@ class TColSumOp(ReductionOp):
         rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
         rules.holds_bytes(math.ceil(rows / 2) * cols * src.dtype.size, tmp=tmp)
 
-    def default_scratch(self) -> TileType | None:
+    def default_scratch(self) -> TileBufType | None:
         rows, cols = self.src.type.valid
         if rows is None or cols is None:
             return None

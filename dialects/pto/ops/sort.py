@@ -24,7 +24,7 @@ from ptoc.dialects.pto.ops.rearrange import (
     scratch_row,
 )
 from ptoc.dialects.pto.rules import require
-from ptoc.dialects.pto.types import Extent, TileType
+from ptoc.dialects.pto.types import Extent, TileBufType
 from ptoc.target import A3, Target
 
 PAIR_BYTES = 8
@@ -66,7 +66,7 @@ class TSort32Op(SourceSizedOp):
         cols = self.src.type.valid[1]
         return cols is None or cols % SORTED_BLOCK != 0
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         if not self.uses_scratch(target):
             return None
         src = self.src.type
@@ -154,7 +154,7 @@ class TMrgSortOp(SourceSizedOp):
     def may_overlap(self, written: SSAValue, read: SSAValue) -> bool:
         return True
 
-    def scratch_type(self, target: Target) -> TileType | None:
+    def scratch_type(self, target: Target) -> TileBufType | None:
         return None if self.block_len else scratch_row(self.dst.type.dtype, self._merged_bytes)
 
     @classmethod
@@ -168,7 +168,7 @@ class TMrgSortOp(SourceSizedOp):
     ) -> Self:
         """The last of `ins` is the run length or, unless `no_tmp`, the tmp."""
         srcs, block_len, tmp = list(ins), None, None
-        if not isinstance(ins[-1].type, TileType):
+        if not isinstance(ins[-1].type, TileBufType):
             block_len = srcs.pop()
         elif not no_tmp:
             tmp = srcs.pop()

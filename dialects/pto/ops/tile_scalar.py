@@ -11,7 +11,7 @@ from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileOp, reads, updates, writes
 from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr, PowerOp, RemainderOp
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     ANY_ELEMENT,
     ANY_LAYOUT,
@@ -25,7 +25,7 @@ from ptoc.dialects.pto.vector import (
 )
 from ptoc.target import A3, Space, Target
 
-_TILE_OR_NUMBER = Role(TileType | NUMBER.types, "a tile or a scalar", EffectKind.READ)
+_TILE_OR_NUMBER = Role(TileBufType | NUMBER.types, "a tile or a scalar", EffectKind.READ)
 
 
 class ScalarArithmeticOp(VectorScalarOp):
@@ -80,7 +80,7 @@ class TDivSOp(ElementwiseOp):
         rules.require(len(self.tiles()) == 2, "expects one tile and one scalar, in either order")
 
     def effects(self, target: Target) -> Iterator[Effect]:
-        return (e for e in super().effects(target) if isinstance(e.value.type, TileType))
+        return (e for e in super().effects(target) if isinstance(e.value.type, TileBufType))
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         # A3 first fills dst with the scalar, except when it divides floats in place.

@@ -12,7 +12,7 @@ from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.dialects.pto.ops.sync import SyncOp
-from ptoc.dialects.pto.types import ShapedType, TileType
+from ptoc.dialects.pto.types import ShapedType, TileBufType
 from ptoc.interp.runtime.arguments import argument_name, is_scalar
 from ptoc.interp.translate.program import Program
 
@@ -65,7 +65,7 @@ def _is_vague(argument: BlockArgument) -> bool:
     type = argument.type
     return None in (
         type.valid
-        if isinstance(type, TileType)
+        if isinstance(type, TileBufType)
         else type.shape
         if isinstance(type, ShapedType)
         else ()
@@ -79,7 +79,7 @@ def _is_a_choice(value: SSAValue) -> bool:
 
 def _on_chip(op: Operation) -> list[SSAValue]:
     """Its tiles, or its id."""
-    return [v for v in op.operands if isinstance(op, SyncOp) or isinstance(v.type, TileType)]
+    return [v for v in op.operands if isinstance(op, SyncOp) or isinstance(v.type, TileBufType)]
 
 
 class Unknowns:
@@ -143,7 +143,7 @@ class Unknowns:
         if unknown not in self._candidates:
             dependents = self._program.flow.reach(self._roots[unknown])
             users = {use.operation for value in dependents for use in value.uses}
-            decides = any(isinstance(value.type, TileType) for value in dependents) or any(
+            decides = any(isinstance(value.type, TileBufType) for value in dependents) or any(
                 isinstance(op, SyncOp) or not dependents.isdisjoint(deciders(op)) for op in users
             )
             met = {

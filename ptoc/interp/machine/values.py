@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.dtypes import DType
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 
 Array = NDArray[Any]
 Integer = int | Array
@@ -82,10 +82,10 @@ def extremes(value: Integer) -> tuple[int, int]:
 class TileDescriptor:
     """Compared by identity: the op that makes a tile returns the same object for the same tile."""
 
-    type: TileType
+    type: TileBufType
     address: int
     valid: tuple[int, int]
-    layout: TileType
+    layout: TileBufType
     """The type that gives the strides: the parent's, for a subview."""
     origin: SSAValue
     """The value that names the tile in reports."""

@@ -11,7 +11,13 @@ from xdsl.ir import BlockArgument
 
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.pto.types import MultiTileType, PartitionType, PtrType, TensorViewType, TileType
+from ptoc.dialects.pto.types import (
+    MultiTileBufType,
+    PartitionType,
+    PtrType,
+    TensorViewType,
+    TileBufType,
+)
 from ptoc.interp.machine.batch import ANNEX
 from ptoc.interp.machine.values import HostArray, Pointer, TileDescriptor, View
 from ptoc.interp.runtime.arguments import argument_name, is_scalar
@@ -34,8 +40,8 @@ def placeholders(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
                 shape = tuple(_OPEN_EXTENT if size is None else size for size in type.shape)
                 strides = [*accumulate(shape[:0:-1], mul, initial=1)][::-1]
                 values[argument] = View(buffer, 0, shape, tuple(strides))
-            case TileType() | MultiTileType() if type.size <= ANNEX and _is_on_chip(type):
-                tile = type.slot if isinstance(type, MultiTileType) else type
+            case TileBufType() | MultiTileBufType() if type.size <= ANNEX and _is_on_chip(type):
+                tile = type.slot if isinstance(type, MultiTileBufType) else type
                 rows, cols = (
                     size if valid is None else valid
                     for valid, size in zip(tile.valid, tile.shape, strict=True)
@@ -52,5 +58,5 @@ def placeholders(function: FuncOp) -> tuple[dict[BlockArgument, Any], int]:
     return values, annex
 
 
-def _is_on_chip(type: TileType | MultiTileType) -> bool:
-    return (type.slot if isinstance(type, MultiTileType) else type).space is not Space.GM
+def _is_on_chip(type: TileBufType | MultiTileBufType) -> bool:
+    return (type.slot if isinstance(type, MultiTileBufType) else type).space is not Space.GM

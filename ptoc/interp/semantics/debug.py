@@ -9,7 +9,7 @@ from ptoc.diagnostics import ExecutionError
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.op import WindowValue
 from ptoc.dialects.pto.ops.debug import PrintFormat, PrintOp, TPrintOp, TrapOp
-from ptoc.dialects.pto.types import TileType, show_shape
+from ptoc.dialects.pto.types import TileBufType, show_shape
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.semantics.binder import Binder, semantics
 
@@ -25,7 +25,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 @semantics(TPrintOp)
 def print_tile(op: TPrintOp, bind: Binder) -> Action:
     dtype = op.src.type.dtype
-    if isinstance(op.src.type, TileType):
+    if isinstance(op.src.type, TileBufType):
         src = bind.reader(op.src)
     else:
         src = bind.window(cast(WindowValue, op.src))

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from ptoc.dialects.pto.ops import bitwise, elementwise, tile_scalar, unary
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp, VectorOp
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import Array
@@ -70,7 +70,9 @@ def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Array]:
         if not slot.in_outs and slot.name not in ("tmp", *op.NOT_DATA)
     ]
     return [
-        bind.read(value, shape) if isinstance(value.type, TileType) else bind.scalar(value, dtype)
+        bind.read(value, shape)
+        if isinstance(value.type, TileBufType)
+        else bind.scalar(value, dtype)
         for value in data
     ]
 

@@ -10,7 +10,7 @@ from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.ops import gather as ops
 from ptoc.dialects.pto.ops.compare import CmpMode
 from ptoc.dialects.pto.ops.rearrange import round_up
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics.binder import Binder, semantics
@@ -78,7 +78,7 @@ def _list_matches(op: ops.TGatherOp, bind: Binder) -> Action:
     assert op.k is not None and op.counts is not None
     src = bind.read(op.src)
     _, rows, _ = src.shape
-    if isinstance(op.k.type, TileType):
+    if isinstance(op.k.type, TileBufType):
         k = bind.flat(op.k, rows)[:, :, None]
     else:
         k = bind.scalar(op.k, op.src.type.dtype)

@@ -15,7 +15,7 @@ from ptoc.dialects.pto.ops.indexed import (
     MScatterOp,
     ScatterBeyond,
 )
-from ptoc.dialects.pto.types import TileType
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.machine.accessors import each_core
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
@@ -39,7 +39,7 @@ def _indices(
 ) -> Callable[[], Array]:
     """Reads an index for each row or element: a row of them for each core."""
     count = valid[0] if by_row else math.prod(valid)
-    if isinstance(tile := op.idx.type, TileType):
+    if isinstance(tile := op.idx.type, TileBufType):
         in_a_row = tile.is_row_major and op.coalesce is not None
         accessor = bind.reader(
             op.idx, ((1, count) if in_a_row else (count, 1)) if by_row else valid

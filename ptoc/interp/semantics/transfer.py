@@ -6,7 +6,7 @@ import numpy as np
 
 from ptoc.dialects.pto.op import TileValue, WindowValue
 from ptoc.dialects.pto.ops.transfer import TLoadOp, TPrefetchOp, TStoreOp
-from ptoc.dialects.pto.types import Pad, TileType, show_shape
+from ptoc.dialects.pto.types import Pad, TileBufType, show_shape
 from ptoc.interp.machine.accessors import Accessor, ViewAccessor, each_core
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.gm_accessors import WindowAccessor
@@ -102,7 +102,7 @@ def _padding(bind: Binder, dst: TileValue, extent: Shape) -> Array | None:
     return bind.write(dst, (min(-rows % block, tile.rows - rows), cols), (rows, 0))
 
 
-def pad_value(tile: TileType) -> float:
+def pad_value(tile: TileBufType) -> float:
     if tile.pad not in (Pad.MAX, Pad.MIN):
         return 0
     if not tile.dtype.is_integer:

@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.ops import buffers, views
-from ptoc.dialects.pto.types import Extent, PtrType, TileType, show_shape
+from ptoc.dialects.pto.types import Extent, PtrType, TileBufType, show_shape
 from ptoc.interp.machine.values import Integer, Pointer, TileDescriptor, View, uniform
 
 Function = Callable[..., Any]
@@ -29,7 +29,7 @@ def _interned(make: Callable[..., TileDescriptor]) -> Function:
     return function
 
 
-def _valid(op: Operation, tile: TileType, rows: Extent, cols: Extent) -> tuple[int, int]:
+def _valid(op: Operation, tile: TileBufType, rows: Extent, cols: Extent) -> tuple[int, int]:
     rows, cols = tile.rows if rows is None else rows, tile.cols if cols is None else cols
     if not (0 <= rows <= tile.rows and 0 <= cols <= tile.cols):
         message = f"{op.name} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"

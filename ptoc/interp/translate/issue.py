@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops import sync
-from ptoc.dialects.pto.types import PtrType, ShapedType, TileType
+from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.values import uniform
@@ -105,7 +105,7 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
 
     site, varies = finder.site, bool(finder.varying)
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
-    has_scalars = any(not isinstance(value.type, TileType) for value in finder.varying)
+    has_scalars = any(not isinstance(value.type, TileBufType) for value in finder.varying)
     return execute if results or in_gm or has_scalars else execute_on_chip
 
 
