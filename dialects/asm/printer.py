@@ -9,9 +9,12 @@ from xdsl.dialects.scf import ExecuteRegionOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer
 
-from ptoc.dialects.pto.lifetimes import MARKS
+from ptoc.dialects import provenance
+from ptoc.dialects.pto import lifetimes
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import PTOType
+
+_HIDDEN = *lifetimes.MARKS, *provenance.MARKS
 
 
 class PTOPrinter(Printer):
@@ -29,7 +32,7 @@ class PTOPrinter(Printer):
 
     def print_op_attributes(self, attributes: Mapping[str, Attribute], **options: Any) -> bool:
         if attributes and not self.print_debuginfo:
-            attributes = {key: value for key, value in attributes.items() if key not in MARKS}
+            attributes = {key: value for key, value in attributes.items() if key not in _HIDDEN}
         return super().print_op_attributes(attributes, **options)
 
     def print_block(
