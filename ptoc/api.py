@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, get_args
 
 from xdsl.dialects.func import FuncOp
 
-from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic
+from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, user_facing
 from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.module import Module, entry_function
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 MAX_BLOCKS = 1 << 20
 
 
+@user_facing
 def parse(source: str | Path, arch: str | None = None) -> Module:
     """Reads and verifies PTO text, or the file at a path. `str` of the result is PTO text."""
     if isinstance(source, Path):
@@ -35,6 +36,7 @@ def parse(source: str | Path, arch: str | None = None) -> Module:
     return parser.parse(source, arch)
 
 
+@user_facing
 def compile(
     source: str | Path | Module,
     arch: str | None = None,
@@ -83,6 +85,7 @@ class Kernel:
 
         return CheckedProgram(self._program)
 
+    @user_facing
     def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Exploration:
         """Checks the entry function with no data, given any scalars by name. Raises a fault.
 
@@ -97,15 +100,18 @@ class Kernel:
             raise error
         return found
 
+    @user_facing
     def profile(self, *arguments: Any, blocks: SupportsIndex = 1) -> Profile:
         """Models how long a launch takes. Takes all the arguments, or the scalars alone."""
         from ptoc.interp.timing import profile
 
         return profile(self._program, arguments, _block_count(blocks))
 
+    @user_facing
     def __getitem__(self, blocks: SupportsIndex) -> Launcher:
         return Launcher(self._program, self._checked, _block_count(blocks))
 
+    @user_facing
     def __call__(self, *arguments: Any, check: bool = True) -> Results:
         """Runs one block."""
         return self[1](*arguments, check=check)
@@ -119,6 +125,7 @@ class Launcher:
     _checked: CheckedProgram
     blocks: int
 
+    @user_facing
     def __call__(
         self, *arguments: Any, check: bool = True, progress: Progress | None = None
     ) -> Results:

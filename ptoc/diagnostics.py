@@ -1,10 +1,15 @@
 """Errors, and how they are shown: the place, the source line, the cause and a remedy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import wraps
+from types import TracebackType
+from typing import Literal, NamedTuple, ParamSpec, TypeVar
 
 _SHOWN_COLUMNS = 160
+
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
 
 
 class Location(NamedTuple):
@@ -67,6 +72,10 @@ class PtocError(Exception):
     def __str__(self) -> str:
         return str(self.diagnostic)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # By default pickle would call the constructor with `args`, which are not its arguments.
+        return BaseException.__new__, (type(self), *self.args), vars(self)
+
 
 class CompileError(PtocError):
     """The kernel is not valid PTO, or cannot be compiled."""
@@ -101,3 +110,28 @@ class KernelFault(PtocError):
     ) -> None:
         super().__init__(location, f"{kind}: {message}", notes=notes, help=help)
         self.kind = kind
+
+
+def user_facing(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
+    """For an entry point: an error's traceback shows the user's own frames, and not ptoc's."""
+
+    @wraps(function)
+    def entry(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        try:
+            return function(*args, **kwargs)
+        except PtocError as error:
+            error.__traceback__ = _users_frames(error.__traceback__)
+            raise
+
+    return entry
+
+
+def _users_frames(traceback: TracebackType | None) -> TracebackType | None:
+    entries = list[TracebackType]()
+    while traceback is not None:
+        if not traceback.tb_frame.f_globals.get("__name__", "").startswith(("ptoc.", "xdsl.")):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
