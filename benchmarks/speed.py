@@ -32,7 +32,7 @@ import numpy as np
 import workloads
 
 import ptoc
-from ptoc import collector, kernels
+from ptoc import kernels
 from ptoc.kernels.problems import TopKProblem
 from ptoc.passes.pipeline import PASSES
 
@@ -193,10 +193,9 @@ class Benchmark:
             return clocked(work)
 
         times, module = {"parse": stage(partial(ptoc.parse, text))}, ptoc.parse(text)
-        with collector.paused():  # As `ptoc.compile` runs them.
-            for each in PASSES:
-                if each.name in PIPELINE:
-                    times[each.name] = stage(partial(each().run, module))
+        for each in PASSES:
+            if each.name in PIPELINE:
+                times[each.name] = stage(partial(each().run, module))
         kernel, arrays = ptoc.Kernel(module), [workloads.noise((512, 32)) for _ in range(3)]
         return times | {
             "print": stage(lambda: kernel.ir),

@@ -1,6 +1,8 @@
 """A compiler, checker and interpreter for PTO tile kernels."""
 
-from ptoc import collector
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ptoc.diagnostics import (
     ArgumentError,
     CompileError,
@@ -10,7 +12,7 @@ from ptoc.diagnostics import (
     Unsupported,
 )
 
-with collector.paused():
+if TYPE_CHECKING:
     from ptoc.api import Kernel, compile, parse
 
 __all__ = [
@@ -24,3 +26,14 @@ __all__ = [
     "compile",
     "parse",
 ]
+
+
+def __getattr__(name: str) -> object:
+    # Imported on first use, so that a command can set the process up before the compiler loads.
+    if name not in __all__:
+        raise AttributeError(f"module 'ptoc' has no attribute '{name}'")
+    return getattr(import_module("ptoc.api"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

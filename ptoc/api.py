@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +19,10 @@ from ptoc.dialects.module import Module, entry_function
 from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:
-    from ptoc.interp.checks.runs import CheckedProgram
+    from ptoc.interp.checks.runs import CheckingInterpreter
     from ptoc.interp.explore import Exploration
     from ptoc.interp.runtime.launch import Progress, Results
     from ptoc.interp.timing import Profile
-    from ptoc.interp.translate.program import Program
 
 MAX_BLOCKS = 1 << 20
 
@@ -62,6 +62,7 @@ class Kernel:
         """What the passes did, and why."""
         # With no name given, a module of several kernels is fine until one is to be run.
         self._entry = None if entry is None else entry_function(module, entry)
+        self._idle: list[CheckingInterpreter] = []
 
     @cached_property
     def ir(self) -> str:
@@ -72,18 +73,25 @@ class Kernel:
     def function(self) -> FuncOp:
         return self._entry or entry_function(self.module)
 
-    @cached_property
-    def _program(self) -> Program:
+    def __reduce__(self) -> tuple[object, ...]:
+        return Kernel, (self.module, self._entry and self._entry.sym_name.data, self.remarks)
+
+    @contextmanager
+    def interpreter(self) -> Generator[CheckingInterpreter]:
+        """Lends one that no other thread is using, with whatever it has kept from earlier runs."""
         # Imported here because compiling never needs NumPy.
+        from ptoc.interp.checks.runs import CheckingInterpreter
         from ptoc.interp.translate.program import Program
 
-        return Program(self.function)
-
-    @cached_property
-    def _checked(self) -> CheckedProgram:
-        from ptoc.interp.checks.runs import CheckedProgram
-
-        return CheckedProgram(self._program)
+        try:
+            interpreter = self._idle.pop()
+        except IndexError:
+            interpreter = None
+        interpreter = interpreter or CheckingInterpreter(Program(self.function))
+        try:
+            yield interpreter
+        finally:
+            self._idle.append(interpreter)
 
     @user_facing
     def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Exploration:
@@ -105,11 +113,12 @@ class Kernel:
         """Models how long a launch takes. Takes all the arguments, or the scalars alone."""
         from ptoc.interp.timing import profile
 
-        return profile(self._program, arguments, _block_count(blocks))
+        with self.interpreter() as interpreter:
+            return profile(interpreter.program, arguments, _block_count(blocks))
 
     @user_facing
     def __getitem__(self, blocks: SupportsIndex) -> Launcher:
-        return Launcher(self._program, self._checked, _block_count(blocks))
+        return Launcher(self, _block_count(blocks))
 
     @user_facing
     def __call__(self, *arguments: Any, check: bool = True) -> Results:
@@ -121,8 +130,7 @@ class Kernel:
 class Launcher:
     """What `kernel[blocks]` gives."""
 
-    _program: Program
-    _checked: CheckedProgram
+    kernel: Kernel
     blocks: int
 
     @user_facing
@@ -133,11 +141,12 @@ class Launcher:
 
         Each scalar that the function returns comes back as an array with an entry for each block.
         """
-        from ptoc.interp.runtime.launch import run
+        from ptoc.interp.runtime.arguments import bind_arguments
+        from ptoc.interp.runtime.launch import Launch
 
-        if check:
-            return self._checked.run(arguments, self.blocks, progress)
-        return run(self._program, arguments, self.blocks, progress=progress)
+        with self.kernel.interpreter() as interpreter:
+            launch = Launch(bind_arguments(self.kernel.function, arguments), self.blocks, progress)
+            return interpreter.run_checked(launch) if check else interpreter.run(launch)
 
 
 def _block_count(blocks: object) -> int:

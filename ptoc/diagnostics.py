@@ -58,6 +58,9 @@ def note(location: Location | None, message: str) -> Diagnostic:
 class PtocError(Exception):
     """Anything that ptoc reports about a kernel or its arguments."""
 
+    has_context = False
+    """Whether the message says in which block and iteration it happened."""
+
     def __init__(
         self,
         location: Location | None,

@@ -20,8 +20,8 @@ from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.runtime.arguments import argument_name
 
 _FILE = re.compile(
-    r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>[a-z_]\w*))?(?::(?P<shape>\d{1,19}(?:x\d{1,19})*))?",
-    re.IGNORECASE,
+    r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>.+?))??(?::(?P<shape>\d{1,19}(?:x\d{1,19})*))?",
+    re.IGNORECASE | re.DOTALL,
 )
 _UNREADABLE = (
     *(OSError, ValueError, EOFError, MemoryError, OverflowError),
@@ -36,6 +36,8 @@ class ArrayFile(NamedTuple):
     path: str
     key: str | None
     shape: tuple[int, ...] | None
+    suffix: str
+    """All that follows the path and its colon. An archive may have a key that looks like a shape."""
 
     @classmethod
     def parse(cls, text: str) -> "ArrayFile":
@@ -43,7 +45,7 @@ class ArrayFile(NamedTuple):
         if match is None:
             raise click.UsageError(f"expected the name of a file, not '{text}'")
         shape = match["shape"] and tuple(map(int, match["shape"].split("x")))
-        return cls(match["path"], match["key"], shape or None)
+        return cls(match["path"], match["key"], shape or None, text[match.end("path") + 1 :])
 
     def ends_in(self, suffix: str) -> bool:
         return self.path.lower().endswith(suffix)
@@ -105,7 +107,7 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
     try:
         with open(file.path, "rb") as stream:
             if file.ends_in(".npz"):
-                array = _from_archive(stream, argument, file)
+                array, file = _from_archive(stream, argument, file)
             elif file.ends_in(".npy"):
                 array = np.lib.format.read_array(stream)
             else:
@@ -122,15 +124,19 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
         raise click.UsageError(f"cannot read {file.path} as {dtype} data: {cause}") from None
 
 
-def _from_archive(stream: IO[bytes], argument: BlockArgument, file: ArrayFile) -> Array:
+def _from_archive(
+    stream: IO[bytes], argument: BlockArgument, file: ArrayFile
+) -> tuple[Array, ArrayFile]:
+    """The array, and the file as its name turned out to be meant."""
     with zipfile.ZipFile(stream) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+        file = file._replace(key=file.suffix, shape=None) if file.suffix in keys else file
         key = file.key or (keys[0] if len(keys) == 1 else argument_name(argument))
         if key not in keys:
             listed = ", ".join(keys) or "none"
             raise ValueError(f"it has no array '{key}'; add :KEY. Its arrays are: {listed}")
         with archive.open(f"{key}.npy") as member:
-            return np.lib.format.read_array(member)
+            return np.lib.format.read_array(member), file
 
 
 def extents(function: FuncOp, given: Mapping[BlockArgument, Any]) -> dict[BlockArgument, Any]:

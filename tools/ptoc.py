@@ -6,7 +6,6 @@ from typing import Any
 
 import click
 
-from ptoc import collector
 from ptoc.tools import commands
 from ptoc.tools.files import reporting
 
@@ -23,7 +22,6 @@ class Commands(click.Group):
         return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
 
     def invoke(self, ctx: click.Context) -> Any:
-        collector.leave_for_exit()
         with reporting():
             return super().invoke(ctx)
 

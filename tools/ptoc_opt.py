@@ -8,7 +8,6 @@ import click
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from ptoc import collector
 from ptoc.diagnostics import Diagnostic, PtocError
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.asm.parser import parse
@@ -72,7 +71,6 @@ def main(
     explain: bool,
 ) -> None:
     """Read PTO text, run passes on it, and print the result."""
-    collector.leave_for_exit()
     passes = _passes(spec)
     check_output(output, file)
     text, name = read_source(file)

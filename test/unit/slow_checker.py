@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptoc.interp.runtime import launch
+from ptoc.interp.machine.synchroniser import PIPE_OF
+from ptoc.interp.runtime.arguments import bind_arguments
+from ptoc.interp.runtime.launch import Interpreter, Launch
 from ptoc.target import CHAINED_BYTES, PIPES, Pipe
 
 
@@ -20,38 +22,42 @@ class Event:
 
 
 class Core:
-    """Records what a group issues. Its cores share their order, but not their windows."""
+    """Records what a batch issues. Its cores share their order, but not their windows."""
 
     def __init__(self, finished):
-        self.finished, self.events, self.flags = finished, [], {}
+        self.finished, self.events = finished, []
         self.waited = {pipe: frozenset() for pipe in PIPES}
 
-    def drained(self, pipe):
-        return self.waited[pipe] | {event for event, _ in self.events if event.pipe is pipe}
-
-    def step(self, step, batch):
-        event = Event(step.op, step.pipe, step.accesses, self.waited[step.pipe])
+    def issue(self, bound, batch):
+        event = Event(bound.op, bound.pipe, bound.accesses, self.waited[bound.pipe])
         self.events.append((event, batch.blocks.tolist()))
 
-    def flag(self, op, event, batch):
-        if op.SETS:
-            self.flags[op.pipes, event] = self.drained(op.pipes[0])
-        else:
-            self.waited[op.pipes[1]] |= self.flags.pop((op.pipes, event))
+    def signal(self, thread):
+        pipe = PIPE_OF[thread]
+        return self.waited[pipe] | {event for event, _ in self.events if event.pipe is pipe}
 
-    def barrier(self, op, batch):
-        if op.pipe is Pipe.ALL:
+    def wait(self, op, thread, id, signals):
+        self.waited[PIPE_OF[thread]] = self.waited[PIPE_OF[thread]].union(*signals)
+
+    def barrier(self, op, thread):
+        if PIPE_OF[thread] is Pipe.ALL:
             self.waited = dict.fromkeys(PIPES, frozenset(event for event, _ in self.events))
         else:
-            self.waited[op.pipe] = self.drained(op.pipe)
+            self.waited[PIPE_OF[thread]] = self.signal(thread)
+
+    def report(self, finding):
+        raise finding.error
+
+    def renew(self, tile):
+        pass
 
     def finish(self, batch):
         for block in batch.blocks.tolist():
             self.finished[block] = [(e, blocks.index(block)) for e, blocks in self.events]
 
-    def split(self, cores):
+    def split(self):
         twin = Core(self.finished)
-        twin.events, twin.flags, twin.waited = [*self.events], {**self.flags}, {**self.waited}
+        twin.events, twin.waited = [*self.events], {**self.waited}
         return twin
 
 
@@ -85,7 +91,8 @@ def chained(first, a, second, b):
 def races(program, arguments, blocks):
     """Every pair of ops that races. For vector kernels with no atomics and no buffer locks."""
     finished, by_memory, found = {}, defaultdict(list), set()
-    launch.run(program, arguments, blocks, monitors=lambda: [Core(finished)])
+    launch = Launch(bind_arguments(program.function, arguments), blocks)
+    Interpreter(program).run(launch, lambda: Core(finished))
     for block, events in finished.items():
         for event, core in events:
             for access in event.accesses:

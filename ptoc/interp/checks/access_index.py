@@ -1,4 +1,4 @@
-"""What a step does to on-chip memory, worked out once for all the runs of a program."""
+"""What a bound op does to on-chip memory, worked out once for all the runs of a program."""
 
 import math
 from collections import defaultdict
@@ -8,25 +8,27 @@ from dataclasses import dataclass, field
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.aliasing import Overlap, forbidden_overlap
 from ptoc.interp.checks.byte_sets import ByteSet
-from ptoc.interp.checks.vector_clocks import POSITION, positions_of
-from ptoc.interp.machine.bound_op import Access, BoundOp
+from ptoc.interp.checks.definedness import ByteUse, byte_uses
+from ptoc.interp.machine.access import Access
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.synchroniser import THREAD
 from ptoc.interp.machine.values import TileDescriptor
 from ptoc.interp.translate.program import Program
 from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space
 
 _PAGE_BYTES = 4096
-_CACHED_PLANS = 1 << 15
+_CACHED_SUMMARIES = 1 << 15
 
 
 @dataclass(eq=False, slots=True)
 class AliasClass:
     """The whole of a tile, as one pipe reads it or writes it. A quick bound on its accesses."""
 
-    pipe: int
+    thread: int
     writes: bool
     span: range
     conflicts: list["AliasClass"] = field(default_factory=list["AliasClass"])
-    """The areas whose accesses may conflict with those here."""
+    """The classes whose accesses may conflict with those here."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -34,7 +36,7 @@ class LocalAccess:
     """Equal accesses are one object, because only the last of them needs to be remembered."""
 
     alias_class: AliasClass
-    footprint: ByteSet
+    bytes: ByteSet
     feeds: Hashable
     """The tile, if the op makes it in such a way that the same pipe may use it with no barrier."""
     follows: Hashable
@@ -44,27 +46,28 @@ class LocalAccess:
 @dataclass(frozen=True, eq=False, slots=True)
 class LocalAccesses:
     op: PipeOp
-    pipe: int
-    accesses: dict[LocalAccess, Access]
+    thread: int
+    by_local: dict[LocalAccess, Access]
     overlap: Overlap | None
+    uses: Sequence[ByteUse]
 
 
 def _identity(tile: TileDescriptor) -> Hashable:
     return tile.address, tile.type.dtype, tile.layout.box, tile.layout.strides, tile.valid
 
 
-def _chaining(touch: Access, pipe: Pipe, touches: Sequence[Access]) -> tuple[Hashable, Hashable]:
+def _chaining(access: Access, pipe: Pipe, accesses: Sequence[Access]) -> tuple[Hashable, Hashable]:
     """An access's `feeds` and `follows`."""
-    if touch.tile is None or touch.scratch:
+    if access.tile is None or access.scratch:
         return None, None
-    identity, (rows, cols) = _identity(touch.tile), touch.tile.valid
-    if pipe is Pipe.M and touch.memory is Space.ACC:
+    identity, (rows, cols) = _identity(access.tile), access.tile.valid
+    if pipe is Pipe.M and access.memory is Space.ACC:
         large = math.ceil(rows / 16) * math.ceil(cols / 16) >= CHAINED_FRACTALS
         return identity if large else None, identity
     if pipe is not Pipe.V:
         return None, None
-    same = [t for t in touches if t.tile and not t.scratch and _identity(t.tile) == identity]
-    large = rows * cols * touch.tile.type.dtype.size >= CHAINED_BYTES
+    same = [t for t in accesses if t.tile and not t.scratch and _identity(t.tile) == identity]
+    large = rows * cols * access.tile.type.dtype.size >= CHAINED_BYTES
     return (
         identity if large and any(t.writes for t in same) else None,
         identity if any(not t.writes for t in same) else None,
@@ -75,48 +78,50 @@ class AccessIndex:
     """Every access that a program has made, and which may conflict."""
 
     def __init__(self, program: Program) -> None:
-        self.positions = positions_of(program.walk())
         self._target = program.target
-        self._in_order = {POSITION[pipe] for pipe in program.target.in_order}
-        self._plans = dict[Hashable, LocalAccesses]()
-        self._accesses = dict[Hashable, LocalAccess]()
+        self._in_order = {THREAD[pipe] for pipe in program.target.in_order}
+        self._summaries = dict[Hashable, LocalAccesses]()
+        self._interned = dict[Hashable, LocalAccess]()
         self._alias_classes = dict[Hashable, AliasClass]()
         self._pages = defaultdict[tuple[Space, int], list[AliasClass]](list)
 
-    def plan(self, step: BoundOp) -> LocalAccesses:
-        touches = [touch for touch in step.accesses if isinstance(touch.memory, Space)]
-        key = step.op, *touches
-        if plan := self._plans.get(key):
-            return plan
-        if len(self._plans) >= _CACHED_PLANS:
-            self._plans.clear()
-        accesses = {self._access(touch, step.pipe, touches): touch for touch in touches}
-        overlap = forbidden_overlap(step.op, touches, self._target)
-        plan = self._plans[key] = LocalAccesses(step.op, POSITION[step.pipe], accesses, overlap)
-        return plan
+    def summarise(self, bound: BoundOp) -> LocalAccesses:
+        accesses = [access for access in bound.accesses if isinstance(access.memory, Space)]
+        key = bound.op, *accesses
+        if summary := self._summaries.get(key):
+            return summary
+        if len(self._summaries) >= _CACHED_SUMMARIES:
+            self._summaries.clear()
+        by_local = {self._intern(access, bound.pipe, accesses): access for access in accesses}
+        uses = byte_uses(bound.op, accesses, self._target)
+        overlap = forbidden_overlap(bound.op, accesses, self._target)
+        summary = self._summaries[key] = LocalAccesses(
+            bound.op, THREAD[bound.pipe], by_local, overlap, uses
+        )
+        return summary
 
-    def _access(self, touch: Access, pipe: Pipe, touches: Sequence[Access]) -> LocalAccess:
-        assert isinstance(touch.memory, Space)
-        footprint = ByteSet.of(touch)
-        span = range(footprint.start, footprint.end)
-        if tile := touch.tile:
+    def _intern(self, access: Access, pipe: Pipe, accesses: Sequence[Access]) -> LocalAccess:
+        assert isinstance(access.memory, Space)
+        bytes = ByteSet.of(access)
+        span = range(bytes.start, bytes.end)
+        if tile := access.tile:
             span = range(min(tile.address, span.start), max(tile.address + tile.span, span.stop))
-        alias_class = self._alias_class(touch.memory, POSITION[pipe], touch.writes, span)
-        key = alias_class, footprint, *_chaining(touch, pipe, touches)
-        return self._accesses.setdefault(key, LocalAccess(*key))
+        alias_class = self._alias_class(access.memory, THREAD[pipe], access.writes, span)
+        key = alias_class, bytes, *_chaining(access, pipe, accesses)
+        return self._interned.setdefault(key, LocalAccess(*key))
 
-    def _alias_class(self, space: Space, pipe: int, writes: bool, span: range) -> AliasClass:
-        key = space, pipe, writes, span
+    def _alias_class(self, space: Space, thread: int, writes: bool, span: range) -> AliasClass:
+        key = space, thread, writes, span
         if key in self._alias_classes:
             return self._alias_classes[key]
-        alias_class = self._alias_classes[key] = AliasClass(pipe, writes, span)
+        alias_class = self._alias_classes[key] = AliasClass(thread, writes, span)
         near = dict[AliasClass, None]()
         for page in range(span.start // _PAGE_BYTES, (span.stop - 1) // _PAGE_BYTES + 1):
             self._pages[space, page].append(alias_class)
             near |= dict.fromkeys(self._pages[space, page])
         for other in near:
             overlaps = other.span.start < span.stop and span.start < other.span.stop
-            in_order = other.pipe == pipe and pipe in self._in_order
+            in_order = other.thread == thread and thread in self._in_order
             if overlaps and (writes or other.writes) and not in_order:
                 alias_class.conflicts.append(other)
                 if other is not alias_class:

@@ -5,10 +5,10 @@ from itertools import permutations
 from typing import NamedTuple
 
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.sort import TMrgSortOp
 from ptoc.interp.checks.byte_sets import ByteSet, shared_bytes
-from ptoc.interp.checks.reports import ExecutionPoint, Finding, byte_range, describe, finding
-from ptoc.interp.machine.bound_op import Access
+from ptoc.interp.checks.reports import byte_range, describe
+from ptoc.interp.machine.access import Access
+from ptoc.interp.machine.findings import ExecutionPoint, Finding, finding
 from ptoc.target import Target
 
 
@@ -48,8 +48,7 @@ def _broken_rule(op: PipeOp, written: Access, other: Access, target: Target) -> 
         return None if other.scratch else "its results must lie apart"
     if not op.may_share(written.operand, other.operand, target):
         return "the op cannot work in place"
-    # A merge goes through its scratch, so its result may lie anywhere on its sources.
-    if isinstance(op, TMrgSortOp) or _keeps_pace(written, other):
+    if op.may_overlap(written.operand, other.operand) or _keeps_pace(written, other):
         return None
     return "a result may lie exactly on a source, but not at an offset"
 

@@ -21,7 +21,7 @@ class ArrayUses:
         for op in program.walk():
             if isinstance(op, PipeOp) and any(map(_is_in_gm, op.operands)):
                 for value, access in op.effects(program.target):
-                    if access is EffectKind.READ or getattr(op, "is_atomic", False):
+                    if access is EffectKind.READ or op.is_atomic:
                         read.add(value)
                     if access is not EffectKind.READ:
                         written.add(value)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ptoc.interp.machine.bound_op import Access
+from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.values import Array
 
 
@@ -53,7 +53,7 @@ class ByteSet(NamedTuple):
 
     @classmethod
     def of(cls, access: Access) -> Self:
-        """Of a touch on chip, which is the same for all cores."""
+        """Of an access on chip, which is the same for all cores."""
         shift, pattern = pattern_of(access.shape, access.strides, access.size)
         return cls(int(access.start) + shift, pattern)
 

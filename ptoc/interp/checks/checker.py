@@ -1,5 +1,6 @@
-"""The monitor that checks one group of cores."""
+"""The monitor that checks one batch of cores."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self, cast
@@ -7,26 +8,28 @@ from typing import Self, cast
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.access_index import AccessIndex, AliasClass, LocalAccess, LocalAccesses
 from ptoc.interp.checks.byte_sets import shared_bytes
+from ptoc.interp.checks.definedness import Definedness
 from ptoc.interp.checks.global_memory import AccessLog
-from ptoc.interp.checks.reports import ExecutionPoint, RacingAccess, Report
-from ptoc.interp.checks.unwritten import Unwritten
+from ptoc.interp.checks.reports import RacingAccess
+from ptoc.interp.checks.suspects import Suspects
 from ptoc.interp.checks.vector_clocks import VectorClocks
-from ptoc.interp.machine.batch import Batch, LoopFrame
+from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.machine.values import Array, HostArray
-from ptoc.target import PIPES
+from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Report, stop
+from ptoc.interp.machine.synchroniser import PIPE_OF
+from ptoc.interp.machine.values import HostArray, TileDescriptor
 
-_CACHED_STEPS = 1 << 15
+_CACHED_OPS = 1 << 15
 
 _Event = tuple[int, LocalAccesses, LoopFrame]
-"""When a plan was carried out."""
+"""When an op made its accesses."""
 
 
 @dataclass(eq=False, slots=True)
 class _LastAccesses:
-    """What one group has done to an area."""
+    """What one batch has done to an alias class."""
 
-    pipe: int
+    thread: int
     access: LocalAccess
     """The last."""
     event: _Event = cast(_Event, (0, None, None))  # noqa: RUF009
@@ -35,100 +38,125 @@ class _LastAccesses:
     conflicts: list["_LastAccesses"] = field(default_factory=list["_LastAccesses"])
 
 
-_Route = tuple[LocalAccesses, list[tuple[_LastAccesses, LocalAccess]], list[int]]
-"""A plan, the history of each area that it touches, and which of its step's touches are in GM."""
+@dataclass(eq=False, slots=True)
+class _Prepared:
+    """What need not be worked out again when a bound op recurs."""
+
+    summary: LocalAccesses
+    histories: list[tuple[_LastAccesses, LocalAccess]]
+    in_gm: list[int]
+    """The positions of its accesses to GM."""
+    version: int = -1
+    """That of the definedness, when it last ran."""
 
 
 class Checker(VectorClocks):
-    """The cores of a group touch the same on-chip bytes, so one check serves them all."""
+    """The cores of a batch touch the same on-chip bytes, so one check serves them all."""
 
     def __init__(
         self,
         index: AccessIndex,
-        access_log: AccessLog,
-        unwritten: Unwritten | None = None,
-        report: Report = reports.stop,
+        log: AccessLog,
+        suspects: Suspects | None = None,
+        report: Report = stop,
     ) -> None:
-        super().__init__(index.positions, report)
+        """With no `suspects`, what the memories hold is not followed."""
+        super().__init__()
         self._index = index
-        self._access_log = access_log
-        self._unwritten = unwritten
+        self._log = log
+        self._suspects = suspects
+        self._report = report
+        self._definedness = Definedness()
         self._histories = dict[AliasClass, _LastAccesses]()
-        self._routes = dict[BoundOp, _Route]()
+        self._prepared = dict[BoundOp, _Prepared]()
 
-    def split(self, cores: Array) -> Self:
-        twin = self.copy()
-        twin._routes, twin._histories = {}, {}
-        twin._unwritten = self._unwritten and self._unwritten.copy()
+    def split(self) -> Self:
+        twin = copy(self)
+        twin.known = [clock.copy() for clock in self.known]
+        twin._prepared, twin._histories, twin._definedness = {}, {}, self._definedness.copy()
         for alias_class, history in self._histories.items():
             twin._enter(alias_class, replace(history, older=history.older.copy(), conflicts=[]))
         return twin
 
-    def step(self, step: BoundOp, batch: Batch) -> None:
-        plan, stops, in_gm = self._routes.get(step) or self._meet(step, batch)
-        known = self.known[plan.pipe]
+    def report(self, finding: Finding) -> None:
+        self._report(finding)
+
+    def renew(self, tile: TileDescriptor) -> None:
+        self._definedness.renew(tile)
+
+    def finish(self, batch: Batch) -> None:
+        """Races in GM are found when the whole launch has ended."""
+
+    def issue(self, bound: BoundOp, batch: Batch) -> None:
+        prepared = self._prepared.get(bound) or self._prepare(bound, batch)
+        summary, histories = prepared.summary, prepared.histories
+        known = self.known[summary.thread]
         self.now = now = self.now + 1
-        if in_gm:
-            for position in in_gm:
-                self._access_log.record(step, step.accesses[position], batch, now, known)
-        for history, access in stops:
-            for conflict in history.conflicts:
-                if conflict.event[0] > known[conflict.pipe]:
-                    self._compare(plan, access, conflict, batch)
-        event = now, plan, batch.loop
-        for history, access in stops:
+        if prepared.version != self._definedness.version:
+            self._follow(prepared, batch)
+        for history, access in histories:
+            for other in history.conflicts:
+                if other.event[0] > known[other.thread]:
+                    self._compare(summary, access, other, batch)
+        event = now, summary, batch.loop
+        for history, access in histories:
             if history.access is not access:
                 history.older.pop(access, None)
                 history.older[history.access], history.access = history.event, access
             history.event = event
+        if prepared.in_gm:
+            for position in prepared.in_gm:
+                self._log.record(bound, position, batch, now, known)
+
+    def _follow(self, prepared: _Prepared, batch: Batch) -> None:
+        prepared.version, suspects = self._definedness.version, self._suspects
+        if suspects is not None:
+            op = prepared.summary.op
+            looks = op not in suspects.found or op in suspects.poisoned
+            for read in self._definedness.follow(op, prepared.summary.uses, looks):
+                suspects.add(op, read, batch)
 
     def _enter(self, alias_class: AliasClass, history: _LastAccesses) -> _LastAccesses:
         self._histories[alias_class] = history
-        for conflict in filter(None, map(self._histories.get, alias_class.conflicts)):
-            history.conflicts.append(conflict)
-            if conflict is not history:
-                conflict.conflicts.append(history)
+        for other in filter(None, map(self._histories.get, alias_class.conflicts)):
+            history.conflicts.append(other)
+            if other is not history:
+                other.conflicts.append(history)
         return history
 
     def _history(self, access: LocalAccess) -> _LastAccesses:
-        alias_class = access.alias_class
-        return self._histories.get(alias_class) or self._enter(
-            alias_class, _LastAccesses(alias_class.pipe, access)
-        )
+        found = self._histories.get(alias_class := access.alias_class)
+        return found or self._enter(alias_class, _LastAccesses(alias_class.thread, access))
 
-    def _meet(self, step: BoundOp, batch: Batch) -> _Route:
-        """The checks that a step skips when it recurs, unless values have been spoilt since."""
-        plan = self._index.plan(step)
-        stops = [(self._history(access), access) for access in plan.accesses]
-        in_gm = [i for i, touch in enumerate(step.accesses) if isinstance(touch.memory, HostArray)]
-        if plan.overlap:
-            self.report(plan.overlap.finding(ExecutionPoint.of(step.op, batch)))
-        spoils = self._unwritten and self._unwritten.follow(plan, batch)
-        if spoils or len(self._routes) >= _CACHED_STEPS:
-            self._routes.clear()
-        elif step.may_recur:
-            self._routes[step] = plan, stops, in_gm
-        return plan, stops, in_gm
+    def _prepare(self, bound: BoundOp, batch: Batch) -> _Prepared:
+        summary = self._index.summarise(bound)
+        prepared = _Prepared(
+            summary,
+            [(self._history(access), access) for access in summary.by_local],
+            [i for i, access in enumerate(bound.accesses) if isinstance(access.memory, HostArray)],
+        )
+        if summary.overlap:
+            self.report(summary.overlap.finding(ExecutionPoint.of(bound.op, batch)))
+        if len(self._prepared) >= _CACHED_OPS:
+            self._prepared.clear()
+        if bound.may_recur:
+            self._prepared[bound] = prepared
+        return prepared
 
     def _compare(
-        self, plan: LocalAccesses, access: LocalAccess, conflict: _LastAccesses, batch: Batch
+        self, later: LocalAccesses, access: LocalAccess, history: _LastAccesses, batch: Batch
     ) -> None:
-        """Looks for a race with the accesses to an area that may not have finished."""
-        finished = self.known[plan.pipe][conflict.pipe]
-        last = conflict.access, conflict.event
-        for other, (time, earlier, loop) in chain([last], reversed(conflict.older.items())):
+        """Looks for a race with the accesses to an alias class that may not have finished."""
+        finished = self.known[later.thread][history.thread]
+        last = history.access, history.event
+        for other, (time, earlier, loop) in chain([last], reversed(history.older.items())):
             if time <= finished:
                 return
-            if other.feeds and other.feeds == access.follows and conflict.pipe == plan.pipe:
+            if other.feeds and other.feeds == access.follows and history.thread == later.thread:
                 continue
-            if shared := shared_bytes(other.footprint, access.footprint):
-                then = ExecutionPoint(earlier.op, loop)
-                now = ExecutionPoint.of(plan.op, batch)
-                self.report(
-                    reports.race(
-                        RacingAccess(then, PIPES[earlier.pipe], earlier.accesses[other]),
-                        RacingAccess(now, PIPES[plan.pipe], plan.accesses[access]),
-                        shared,
-                    )
-                )
+            if shared := shared_bytes(other.bytes, access.bytes):
+                then, now = ExecutionPoint(earlier.op, loop), ExecutionPoint.of(later.op, batch)
+                first = RacingAccess(then, PIPE_OF[earlier.thread], earlier.by_local[other])
+                second = RacingAccess(now, PIPE_OF[later.thread], later.by_local[access])
+                self.report(reports.race(first, second, shared))
                 return

@@ -16,11 +16,13 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.byte_sets import ByteSet, shared_bytes
 from ptoc.interp.checks.records import AccessForm, ArrayLog, Record, RecordSet
-from ptoc.interp.checks.reports import Finding, RacingAccess
+from ptoc.interp.checks.reports import RacingAccess
 from ptoc.interp.checks.shadows import ShadowMap
-from ptoc.interp.checks.vector_clocks import POSITION, VectorClock
+from ptoc.interp.checks.vector_clocks import VectorClock
 from ptoc.interp.machine.batch import Batch
-from ptoc.interp.machine.bound_op import Access, BoundOp
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.findings import Finding
+from ptoc.interp.machine.synchroniser import THREAD
 from ptoc.interp.machine.values import Array, HostArray
 from ptoc.target import Pipe, Space, Target
 
@@ -45,11 +47,21 @@ class AccessLog:
         }
 
     def record(
-        self, step: BoundOp, access: Access, batch: Batch, time: int, known: VectorClock
+        self, bound: BoundOp, position: int, batch: Batch, time: int, known: VectorClock
     ) -> None:
+        access = bound.accesses[position]
         log = self._log_of.get(access.memory)
-        if log is not None and access.operand not in self._ignored:
-            log.add(step, access, batch, time, known)
+        if log is None or access.operand in self._ignored:
+            return
+        if bound.narrowing and bound.narrowing[0] == position and batch.computes:
+            access = bound.narrowing[1](access)
+        if access is not None:
+            log.add(bound, access, batch, time, known)
+
+    def written_otherwise(self, other: "AccessLog") -> HostArray | None:
+        """An array of which another run of the same launch wrote other bytes."""
+        differing = (a for a, log in self._log_of.items() if not log.writes_as(other._log_of[a]))
+        return next((array for array in differing if isinstance(array, HostArray)), None)
 
     def check(self) -> None:
         for finding in self.races():
@@ -81,7 +93,7 @@ class AccessLog:
         for position, record in enumerate(log):
             (own, conflicts), cells = shadows(record.form), layout.cells(record.starts)
             for pipe, shadow in conflicts:
-                late = shadow[cells] > record.known(POSITION[pipe])
+                late = shadow[cells] > record.known(THREAD[pipe])
                 if np.count_nonzero(late) and (log.op_of(record), pipe) not in reported:
                     reported.add((log.op_of(record), pipe))
                     yield _race_within(log, position, record, _marked(late)[0], pipe)
@@ -104,7 +116,7 @@ def _between_cores(log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
     owners = layout.shadow(np.min_scalar_type(-2 - last_block))
 
     def claims() -> Iterator[tuple[RecordSet, Array, Array, Array]]:
-        """Each batch, its placements among the owners, its cells, and each window's own mark."""
+        """Each set, its placements among the owners, its cells, and each window's own mark."""
         for records in layout.record_sets():
             placements = layout.placements(owners, records.form.pattern)
             marks = (
@@ -119,7 +131,7 @@ def _between_cores(log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
         if records.form.atomic:
             found = placements[cells]
             foreign = (found != marks) & (found != _SEVERAL)
-            # One by one, or a window would restore what another of the batch has changed.
+            # One by one, or a window would restore what another of the set has changed.
             for window in _marked(foreign):
                 placements[cells[window]][foreign[window]] = _SEVERAL
     reported = set[PipeOp]()
@@ -152,7 +164,7 @@ def _race_within(log: ArrayLog, position: int, record: Record, core: int, pipe: 
     unfinished = (
         other
         for other in islice(log, position)
-        if other.form.pipe is pipe and other.time > record.known(POSITION[pipe])
+        if other.form.pipe is pipe and other.time > record.known(THREAD[pipe])
     )
     [(earlier, shared)] = deque(_meetings(log, unfinished, record, core, same_block=True), maxlen=1)
     return reports.race(earlier, log.racing_access(record, core), shared)

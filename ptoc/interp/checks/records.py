@@ -12,21 +12,24 @@ from xdsl.ir import Operation
 
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.byte_sets import Pattern, pattern_of
-from ptoc.interp.checks.reports import ExecutionPoint, RacingAccess
+from ptoc.interp.checks.reports import RacingAccess
 from ptoc.interp.checks.vector_clocks import VectorClock
-from ptoc.interp.machine.batch import Batch, LoopFrame
-from ptoc.interp.machine.bound_op import Access, BoundOp
+from ptoc.interp.machine.access import Access
+from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.findings import ExecutionPoint, LoopFrame
 from ptoc.interp.machine.values import Array, HostArray
 from ptoc.target import PIPES, Pipe
 
 _SITE, _FORM, _START, _BLOCK, _LOOP, _TIME, _KNOWN = range(7)
 _COLUMNS = _KNOWN + len(PIPES)
 _PAGE_ROWS = 4096
+_PRIME = (1 << 31) - 1
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class AccessForm:
-    """How a group's windows lie, and how they are touched. Most visits repeat an earlier form."""
+    """How a batch's windows lie, and how they are touched. Most records repeat an earlier form."""
 
     pipe: Pipe
     writes: bool
@@ -37,14 +40,14 @@ class AccessForm:
     origins: Array
     """The address of each core's lowest byte, if the first core's window starts the array."""
     blocks: Array
-    """Counted from the group's first."""
+    """Counted from the batch's first."""
 
     def conflicts_with(self, other: "AccessForm") -> bool:
         return (self.writes or other.writes) and not (self.atomic and other.atomic)
 
 
 class Record(NamedTuple):
-    """The cores of a group touch a window each."""
+    """The cores of a batch touch a window each."""
 
     form: AccessForm
     row: list[int]
@@ -67,7 +70,7 @@ class Record(NamedTuple):
 
 
 class RecordSet(NamedTuple):
-    """Some visits of one form. Its arrays have an entry for each core of each visit."""
+    """Some records of one form. Its arrays have an entry for each core of each record."""
 
     form: AccessForm
     rows: Array
@@ -81,13 +84,13 @@ class RecordSet(NamedTuple):
         return (self.rows[:, _BLOCK, None] + self.form.blocks).ravel()
 
     def record(self, window: int) -> tuple[Record, int]:
-        """The visit and the core that an entry is for."""
+        """The record and the core that an entry is for."""
         row, core = divmod(window, len(self.form.blocks))
         return Record(self.form, self.rows[row].tolist()), core
 
 
 class ArrayLog:
-    """A row of integers for each visit. Loops make them regular, so full pages compress well."""
+    """A row of integers for each record. Loops make them regular, so full pages compress well."""
 
     def __init__(self) -> None:
         self.forms = list[AccessForm]()
@@ -100,19 +103,19 @@ class ArrayLog:
         self._iterations = _Iterations()
 
     def add(
-        self, step: BoundOp, access: Access, batch: Batch, time: int, known: VectorClock
+        self, bound: BoundOp, access: Access, batch: Batch, time: int, known: VectorClock
     ) -> None:
-        operand, writes, memory, start, shape, strides, size, _, _, atomic = access
-        blocks, spread = batch.blocks, None
+        operand, writes, memory, start, shape, strides, size, _, _, atomic, owners = access
+        blocks, spread = batch.blocks if owners is None else batch.blocks[owners], None
         if not isinstance(start, int):
             start, spread = start.item(0), (start - start[0]).tobytes()
         cores = len(blocks) > 1 and blocks.tobytes()
-        key = step.pipe, writes, atomic, memory, shape, strides, size, spread, cores
+        key = bound.pipe, writes, atomic, memory, shape, strides, size, spread, cores
         if (form := self._form_numbers.setdefault(key, len(self.forms))) == len(self.forms):
-            self.forms.append(_form(step.pipe, access, start, blocks))
-        place = id(step.op), id(operand), writes, memory
+            self.forms.append(_form(bound.pipe, access, start, blocks))
+        place = id(bound.op), id(operand), writes, memory
         if (site := self._site_numbers.setdefault(place, len(self._sites))) == len(self._sites):
-            self._sites.append((step.op, access))
+            self._sites.append((bound.op, access))
         if time > self.last_time:
             self.last_time = time
         loop = self._iterations.number(batch.loop)
@@ -121,6 +124,18 @@ class ArrayLog:
             changes = np.diff(np.reshape(self._open, (-1, _COLUMNS)), axis=0, prepend=0)
             self._pages.append(zlib.compress(changes.tobytes(), 1))
             self._open = array("q")
+
+    def writes_as(self, other: "ArrayLog") -> bool:
+        """Whether both wrote the same windows, in whatever order and batches."""
+        return self._written() == other._written()
+
+    def _written(self) -> Counter[Pattern]:
+        """For each pattern, a checksum of where it was written."""
+        sums = Counter[Pattern]()
+        for records in self.record_sets():
+            if records.form.writes:
+                sums[records.form.pattern] += int((records.starts**2 % _PRIME + 1).sum())
+        return sums
 
     def op_of(self, record: Record) -> PipeOp:
         return self._sites[record.row[_SITE]][0]
@@ -133,13 +148,13 @@ class ArrayLog:
         )
 
     def __iter__(self) -> Iterator[Record]:
-        """Each core's visits come in its own order."""
+        """Each core's records come in its own order."""
         for page in self._read():
             for row in page.tolist():
                 yield Record(self.forms[row[_FORM]], row)
 
     def record_sets(self, most_bytes: int = 1 << 62) -> Iterator[RecordSet]:
-        """The windows of a batch hold about `most_bytes` at most."""
+        """The windows of a set hold about `most_bytes` at most."""
         for page in self._read():
             rows, first = page[np.argsort(page[:, _FORM], kind="stable")], 0
             for number, count in Counter[int](rows[:, _FORM].tolist()).items():
@@ -166,7 +181,7 @@ def _form(pipe: Pipe, access: Access, first: int, blocks: Array) -> AccessForm:
 
 
 class _Iterations:
-    """Numbers the iterations in which visits are made, for reports. 0 is outside all loops."""
+    """Numbers the iterations in which records are made, for reports. 0 is outside all loops."""
 
     def __init__(self) -> None:
         self._ops = dict[int, Operation]()

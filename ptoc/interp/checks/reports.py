@@ -1,75 +1,17 @@
 """The wording that the checks' reports share."""
 
-from collections.abc import Callable, Hashable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, cast
 
 from xdsl.ir import Operation
 
-from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, PtocError, note
-from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.asm.locations import name_of
 from ptoc.dialects.pto.ops.sync import FlagOp
-from ptoc.interp.machine.batch import Batch, LoopFrame, iterations
-from ptoc.interp.machine.bound_op import Access
+from ptoc.interp.machine.access import Access
+from ptoc.interp.machine.findings import ExecutionPoint, Finding, finding
+from ptoc.interp.machine.synchroniser import flag_text
 from ptoc.interp.machine.values import HostArray
 from ptoc.target import EVENT_IDS, Pipe
-
-
-class ExecutionPoint(NamedTuple):
-    """One execution of an op."""
-
-    op: Operation
-    loop: LoopFrame
-    block: int | None = None
-
-    @classmethod
-    def of(cls, op: Operation, batch: Batch) -> Self:
-        return cls(op, batch.loop, int(batch.blocks[0]))
-
-    def says(self, message: str) -> str:
-        block = [] if self.block is None else [f"block {self.block}"]
-        when = ", ".join(block + iterations(self.loop))
-        return f"{self.op.name} {message}" + (f" [{when}]" if when else "")
-
-    def note(self, message: str) -> Diagnostic:
-        return note(location_of(self.op), self.says(message))
-
-
-class Finding(NamedTuple):
-    error: PtocError
-    ops: tuple[Operation, ...]
-    """The op that it is reported at, then any other that takes part."""
-    is_between_cores: bool = False
-
-    @property
-    def kind(self) -> str | None:
-        return self.error.kind if isinstance(self.error, KernelFault) else None
-
-    @property
-    def key(self) -> Hashable:
-        """The same for two findings of one mistake in the source."""
-        return self.kind, self.is_between_cores, *map(location_of, self.ops)
-
-
-Report = Callable[[Finding], None]
-"""Raises the fault, or notes it and lets the run go on."""
-
-
-def stop(finding: Finding) -> None:
-    raise finding.error
-
-
-def finding(
-    kind: FaultKind,
-    at: ExecutionPoint,
-    message: str,
-    others: Sequence[tuple[ExecutionPoint, str]] = (),
-    help: str = "",
-) -> Finding:
-    """Each message reads on from the name of its op."""
-    notes = [point.note(text) for point, text in others]
-    fault = KernelFault(kind, location_of(at.op), at.says(message), notes=notes, help=help)
-    return Finding(fault, (at.op, *(point.op for point, _ in others)))
 
 
 def name(access: Access) -> str:
@@ -91,10 +33,6 @@ def describe(access: Access) -> str:
 def byte_range(access: Access, shared: range) -> str:
     memory = access.memory.name if isinstance(access.memory, HostArray) else access.memory
     return f"{memory} bytes {shared.start}..{shared.stop}"
-
-
-def flag_text(source: Pipe, destination: Pipe, event: int) -> str:
-    return f"[<{source}>, <{destination}>, <EVENT_ID{event}>]"
 
 
 class RacingAccess(NamedTuple):

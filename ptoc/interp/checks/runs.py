@@ -1,66 +1,74 @@
 """Runs a launch under every check."""
 
-import io
 from bisect import bisect_left
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from typing import Any
-
-from xdsl.ir import Operation
+from functools import cached_property
 
 from ptoc.diagnostics import ExecutionError, KernelFault
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.checks.access_index import AccessIndex
 from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
 from ptoc.interp.checks.snapshots import Snapshot, snapshot
-from ptoc.interp.checks.unwritten import Suspect, Unwritten
-from ptoc.interp.runtime.arguments import bind_arguments
-from ptoc.interp.runtime.launch import Launch, Progress, Results
-from ptoc.interp.translate.program import Program
+from ptoc.interp.checks.suspects import POISONS, Suspect, Suspects
+from ptoc.interp.runtime.launch import Interpreter, Launch, Results
 
 
-class CheckedProgram:
-    def __init__(self, program: Program) -> None:
-        self._program = program
-        self._index = AccessIndex(program)
-        self._arrays = ArrayUses(program)
+class CheckingInterpreter(Interpreter):
+    @cached_property
+    def _index(self) -> AccessIndex:
+        return AccessIndex(self.program)
 
-    def run(
-        self, arguments: Sequence[Any], blocks: int, progress: Progress | None = None
-    ) -> Results:
+    @cached_property
+    def _arrays(self) -> ArrayUses:
+        return ArrayUses(self.program)
+
+    @cached_property
+    def _is_steered_by_tiles(self) -> bool:
+        return any(
+            isinstance(op, PipeOp)
+            and op.results
+            and any(isinstance(value.type, TileBufType) for value in op.operands)
+            and self.program.flow.steers(op)
+            for op in self.program.walk()
+        )
+
+    def run_checked(self, launch: Launch) -> Results:
         """Raises the first fault."""
-        values = bind_arguments(self._program.function, arguments)
-        launch = Launch(self._program, values, blocks, progress)
-        access_log = AccessLog(self._program.target, self._arrays.watched(values))
-        suspects = dict[Operation, Suspect]()
-        with snapshot(self._arrays.updated(values)) as before:
+        log, suspects = self._new_log(launch), Suspects()
+        with snapshot(self._arrays.updated(launch.values)) as before:
             try:
-                results = launch.run(
-                    lambda: [Checker(self._index, access_log, Unwritten(suspects))]
-                )
+                results = self.run(launch, lambda: Checker(self._index, log, suspects))
             except (KernelFault, ExecutionError):
-                access_log.check()  # A race in GM is found late, but it came first.
+                log.check()  # A race in GM is found late, but it came first.
                 raise
-            access_log.check()
-            if suspects:
-                self._try_suspects(launch, list(suspects.values()), before, results)
+            log.check()
+            if suspects.found:
+                self._try_suspects(launch, [*suspects.found.values()], before, log, results)
         return results
 
-    def _try_suspects(
-        self, launch: Launch, suspects: Sequence[Suspect], before: Snapshot, results: Results
-    ) -> None:
-        """Runs again with poison in the unwritten bytes. If it matters, finds whose they are."""
-        unwatched = AccessLog(self._program.target, ())
+    def _new_log(self, launch: Launch) -> AccessLog:
+        return AccessLog(self.program.target, self._arrays.watched(launch.values))
 
-        def harm(count: int) -> str | None:
-            poisoned = {suspect.at.op for suspect in suspects[:count]}
+    def _try_suspects(
+        self,
+        launch: Launch,
+        suspects: Sequence[Suspect],
+        before: Snapshot,
+        log: AccessLog,
+        results: Results,
+    ) -> None:
+        """Runs again with poison in the undefined bytes. If it matters, finds whose they are."""
+
+        def harm_of(poisoning: Suspects) -> str | None:
+            again = self._new_log(launch)
             before.restore()
             try:
-                with redirect_stdout(io.StringIO()):  # The kernel has already printed.
-                    again = launch.run(
-                        lambda: [Checker(self._index, unwatched, Unwritten({}, poisoned))]
-                    )
+                returned = self.run(
+                    launch._replace(prints=False), lambda: Checker(self._index, again, poisoning)
+                )
                 changed = after.first_change()
             except (KernelFault, ExecutionError) as error:
                 after.restore()
@@ -68,7 +76,15 @@ class CheckedProgram:
             if changed:
                 after.restore()
                 return f"that changes {changed[0].name} from byte {changed[1]}"
-            return None if _bits(again) == _bits(results) else "that changes what is returned"
+            # An array that is only written was not restored, so a skipped store leaves no trace.
+            if array := log.written_otherwise(again):
+                return f"that changes which bytes of {array.name} are written"
+            return None if _bits(returned) == _bits(results) else "that changes what is returned"
+
+        def harm(count: int) -> str | None:
+            ops = {suspect.at.op for suspect in suspects[:count]}
+            poisons = range(len(POISONS) if self._is_steered_by_tiles else 1)
+            return next(filter(None, (harm_of(Suspects(ops, poison)) for poison in poisons)), None)
 
         with snapshot(self._arrays.written(launch.values)) as after:
             if outcome := harm(len(suspects)):

@@ -1,12 +1,13 @@
 """Copies of the caller's arrays, which go to a temporary file when they are large."""
 
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, suppress
 from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
 
+from ptoc.diagnostics import ExecutionError
 from ptoc.interp.machine.values import Array, HostArray
 
 _IN_MEMORY_BYTES = 64 << 20
@@ -20,6 +21,7 @@ class Snapshot:
         self._copies = {} if file else {buffer: buffer.bytes.copy() for buffer in buffers}
         if file:
             file.writelines(buffer.bytes.data for buffer in buffers)
+            file.flush()
 
     def restore(self) -> None:
         for _, _, chunk, saved in self._chunks():
@@ -49,5 +51,14 @@ class Snapshot:
 @contextmanager
 def snapshot(buffers: Sequence[HostArray]) -> Generator[Snapshot]:
     is_large = sum(len(buffer.bytes) for buffer in buffers) > _IN_MEMORY_BYTES
-    with TemporaryFile() if is_large else nullcontext() as file:
-        yield Snapshot(buffers, file)
+    with ExitStack() as stack:
+        try:
+            saved = Snapshot(buffers, stack.enter_context(TemporaryFile()) if is_large else None)
+        except OSError as error:
+            names = ", ".join(buffer.name for buffer in buffers)
+            message = f"the checks cannot copy {names} to a temporary file: {error.strerror}"
+            help = "set TMPDIR to a folder that has room, or turn the checks off"
+            with suppress(OSError):
+                stack.close()
+            raise ExecutionError(None, message, help=help) from None
+        yield saved

@@ -20,12 +20,14 @@ from ptoc.interp.checks.access_index import AccessIndex
 from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
-from ptoc.interp.checks.reports import Finding
 from ptoc.interp.explore.unknowns import MANY, Case, Launching, Loaded, Unknown, Unknowns, deciders
-from ptoc.interp.machine.batch import Batch, LocalMemory
+from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.runtime.launch import BATCH_CORES, run_batch, with_context
+from ptoc.interp.machine.findings import Finding
+from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.runtime.launch import BATCH_CORES
 from ptoc.interp.runtime.placeholders import placeholders
+from ptoc.interp.runtime.scheduler import run_batch, with_context
 from ptoc.interp.semantics import arith
 from ptoc.interp.semantics.binder import SEMANTICS
 from ptoc.interp.translate import issue
@@ -50,7 +52,7 @@ class PathFinding(NamedTuple):
 
 
 class _Stop(Exception):
-    """The trial cannot usefully go on."""
+    """The path cannot usefully go on."""
 
 
 @dataclass(eq=False)
@@ -76,11 +78,11 @@ class ExecutionPath:
             self.drawn[unknown] = dict(self.guesses.chosen).get(unknown, guess)
         return self.drawn[unknown]
 
-    def load(self, step: BoundOp) -> int:
+    def load(self, bound: BoundOp) -> int:
         """Two reads of one element of GM agree, as copies of an op made by a pass must."""
-        self._reads[step.op] += 1
-        guess = self.draw(Loaded(step.op, 1 - self._reads[step.op] % 2))
-        if step.accesses and (access := step.accesses[0]).tile is None:
+        self._reads[bound.op] += 1
+        guess = self.draw(Loaded(bound.op, 1 - self._reads[bound.op] % 2))
+        if bound.accesses and (access := bound.accesses[0]).tile is None:
             return self._memory.setdefault(
                 (access.memory, np.asarray(access.start).tobytes()), guess
             )
@@ -110,7 +112,7 @@ def _scalars(type: Attribute) -> Callable[[int], Any]:
 
 
 class GuessingProgram(Program):
-    """A program with probes, which tell the trial in progress what it has covered."""
+    """A program with probes, which tell the path in progress what it has covered."""
 
     def __init__(
         self, function: FuncOp, known: Mapping[BlockArgument, Any], blocks: int | None
@@ -138,7 +140,7 @@ class GuessingProgram(Program):
         return None
 
     def _pipe_op(self, op: PipeOp) -> Instruction:
-        find = issue.StepFinder(self.code, op).find
+        find = issue.BindingCache(self.code, op).find
         results = [(self.code.register(value), _scalars(value.type)) for value in op.results]
 
         def execute(batch: Batch, r: list[Any]) -> None:
@@ -146,14 +148,14 @@ class GuessingProgram(Program):
             path.spend(batch)
             path.executed.add(op)
             try:
-                step = find(batch, r)
+                bound = find(batch, r)
             except KernelFault as fault:
-                path.see(Finding(with_context(fault, batch), (op,)))
-                step = BoundOp(op, op.pipe(self.target), [], tuple)
-            for monitor in batch.monitors:
-                monitor.step(step, batch)
+                path.see(Finding(with_context(fault, op, batch), (op,)))
+                bound = BoundOp(op, op.pipe(self.target), [], tuple)
+            if batch.monitor:
+                batch.monitor.issue(bound, batch)
             for register, scalar in results:
-                r[register] = scalar(path.load(step))
+                r[register] = scalar(path.load(bound))
 
         return execute
 
@@ -218,12 +220,12 @@ class GuessingProgram(Program):
             blocks, count = range(self.blocks), self.blocks
         for start in range(0, len(blocks), BATCH_CORES):
             cores = np.array(blocks[start : start + BATCH_CORES])
-            # Nothing is computed, so what a chip holds never matters.
+            # Nothing is computed, so what a memory holds never matters.
             memory = self._memories.setdefault(
                 len(cores), LocalMemory(self.target, len(cores), self._annex)
             )
             checker = Checker(self._index, access_log, report=path.report)
             registers = self.registers_for(values)
-            batch = Batch(memory, cores, count, registers, [checker], False, path.spend)
+            batch = Batch(memory, cores, count, registers, checker, False, path.spend)
             for part in run_batch(self, batch):
                 path.spend(part)

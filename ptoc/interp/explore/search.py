@@ -58,7 +58,7 @@ def certain_faults(function: FuncOp) -> list[PtocError]:
 def _search(
     program: GuessingProgram, steps: int, report: Callable[[int], None] = lambda spent: None
 ) -> Iterator[tuple[ExecutionPath, int]]:
-    """Each trial, and the steps spent so far. A trial that finds something new is varied."""
+    """Each path, and the steps spent so far. A path that finds something new is varied."""
     unknowns, spent = program.unknowns, 0
     seeds = deque(map(Guesses, SMALL_GUESSES))
     variations = deque[Iterator[Guesses]]()

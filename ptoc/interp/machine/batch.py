@@ -1,77 +1,33 @@
-"""The state of some cores that run in lock step."""
+"""Some cores that run in lock step, and what watches them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
-from xdsl.ir import Operation
 
-from ptoc.dialects.asm.locations import location_of
-from ptoc.interp.machine.bound_op import BoundOp, Monitor
-from ptoc.interp.machine.values import Array, for_cores
-from ptoc.target import Space, Target
-
-LoopFrame = tuple[Operation, int, int, "LoopFrame"] | None
-"""The innermost loop, its iteration from 1, its least trip count (0 if unknown), and the next."""
-
-ANNEX = 1 << 20
-"""Past the end of every memory. A function that is checked alone finds its callers' tiles here."""
-
-_SKEW = 320
-"""Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.findings import LoopFrame
+from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.machine.synchroniser import Synchroniser, SyncListener
+from ptoc.interp.machine.values import Array, TileDescriptor, for_cores
+from ptoc.target import Target
 
 
-def iterations(loop: LoopFrame) -> list[str]:
-    """Such as `iteration 2 of the loop at line 14`, from the outermost loop in."""
-    parts = list[str]()
-    while loop is not None:
-        op, trip, _, loop = loop
-        location = location_of(op)
-        place = f"the loop at line {location.line}" if location else "a loop"
-        parts.append(f"iteration {trip} of {place}")
-    return parts[::-1]
+class Monitor(SyncListener, Protocol):
+    """Sees what a batch issues, in program order."""
 
+    def issue(self, bound: BoundOp, batch: "Batch") -> None: ...
 
-@dataclass(eq=False, slots=True)
-class LocalMemory:
-    """The on-chip memories of some cores. Bytes that nothing has written are zero."""
+    def renew(self, tile: TileDescriptor) -> None:
+        """The tile starts a new generation, and so holds no value."""
 
-    target: Target
-    cores: int
-    annex_bytes: int = 0
-    steps: dict[Any, BoundOp] = field(default_factory=dict[Any, BoundOp])
-    """The ops that have been bound to these memories, by their operands."""
-    _memory: dict[Space, Array] = field(default_factory=dict[Space, Array])
-    _used: dict[Space, int] = field(default_factory=dict[Space, int])
+    def finish(self, batch: "Batch") -> None:
+        """The batch has returned."""
 
-    def rows(self, space: Space, end: int) -> Array:
-        """A row of bytes for each core, to be used up to `end`."""
-        if space not in self._memory:
-            size = ANNEX + self.annex_bytes if self.annex_bytes else self.target.capacity[space]
-            self._memory[space] = np.zeros((self.cores, size + _SKEW), np.uint8)
-        self._used[space] = max(self._used.get(space, 0), end)
-        return self._memory[space]
-
-    def holds(self, space: Space, start: int, end: int) -> bool:
-        if start >= ANNEX:
-            return end <= ANNEX + self.annex_bytes
-        return start >= 0 and end <= self.target.capacity[space]
-
-    def clear(self) -> None:
-        for space, end in self._used.items():
-            self._memory[space][:, :end] = 0
-
-    def part(self, cores: Array) -> "LocalMemory":
-        """Hands over the memories of some cores."""
-        part = LocalMemory(self.target, len(cores), self.annex_bytes, _used=self._used.copy())
-        for space, rows in self._memory.items():
-            if cores[-1] - cores[0] == len(cores) - 1:
-                part._memory[space] = rows[cores[0] : cores[-1] + 1]
-            else:
-                end = self._used[space]
-                part.rows(space, end)[:, :end] = rows[cores, :end]
-        return part
+    def split(self) -> Self:
+        """An independent copy, for a part of the batch."""
+        ...
 
 
 @dataclass(eq=False, slots=True)
@@ -81,16 +37,21 @@ class Batch:
     """The block that each core runs."""
     block_count: int
     registers: list[Any]
-    monitors: Sequence[Monitor] = ()
+    monitor: Monitor | None = None
     computes: bool = True
-    """If not, ops are bound and shown to the monitors, but only those with a result are run."""
+    """If not, ops are bound and shown to the monitor, but only those with a result are run."""
     on_back_edge: Callable[["Batch"], None] | None = None
-    """Called whenever a loop goes round."""
+    synchroniser: Synchroniser | None = None
+    """Within a core, synchronisation changes no value. So only a monitor has need of it."""
     counter: int = 0
     """The next instruction."""
     loop: LoopFrame = None
     iterations: int = 0
     jumps: int = 0
+
+    def __post_init__(self) -> None:
+        if self.monitor and self.synchroniser is None:
+            self.synchroniser = Synchroniser(self.monitor)
 
     def __len__(self) -> int:
         return len(self.blocks)
@@ -99,16 +60,23 @@ class Batch:
     def target(self) -> Target:
         return self.memory.target
 
+    def finish(self) -> None:
+        if self.monitor and self.synchroniser:
+            self.synchroniser.finish(self)
+            self.monitor.finish(self)
+
     def split(self, labels: Array) -> list["Batch"]:
-        """A group for each label, in the order of their first blocks."""
+        """A batch for each label, in the order of their first blocks."""
         _, firsts = np.unique(labels, return_index=True)
         return [self._of(np.flatnonzero(labels == labels[first])) for first in sorted(firsts)]
 
     def _of(self, cores: Array) -> "Batch":
+        monitor = self.monitor and self.monitor.split()
         return replace(
             self,
             memory=self.memory.part(cores),
             blocks=self.blocks[cores],
-            registers=[for_cores(value, cores) for value in self.registers],
-            monitors=[monitor.split(cores) for monitor in self.monitors],
+            registers=for_cores(self.registers, cores),
+            monitor=monitor,
+            synchroniser=monitor and self.synchroniser and self.synchroniser.copy(monitor),
         )

@@ -1,4 +1,4 @@
-"""Ports into GM. One can be moved, so that a transfer in a loop is bound only once."""
+"""Accessors of GM. One can be moved, so that a transfer in a loop is bound only once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +8,11 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import ArgumentError, KernelFault
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.axes import user_axis
+from ptoc.dialects.pto.ops.views import PartitionViewOp
 from ptoc.dialects.pto.types import show_shape
+from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import ScatteredAccessor
-from ptoc.interp.machine.bound_op import Access
 from ptoc.interp.machine.values import Array, HostArray, Integer, View, extremes, uniform
 
 
@@ -36,7 +38,7 @@ class WindowAccessor(ScatteredAccessor):
     def __init__(
         self, op: Operation, cores: int, dtype: np.dtype[Any], access: Access, *registers: int
     ) -> None:
-        """Takes all but the place from the touch. The registers hold the place."""
+        """Takes all but the place from the access. The registers hold the place."""
         self._registers = registers
         self._shape = access.shape
         self._op = op
@@ -81,14 +83,14 @@ class WindowAccessor(ScatteredAccessor):
                 else:
                     fits = _fits(start, shape[axis], limit)
                 if not fits:
-                    raise self._outside(axis, uniform(start), uniform(limit))
+                    raise self._outside(view.buffer, axis, uniform(start), uniform(limit))
             if parent.corner:
                 corner = tuple(a + b for a, b in zip(corner, parent.corner, strict=True))
             parent = parent.parent
         return self._place(view.buffer, view.offset)
 
     def _place(self, buffer: HostArray, offset: Integer) -> Access:
-        operand, writes, _, _, shape, strides, size, _, _, atomic = self._access
+        operand, writes, _, _, shape, strides, size, _, _, atomic, _ = self._access
         lowest, highest, pitch = (
             (offset, offset, 0) if isinstance(offset, int) else _spacing(offset)
         )
@@ -115,12 +117,17 @@ class WindowAccessor(ScatteredAccessor):
             operand, writes, buffer, offset, shape, self._access.strides, size, None, False, atomic
         )
 
-    def _outside(self, axis: int, start: int, limit: int) -> KernelFault:
-        assert self._access.operand is not None
-        return self._fault(
-            f"reaches {start}..{start + self._access.shape[axis]} on axis {axis} through "
-            f"{name_of(self._access.operand)}, but the view has {limit} there"
-        )
+    def _outside(self, array: HostArray, axis: int, start: int, limit: int) -> KernelFault:
+        window = tensor = self._access.operand
+        assert window is not None and tensor is not None
+        while isinstance(tensor.owner, PartitionViewOp):
+            tensor = tensor.owner.source
+        shown = user_axis(tensor.owner, axis) if isinstance(tensor.owner, Operation) else axis
+        reach = f"reaches {start}..{start + self._access.shape[axis]} on axis {shown}"
+        excess = f"but the view has {limit} there"
+        if (name := name_of(window)).startswith("%"):
+            return self._fault(f"{reach} through {name}, {excess} (in {array.name})")
+        return self._fault(f"{reach} of {array.name}, {excess}")
 
     def _beyond(self, buffer: HostArray, offset: int) -> KernelFault:
         size = self._access.size

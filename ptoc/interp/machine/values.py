@@ -1,4 +1,4 @@
-"""What SSA values hold while a group of cores runs in lock step.
+"""What SSA values hold while a batch of cores runs in lock step.
 
 An integer is a Python `int` if the cores agree on it, and an int64 array with one entry for each
 core if not. A float is always an array of its own type, with one entry or one for each core.
@@ -55,7 +55,7 @@ class Diverged(Exception):
 
 
 def uniform(value: Integer) -> int:
-    """The value on which all cores agree. Otherwise the group splits, and the op starts again."""
+    """The value on which all cores agree. Otherwise the batch splits, and the op starts again."""
     if isinstance(value, int):
         return value
     if isinstance(agreed := simplest(value), int):
@@ -78,6 +78,14 @@ def extremes(value: Integer) -> tuple[int, int]:
     return values[0], values[-1]
 
 
+class PlannedBuffer(NamedTuple):
+    """A tile that the compiler placed, or one slot of it."""
+
+    number: int
+    address: int
+    size: int
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class TileDescriptor:
     """Compared by identity: the op that makes a tile returns the same object for the same tile."""
@@ -89,12 +97,17 @@ class TileDescriptor:
     """The type that gives the strides: the parent's, for a subview."""
     origin: SSAValue
     """The value that names the tile in reports."""
+    buffer: PlannedBuffer | None = None
+    """What it is part of. None if it shares whatever is at its address."""
+    room: tuple[int, int] | None = None
+    """The rows and columns that lie within its parent, if it is a subview that overhangs."""
 
     @property
     def span(self) -> int:
         """Bytes from its first element to the end of its last, valid or not."""
-        last = self.layout.offset(self.type.rows - 1, self.type.cols - 1)
-        return max(last + self.type.dtype.size, self.type.size)
+        rows, cols = self.room or self.type.shape
+        end = self.layout.offset(rows - 1, cols - 1) + self.type.dtype.size
+        return end * bool(rows and cols) if self.room else max(end, self.type.size)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -129,16 +142,20 @@ class View(NamedTuple):
     """Where the window starts in its parent."""
 
 
-def for_cores(value: Any, cores: Array) -> Any:
-    """A register's value for some of the cores of its group."""
-    if isinstance(value, np.ndarray):
-        array = cast(Array, value)
-        part = array[cores] if len(array) > 1 else array.copy()
-        is_integer = part.ndim == 1 and part.dtype == np.int64
-        return simplest(part) if is_integer else part
-    if isinstance(value, Pointer | View):
-        return value._make(for_cores(field, cores) for field in value)
-    if type(value) is tuple:
-        items = cast(tuple[Any, ...], value)
-        return tuple(for_cores(item, cores) for item in items)
-    return value
+def for_cores(registers: list[Any], cores: Array) -> list[Any]:
+    """The registers of some of the cores of a batch. Those that shared an array still do."""
+    parts = dict[int, Any]()
+
+    def part_of(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            array = cast(Array, value)
+            if id(array) not in parts:
+                part = array[cores] if len(array) > 1 else array.copy()
+                is_integer = part.ndim == 1 and part.dtype == np.int64
+                parts[id(array)] = simplest(part) if is_integer else part
+            return parts[id(array)]
+        if isinstance(value, Pointer | View):
+            return value._make(map(part_of, value))
+        return tuple(map(part_of, cast(tuple[Any, ...], value))) if type(value) is tuple else value
+
+    return [*map(part_of, registers)]

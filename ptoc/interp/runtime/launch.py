@@ -1,18 +1,16 @@
 """Runs a program on every block of a launch."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
-from ptoc.dialects.asm.locations import location_of
-from ptoc.interp.machine.batch import Batch, LocalMemory, LoopFrame, iterations
-from ptoc.interp.machine.bound_op import Monitor
-from ptoc.interp.machine.values import Array, Diverged
-from ptoc.interp.runtime.arguments import bind_arguments
+from ptoc.interp.machine.batch import Batch, Monitor
+from ptoc.interp.machine.findings import LoopFrame
+from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.machine.values import Array
+from ptoc.interp.runtime.scheduler import run_batch
 from ptoc.interp.translate.program import Program
 
 BATCH_CORES = 64
@@ -26,45 +24,39 @@ Progress = Callable[[float], None]
 Results = Array | tuple[Array | None, ...] | None
 """What the function returns: for each scalar, an array with an entry for each block."""
 
-_spare = dict[Program, LocalMemory]()
-"""The chip of the last launch, with its pages mapped and its ops bound, in case of a repeat."""
 
-
-def run(
-    program: Program,
-    arguments: Sequence[Any],
-    blocks: int,
-    *,
-    monitors: Callable[[], Sequence[Monitor]] = tuple,
-    computes: bool = True,
-    progress: Progress | None = None,
-) -> Results:
-    """Runs `blocks` blocks, with no checks. Each group is watched by its own `monitors()`."""
-    values = bind_arguments(program.function, arguments)
-    return Launch(program, values, blocks, progress).run(monitors, computes)
-
-
-@dataclass
-class Launch:
-    program: Program
+class Launch(NamedTuple):
     values: Sequence[Any]
     """The arguments, as registers hold them."""
     blocks: int
     progress: Progress | None = None
+    computes: bool = True
+    prints: bool = True
 
-    def run(self, monitors: Callable[[], Sequence[Monitor]], computes: bool = True) -> Results:
-        program, blocks = self.program, self.blocks
-        registers = program.registers_for(self.values)
-        results = program.new_results(blocks)
-        meter = _Meter(self.progress, blocks) if self.progress else None
+
+class Interpreter:
+    """Runs one launch of a program at a time."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._spare: LocalMemory | None = None
+        """That of the last launch, with its pages mapped and its ops bound."""
+
+    def run(self, launch: Launch, monitor: Callable[[], Monitor] | None = None) -> Results:
+        """Each batch is watched by its own `monitor()`."""
+        program, (values, blocks, progress, computes, prints) = self.program, launch
+        registers, results = program.registers_for(values), program.new_results(blocks)
+        meter = _Meter(progress, blocks) if progress else None
         width = 1 if computes and program.is_serial else BATCH_CORES
-        memory = _spare.pop(program, None)
+        memory, self._spare = self._spare, None
         for first in range(0, blocks, width):
             cores = np.arange(first, min(first + width, blocks))
             if memory is None or memory.cores != len(cores):
                 memory = LocalMemory(program.target, len(cores))
             memory.clear()
-            whole = Batch(memory, cores, blocks, registers.copy(), monitors(), computes, meter)
+            memory.console.is_muted = not prints
+            watcher = monitor() if monitor else None
+            whole = Batch(memory, cores, blocks, registers.copy(), watcher, computes, meter)
             for batch in run_batch(program, whole):
                 for array, register in zip(results, program.results, strict=True):
                     if array is not None:
@@ -73,52 +65,11 @@ class Launch:
                     memory = None  # Its parts may have used more of it than it knows.
                 if meter:
                     meter.finished(batch)
-        _spare.clear()
         if memory:
             # A window would keep the caller's array alive.
-            memory.steps = {key: step for key, step in memory.steps.items() if not step.windows}
-            _spare[program] = memory
+            memory.bound_ops = {k: op for k, op in memory.bound_ops.items() if not op.windows}
+            self._spare = memory
         return results[0] if len(results) == 1 else tuple(results) or None
-
-
-def run_batch(program: Program, whole: Batch) -> Iterator[Batch]:
-    """Runs a group to the end, and yields the parts that it splits into as they finish."""
-    code, pending = program.code.instructions, [whole]
-    end = len(code)
-    while pending:
-        batch = pending.pop()
-        counter, registers = batch.counter, batch.registers
-        try:
-            with np.errstate(all="ignore"):
-                while counter < end:
-                    if (target := code[counter](batch, registers)) is None:
-                        counter += 1
-                    else:
-                        counter = target
-        except Diverged as divergence:
-            batch.counter = counter
-            pending += reversed(batch.split(divergence.labels))
-        except OverflowError:
-            location = location_of(program.code.origins[counter])
-            fault = KernelFault("bounds", location, "an address does not fit in 64 bits")
-            raise with_context(fault, batch) from None
-        except (KernelFault, ExecutionError) as error:
-            if not isinstance(error, KernelFault) or error.kind == "bounds":
-                with_context(error, batch)
-            raise
-        else:
-            for monitor in batch.monitors:
-                monitor.finish(batch)
-            yield batch
-
-
-def with_context(error: PtocError, batch: Batch) -> PtocError:
-    """Adds which blocks went wrong, and when. The checks' own reports already say."""
-    first, *others = batch.blocks.tolist()
-    blocks = f"among blocks {first} to {others[-1]}" if others else f"block {first}"
-    when = ", ".join([blocks, *iterations(batch.loop)])
-    error.diagnostic = replace(error.diagnostic, message=f"{error.diagnostic.message} [{when}]")
-    return error
 
 
 class _Meter:

@@ -18,7 +18,7 @@ from ptoc.dialects.pto.types import (
     TensorViewType,
     TileBufType,
 )
-from ptoc.interp.machine.batch import ANNEX
+from ptoc.interp.machine.memory import ANNEX
 from ptoc.interp.machine.values import HostArray, Pointer, TileDescriptor, View
 from ptoc.interp.runtime.arguments import argument_name, is_scalar
 from ptoc.target import BLOCK_BYTES, Space

@@ -1,9 +1,9 @@
-"""How an op's meaning reaches its operands.
+"""How an op's semantics reach its operands.
 
-A meaning is a function of an op and a `Binder`. It asks the binder for the memory that the op
+The semantics are a function of an op and a `Binder`. It asks the binder for the memory that the op
 reads and writes, and returns an action that does the work on it. Asking is what tells the checker
-which bytes the op touches, so a meaning asks for no more than the hardware would touch. It must
-not look at tile data outside its action: it is bound once and run many times, or never run.
+which bytes the op touches, so it asks for no more than the hardware would touch. It must not look
+at tile data outside its action: it is bound once and run many times, or never run.
 """
 
 import math
@@ -18,9 +18,10 @@ from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, show_shape
+from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import Accessor, BoxedAccessor, ViewAccessor
 from ptoc.interp.machine.batch import Batch
-from ptoc.interp.machine.bound_op import Access, Action, BoundOp
+from ptoc.interp.machine.bound_op import Action, BoundOp, Narrowing
 from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
 from ptoc.target import BLOCK_BYTES, Pipe, Space
@@ -35,7 +36,7 @@ SEMANTICS = dict[type[PipeOp], Callable[[Any, "Binder"], Action]]()
 def semantics(
     *ops: type[_Op],
 ) -> Callable[[Callable[[_Op, "Binder"], Action]], Callable[[_Op, "Binder"], Action]]:
-    """Makes the decorated function the meaning of these ops."""
+    """Makes the decorated function the semantics of these ops."""
 
     def register(function: Callable[[_Op, Binder], Action]) -> Callable[[_Op, Binder], Action]:
         SEMANTICS.update(dict.fromkeys(ops, function))
@@ -61,49 +62,41 @@ class Binder:
         self._accesses = list[Access]()
         self._windows = list[tuple[int, WindowAccessor]]()
         self._scalars = list[tuple[int, Array]]()
-        self._followed = set[SSAValue]()
-        self._inspected = set[SSAValue]()
+        self._narrowing: tuple[int, Narrowing] | None = None
+        self.inspected = set[SSAValue]()
+        """The operands on which the binding depends. It serves for any value of the others."""
+        self.console = batch.memory.console
         self.target = batch.target
         self.cores = len(batch)
 
     def bind(self) -> BoundOp:
         op = self._op
         action = SEMANTICS[type(op)](op, self)
-        del self._batch  # An action may hold its binder, but must not keep the group alive.
+        del self._batch  # An action may hold its binder, but must not keep the batch alive.
         if hidden := op.hidden_scratch(self.target):
             access = Access(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
             self._accesses.append(access)
-        return BoundOp(
-            op, op.pipe(self.target), self._accesses, action, self._windows, self._scalars
-        )
-
-    @property
-    def free_operands(self) -> set[SSAValue]:
-        """Those that the step follows from run to run, so that it serves for any value of them."""
-        return self._followed - self._inspected
+        pipe, moving = op.pipe(self.target), (self._windows, self._scalars)
+        return BoundOp(op, pipe, self._accesses, action, *moving, self._narrowing)
 
     def fault(self, kind: FaultKind, message: str) -> KernelFault:
-        """A fault to raise, from the meaning or its action. The message reads on from the op."""
+        """A fault to raise, from the semantics or its action. The message reads on from the op."""
         return KernelFault(kind, location_of(self._op), f"{self._op.name} {message}")
 
     def value(self, operand: SSAValue) -> Any:
-        self._inspected.add(operand)
+        self.inspected.add(operand)
         return self._batch.registers[self._registers[operand]]
-
-    def _follow(self, operand: SSAValue) -> int:
-        self._followed.add(operand)
-        return self._registers[operand]
 
     def tile(self, operand: SSAValue) -> TileDescriptor:
         return self.value(operand)
 
     def integer(self, operand: SSAValue) -> int:
-        """An integer that decides which bytes are touched, and so must be one for the group."""
+        """An integer that decides which bytes are touched, and so must be one for the batch."""
         return uniform(self.value(operand))
 
     def scalar(self, operand: SSAValue, dtype: DType) -> Array:
         """A scalar as an element, shaped to broadcast against tiles. Only an action may look."""
-        register, varies = self._follow(operand), operand in self._varying
+        register, varies = self._registers[operand], operand in self._varying
         elements = np.empty(self.cores if varies else 1, NUMPY_TYPES[dtype])
         elements[:] = np.asarray(self._batch.registers[register])
         if varies:
@@ -152,11 +145,13 @@ class Binder:
         self, tile: TileDescriptor, shape: Shape | None, at: Shape, writes: bool
     ) -> Shape:
         rows, cols = shape or tile.valid
-        if not (0 <= at[0] <= tile.type.rows - rows and 0 <= at[1] <= tile.type.cols - cols):
+        room = tile.room or tile.type.shape
+        if not (0 <= at[0] <= room[0] - rows and 0 <= at[1] <= room[1] - cols):
             raise self.fault(
                 "bounds",
                 f"{'writes' if writes else 'reads'} {rows}x{cols} elements at {list(at)} of "
-                f"{name_of(tile.origin)}, which is {show_shape(tile.type.shape)}",
+                f"{name_of(tile.origin)}, which is {show_shape(room)}"
+                + (" where it lies within its parent" if tile.room else ""),
             )
         return rows, cols
 
@@ -258,10 +253,17 @@ class Binder:
     ) -> Accessor:
         """One element of GM for each core."""
         dtype = NUMPY_TYPES[operand.type.dtype]
-        registers = self._follow(operand), self._follow(index)
+        registers = self._registers[operand], self._registers[index]
         buffer = self._batch.registers[registers[0]].buffer
         access = Access(operand, writes, buffer, 0, (), (), dtype.itemsize)
         return self._placed(ElementAccessor(self._op, self.cores, dtype, access, *registers))
+
+    def narrow(self, operand: SSAValue, narrowing: Narrowing) -> None:
+        """Notes that indices choose which entries of a window the op touches."""
+        for position, access in enumerate(self._accesses):
+            if access.operand is operand:
+                self._narrowing = position, narrowing
+                return
 
     def _placed(self, window: WindowAccessor) -> WindowAccessor:
         self._windows.append((len(self._accesses), window))

@@ -36,9 +36,9 @@ def print_tile(op: TPrintOp, bind: Binder) -> Action:
 
     def action() -> None:
         for values in src.get():
-            print(f"{name_of(op.src)}: {show_shape(values.shape)}x{dtype}")
+            bind.console.write(f"{name_of(op.src)}: {show_shape(values.shape)}x{dtype}\n")
             for row in values.reshape(-1, values.shape[-1]).tolist() if values.size else ():
-                print(*(format(value, spec) for value in row))
+                bind.console.write(" ".join(format(value, spec) for value in row) + "\n")
 
     return action
 
@@ -64,7 +64,7 @@ def print_scalar(op: PrintOp, bind: Binder) -> Action:
 
     def action() -> None:
         for value in values.tolist():
-            print(_formatted(op.format.data, value, bits), end="")
+            bind.console.write(_formatted(op.format.data, value, bits))
 
     return action
 

@@ -1,7 +1,8 @@
-"""Which bytes these ops touch depends on data, so they touch the whole table."""
+"""Which bytes these ops touch depends on data. With none, they touch the whole table."""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -10,14 +11,16 @@ from ptoc.dialects.pto.op import WindowValue
 from ptoc.dialects.pto.ops.indexed import (
     Coalesce,
     Combine,
+    Conflict,
     GatherBeyond,
     MGatherOp,
     MScatterOp,
     ScatterBeyond,
 )
 from ptoc.dialects.pto.types import TileBufType
+from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import each_core
-from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.bound_op import Action, Narrowing
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 
@@ -45,9 +48,14 @@ def _indices(
             op.idx, ((1, count) if in_a_row else (count, 1)) if by_row else valid
         )
     else:
-        if (given := math.prod(bind.window_shape(op.idx))) < count:
+        *outer, width = shape = bind.window_shape(op.idx)
+        if (given := math.prod(shape)) < count:
             raise bind.fault("bounds", f"needs {count} indices, but is given {given}")
         accessor = bind.window(cast(WindowValue, op.idx))
+        if not by_row and width > valid[1] and math.prod(outer) >= valid[0]:
+            # Each row's indices start a row of the window.
+            rows = partial(np.reshape, shape=(bind.cores, -1, width))
+            return lambda: rows(accessor.get())[:, : valid[0], : valid[1]].reshape(bind.cores, -1)
     return lambda: accessor.get().reshape(bind.cores, -1)[:, :count]
 
 
@@ -71,12 +79,32 @@ def _lookup(op: MGatherOp | MScatterOp, bind: Binder, entries: tuple[int, ...]) 
     return lookup
 
 
+def _chosen(indices: Callable[[], Array], lookup: Lookup, atomic: bool) -> Narrowing:
+    def narrow(table: Access) -> Access | None:
+        coordinates = [lookup(index)[1][1:] for index in indices()]
+        axes = len(coordinates[0])
+        offsets = [
+            np.unique(np.array(table.strides[:axes], np.int64) @ np.array(at, np.int64, ndmin=2))
+            if axes
+            else np.zeros(1, np.int64)
+            for at in coordinates
+        ]
+        cores = np.repeat(np.arange(len(offsets)), [*map(len, offsets)])
+        start = np.broadcast_to(table.start, len(offsets))[cores] + np.concatenate(offsets)
+        shape, strides = table.shape[axes:], table.strides[axes:]
+        chosen = table._replace(start=start, shape=shape, strides=strides, cores=cores)
+        return chosen._replace(atomic=atomic) if len(cores) else None
+
+    return narrow
+
+
 @semantics(MGatherOp)
 def gather(op: MGatherOp, bind: Binder) -> Action:
     valid, by_row = bind.tile(op.dst).valid, op.coalesce.data is Coalesce.ROW
     shape = _table_shape(bind, op.mem, valid[1], by_row)
     tables, indices = bind.window(op.mem, shape), _indices(op, bind, valid, by_row)
     lookup = _lookup(op, bind, (1, *shape[:-1]) if by_row else (1, *shape))
+    bind.narrow(op.mem, _chosen(indices, lookup, atomic=False))
     dst = bind.writer(op.dst)
     if op.staging is not None:
         bind.window(op.staging, writes=True)
@@ -96,10 +124,12 @@ def scatter(op: MScatterOp, bind: Binder) -> Action:
     valid = bind.tile(op.src).valid
     by_row = op.coalesce.data is Coalesce.ROW if op.coalesce else bind.tile(op.idx).valid != valid
     shape = _table_shape(bind, op.mem, valid[1], by_row)
-    # Cores share a table to write different entries of it, so their overlap is not a race.
+    # With no data, an overlap in the table may well be of different entries, and so is no race.
     tables = bind.window(op.mem, shape, writes=True, atomic=True)
     src, indices = bind.read(op.src), _indices(op, bind, valid, by_row)
     lookup = _lookup(op, bind, (1, *shape[:-1]) if by_row else (1, *shape))
+    bind.narrow(op.mem, _chosen(indices, lookup, op.is_atomic))
+    is_unordered = op.conflict is not None and op.conflict.data is Conflict.DEFAULT
 
     def action() -> None:
         for table, index, tile in zip(each_core(tables), indices(), src, strict=True):
@@ -107,7 +137,13 @@ def scatter(op: MScatterOp, bind: Binder) -> Action:
             values = (tile if by_row else tile.reshape(-1))[within]
             if op.is_atomic:
                 _COMBINE[op.combine].at(table[None], at, values)
-            else:
-                table[None][at] = values
+                continue
+            table[None][at] = values
+            if is_unordered and table[None][at].tobytes() != values.tobytes():
+                raise bind.fault(
+                    "race",
+                    "writes different values to one entry, in no fixed order: "
+                    "ask for `scatterConflict = last`, or make the indices distinct",
+                )
 
     return action

@@ -5,26 +5,36 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.provenance import author_name
+from ptoc.dialects.pto.lifetimes import buffer_of
 from ptoc.dialects.pto.ops import buffers, views
 from ptoc.dialects.pto.types import Extent, PtrType, TileBufType, show_shape
-from ptoc.interp.machine.values import Integer, Pointer, TileDescriptor, View, uniform
+from ptoc.interp.machine.values import (
+    Integer,
+    PlannedBuffer,
+    Pointer,
+    TileDescriptor,
+    View,
+    uniform,
+)
+from ptoc.interp.semantics.arith import Function
 
-Function = Callable[..., Any]
+_INTERNED_TILES = 1 << 15
 
 
 def _interned(make: Callable[..., TileDescriptor]) -> Function:
-    """Tiles are the same on all cores of a group, and the same operands give the same object."""
-    cached = lru_cache(maxsize=256)(make)
+    """Tiles are the same on all cores of a batch, and the same operands give the same object."""
+    cached = lru_cache(maxsize=_INTERNED_TILES)(make)
 
     def function(*values: Any) -> TileDescriptor:
-        try:
-            return cached(*values)
-        except TypeError:
+        if np.ndarray in map(type, values):
             return cached(*(v if isinstance(v, TileDescriptor) else uniform(v) for v in values))
+        return cached(*values)
 
     return function
 
@@ -32,7 +42,7 @@ def _interned(make: Callable[..., TileDescriptor]) -> Function:
 def _valid(op: Operation, tile: TileBufType, rows: Extent, cols: Extent) -> tuple[int, int]:
     rows, cols = tile.rows if rows is None else rows, tile.cols if cols is None else cols
     if not (0 <= rows <= tile.rows and 0 <= cols <= tile.cols):
-        message = f"{op.name} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"
+        message = f"{author_name(op)} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"
         raise KernelFault("bounds", location_of(op), message)
     return rows, cols
 
@@ -40,12 +50,14 @@ def _valid(op: Operation, tile: TileBufType, rows: Extent, cols: Extent) -> tupl
 def _alloc(op: buffers.AllocOp) -> Function:
     if op.addr is None:
         raise CompileError(location_of(op), "this tile has no address", help="run pto-plan-memory")
-    tile = op.tile_type
+    tile, number = op.tile_type, buffer_of(op)
 
     def make(address: int, *extents: int) -> TileDescriptor:
         given = iter(extents)
         rows, cols = (next(given) if static is None else static for static in tile.valid)
-        return TileDescriptor(tile, address, _valid(op, tile, rows, cols), tile, op.results[0])
+        valid = _valid(op, tile, rows, cols)
+        buffer = None if number is None else PlannedBuffer(number, address, tile.size)
+        return TileDescriptor(tile, address, valid, tile, op.results[0], buffer)
 
     return _interned(make)
 
@@ -57,7 +69,9 @@ def _slot(op: buffers.MultiTileGetOp) -> Function:
         if not 0 <= slot < count:
             message = f"{op.name} asks for slot {slot} of {count}"
             raise KernelFault("bounds", location_of(op), message)
-        return replace(first, address=first.address + slot * op.source.type.stride)
+        address = first.address + slot * op.source.type.stride
+        buffer = first.buffer and first.buffer._replace(address=address)
+        return replace(first, address=address, buffer=buffer)
 
     return _interned(make)
 
@@ -66,18 +80,20 @@ def _subview(op: buffers.SubviewOp) -> Function:
     part = op.result.type
 
     def make(whole: TileDescriptor, row: int, col: int, *given: int) -> TileDescriptor:
-        if not (
-            0 <= row <= whole.type.rows - part.rows and 0 <= col <= whole.type.cols - part.cols
-        ):
+        valid = _valid(op, part, *(map(min, given, part.shape) if given else part.valid))
+        rows, cols = whole.room or whole.type.shape
+        if not (0 <= row <= rows - valid[0] and 0 <= col <= cols - valid[1]):
             raise KernelFault(
                 "bounds",
                 location_of(op),
-                f"{op.name} takes {show_shape(part.shape)} elements at [{row}, {col}] "
-                f"of a {show_shape(whole.type.shape)} tile",
+                f"{op.name} takes {show_shape(valid)} elements at [{row}, {col}] "
+                f"of a {show_shape((rows, cols))} tile",
             )
-        rows, cols = map(min, given, part.shape) if given else part.valid
+        # Only the valid part need fit.
+        room = min(rows - row, part.rows), min(cols - col, part.cols)
         address = whole.address + whole.layout.offset(row, col)
-        return TileDescriptor(part, address, _valid(op, part, rows, cols), whole.layout, op.result)
+        overhang = None if room == part.shape else room
+        return TileDescriptor(part, address, valid, whole.layout, op.result, whole.buffer, overhang)
 
     return _interned(make)
 
@@ -88,10 +104,10 @@ def _reinterpret(op: buffers.ReinterpretOp) -> Function:
     def make(old: TileDescriptor) -> TileDescriptor:
         inherited = old.valid if old.type.shape == new.shape else new.shape
         rows, cols = (b if a is None else a for a, b in zip(new.valid, inherited, strict=True))
-        layout = new
+        layout, room = new, None
         if old.type.shape == new.shape and old.type.strides == new.strides:
-            layout = replace(old.layout, dtype=new.dtype)
-        return TileDescriptor(new, old.address, (rows, cols), layout, op.result)
+            layout, room = replace(old.layout, dtype=new.dtype), old.room
+        return TileDescriptor(new, old.address, (rows, cols), layout, op.result, old.buffer, room)
 
     return _interned(make)
 

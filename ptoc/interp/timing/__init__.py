@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptoc.costs import Costs, costs_of
-from ptoc.interp.runtime.launch import Launch
+from ptoc.interp.runtime.launch import Interpreter, Launch
 from ptoc.interp.timing.data import DataWatch, NeedsTileData, bind_with_placeholders
 from ptoc.interp.timing.summary import Profile, summarise
 from ptoc.interp.timing.timer import Recorder, Timer
@@ -26,8 +26,9 @@ def profile(
 
     def simulate(given: Sequence[Any], computes: bool) -> Profile:
         watch, recorder = DataWatch(program.flow), Recorder(program, costs)
-        launch = Launch(program, bind_with_placeholders(program.function, given), blocks)
-        launch.run(lambda: (watch, Timer(recorder)), computes)
+        values = bind_with_placeholders(program.function, given)
+        launch = Launch(values, blocks, computes=computes)
+        Interpreter(program).run(launch, lambda: Timer(recorder, watch))
         return summarise(recorder)
 
     try:

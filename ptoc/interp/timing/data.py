@@ -1,21 +1,18 @@
 """Timing without data, for as long as the data cannot change what the kernel does."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from xdsl.dialects import func, scf
-from xdsl.dialects.builtin import AnyFloat, IndexType
-from xdsl.ir import Operation, SSAValue, Use
+from xdsl.dialects import func
+from xdsl.ir import Operation
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.machine.values import Array, HostArray
+from ptoc.interp.machine.values import HostArray
 from ptoc.interp.runtime.arguments import bind_argument, bind_arguments
 from ptoc.interp.runtime.placeholders import placeholders
 from ptoc.interp.translate.data_flow import DataFlow
@@ -26,7 +23,7 @@ class NeedsTileData(Exception):
 
 
 def bind_with_placeholders(function: func.FuncOp, given: Sequence[Any]) -> list[Any]:
-    """Binds the arguments, with a stand-in for each array that is None or left out."""
+    """Binds the arguments, with a placeholder for each array that is None or left out."""
     values = list(given)
     pointers = [argument for argument in function.args if isinstance(argument.type, PtrType)]
     scalars_alone = not any(value is None or np.ndim(value) for value in values)
@@ -44,22 +41,6 @@ def bind_with_placeholders(function: func.FuncOp, given: Sequence[Any]) -> list[
     ]
 
 
-def _is_only_data(value: SSAValue, use: Use) -> bool:
-    """Whether the user passes the value on or computes with it, and decides nothing by it."""
-    match op := use.operation:
-        case PipeOp():
-            return not isinstance(value.type, IndexType)
-        case scf.ForOp():
-            return use.index >= len((op.lb, op.ub, op.step))
-        case scf.YieldOp() | func.CallOp() | func.ReturnOp():
-            return True
-        case _:
-            may_trap = ("div" in op.name or "rem" in op.name) and not isinstance(
-                value.type, AnyFloat
-            )
-            return op.dialect_name() == "arith" and not may_trap
-
-
 class DataWatch:
     """Stops a run at the first read that would let made-up data steer it."""
 
@@ -68,12 +49,11 @@ class DataWatch:
         self._written = set[HostArray | None]()
         self._steers = dict[Operation, bool]()
 
-    def step(self, step: BoundOp, batch: Batch) -> None:
-        op = step.op
+    def __call__(self, bound: BoundOp, batch: Batch) -> None:
+        op = bound.op
         if op not in self._steers:
-            dependents = self._flow.reach(op.results)
-            self._steers[op] = not all(_is_only_data(v, use) for v in dependents for use in v.uses)
-        for access in step.accesses:
+            self._steers[op] = self._flow.steers(op)
+        for access in bound.accesses:
             array = access.memory if isinstance(access.memory, HostArray) else None
             if access.writes:
                 self._written.add(array)
@@ -86,14 +66,3 @@ class DataWatch:
                     )
                 if not batch.computes and (array is None or array in self._written):
                     raise NeedsTileData
-
-    def flag(self, op: FlagOp, event: int, batch: Batch) -> None: ...
-
-    def barrier(self, op: AnyBarrierOp, batch: Batch) -> None: ...
-
-    def lock(self, op: BufferLockOp, buffer: int, batch: Batch) -> None: ...
-
-    def finish(self, batch: Batch) -> None: ...
-
-    def split(self, cores: Array) -> Self:
-        return self

@@ -5,18 +5,23 @@ before its wait in that order, so one pass over the execution is a complete simu
 """
 
 import copy
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from xdsl.ir import Operation
+
 from ptoc.costs import Costs
-from ptoc.diagnostics import ExecutionError, KernelFault
+from ptoc.diagnostics import ExecutionError
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.cost import Cost, cost_of
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp, SyncOp
+from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.batch import Batch
-from ptoc.interp.machine.bound_op import Access, BoundOp
-from ptoc.interp.machine.values import Array, TileDescriptor
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.findings import Finding
+from ptoc.interp.machine.synchroniser import PIPE_OF
+from ptoc.interp.machine.values import TileDescriptor
 from ptoc.interp.translate.program import Program
 from ptoc.target import PIPES, Pipe, Space
 
@@ -47,7 +52,7 @@ class Span(NamedTuple):
 class Wait(NamedTuple):
     """A time for which a pipe stood idle at a wait, a barrier or a lock."""
 
-    op: SyncOp
+    op: Operation
     pipe: Pipe
     start: float
     end: float
@@ -83,7 +88,7 @@ class Timeline:
 
 @dataclass
 class Recorder:
-    """What the groups of one launch share: the prices of steps, and the results."""
+    """What the batches of one launch share: the prices of steps, and the results."""
 
     program: Program
     costs: Costs
@@ -97,13 +102,13 @@ class Recorder:
         default_factory=dict[Any, Any]
     )
 
-    def price(self, step: BoundOp, batch: Batch) -> tuple[Cost, tuple[TouchedRange, ...]]:
+    def price(self, bound: BoundOp, batch: Batch) -> tuple[Cost, tuple[TouchedRange, ...]]:
         registers = self.program.registers
-        accesses = [access for access in step.accesses if access.tile]
-        key = step.op, *((access.tile, access.start, access.shape) for access in accesses)
+        accesses = [access for access in bound.accesses if access.tile]
+        key = bound.op, *((access.tile, access.start, access.shape) for access in accesses)
         if key not in self._priced:
             cost = cost_of(
-                step.op,
+                bound.op,
                 batch.target,
                 lambda tile: batch.registers[registers[tile]].valid,
                 self.costs,
@@ -121,14 +126,13 @@ class Recorder:
 
 
 class Timer:
-    """The monitor that times one group. Cores in lock step take the same time."""
+    """The monitor that times one batch. Cores in lock step take the same time."""
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, watch: Callable[[BoundOp, Batch], None]) -> None:
         self._recorder = recorder
+        self._watch = watch
         self._tick = Cost(recorder.costs.rates["scalar"].slope, 0)
         self._clocks = {pipe: _PipeClock() for pipe in PIPES}
-        self._flags = dict[tuple[Pipe, Pipe, int], _Signal]()
-        self._releases = dict[int, _Signal]()
         self._spans = list[Span]()
         self._waits = list[Wait]()
 
@@ -151,7 +155,7 @@ class Timer:
             self._run(pipe, self._tick)
         return _Signal(clock.drained, clock.last)
 
-    def _hold(self, op: SyncOp, pipe: Pipe, id: int | None, until: _Signal) -> None:
+    def _hold(self, op: Operation, pipe: Pipe, id: int | None, until: _Signal) -> None:
         # Holding the scalar pipe holds them all, as nothing more is issued.
         pipe = Pipe.S if pipe is Pipe.ALL else pipe
         self._run(pipe, self._tick)
@@ -161,36 +165,34 @@ class Timer:
             clock.drained, clock.last = until
         clock.free = clock.drained
 
-    def step(self, step: BoundOp, batch: Batch) -> None:
+    def issue(self, bound: BoundOp, batch: Batch) -> None:
+        self._watch(bound, batch)
         if len(self._spans) == MAX_SPANS:
             message = f"a block runs more than {MAX_SPANS:,} ops, the limit for a profile"
-            raise ExecutionError(location_of(step.op), message, help="profile a smaller size")
-        cost, extents = self._recorder.price(step, batch)
-        start = self._run(step.pipe, cost)
-        self._clocks[step.pipe].last = step.op
-        self._spans.append(Span(step.op, step.pipe, start, start + sum(cost), extents))
+            raise ExecutionError(location_of(bound.op), message, help="profile a smaller size")
+        cost, extents = self._recorder.price(bound, batch)
+        start = self._run(bound.pipe, cost)
+        self._clocks[bound.pipe].last = bound.op
+        self._spans.append(Span(bound.op, bound.pipe, start, start + sum(cost), extents))
 
-    def flag(self, op: FlagOp, event: int, batch: Batch) -> None:
-        source, destination = op.pipes
-        if op.SETS:
-            self._flags[source, destination, event] = self._signal(source)
-        elif signal := self._flags.pop((source, destination, event), None):
-            self._hold(op, destination, event, signal)
-        else:
-            message = f"{op.name} waits for flag {event} from {source} to {destination}, never set"
-            raise KernelFault("deadlock", location_of(op), message)
+    def signal(self, thread: int) -> _Signal:
+        return self._signal(PIPE_OF[thread])
 
-    def barrier(self, op: AnyBarrierOp, batch: Batch) -> None:
-        until = self._signal(Pipe.ALL) if op.pipe is Pipe.ALL else _Signal(0, None)
-        self._hold(op, op.pipe, None, until)
+    def wait(self, op: Operation, thread: int, id: int, signals: Sequence[_Signal]) -> None:
+        latest = max(signals, key=lambda signal: signal.time, default=_Signal(0, None))
+        self._hold(op, PIPE_OF[thread], id, latest)
 
-    def lock(self, op: BufferLockOp, buffer: int, batch: Batch) -> None:
-        released = self._releases.get(buffer, _Signal(0, None))
-        # In mode 0 the get waits for the earlier users. In mode 1 the release does.
-        if (op.mode.value.data == 0) == op.ACQUIRES:
-            self._hold(op, op.pipe, buffer, released)
-        if not op.ACQUIRES:
-            self._releases[buffer] = max(released, self._signal(op.pipe), key=lambda s: s.time)
+    def barrier(self, op: Operation, thread: int) -> None:
+        pipe = PIPE_OF[thread]
+        self._hold(op, pipe, None, self._signal(pipe) if pipe is Pipe.ALL else _Signal(0, None))
+
+    def report(self, finding: Finding) -> None:
+        """A faulty kernel can be timed, unless it never ends."""
+        if finding.kind == "deadlock":
+            raise finding.error
+
+    def renew(self, tile: TileDescriptor) -> None:
+        """What a tile holds changes no time."""
 
     def finish(self, batch: Batch) -> None:
         recorder, cycles = self._recorder, self._signal(Pipe.ALL).time
@@ -200,9 +202,8 @@ class Timer:
         if cycles > recorder.slowest.cycles:
             recorder.slowest = Timeline(int(batch.blocks[0]), cycles, self._spans, self._waits)
 
-    def split(self, cores: Array) -> Self:
+    def split(self) -> Self:
         other = copy.copy(self)
         other._clocks = {pipe: copy.copy(clock) for pipe, clock in self._clocks.items()}
-        other._flags, other._releases = self._flags.copy(), self._releases.copy()
         other._spans, other._waits = self._spans.copy(), self._waits.copy()
         return other

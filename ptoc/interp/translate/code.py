@@ -1,6 +1,6 @@
 """A flat list of closures over a register file: what a function is translated into.
 
-A group's whole state is then its registers, its memory and a counter, so it can split anywhere.
+A batch's whole state is then its registers, its memory and a counter, so it can split anywhere.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.values import uniform
 
 Instruction = Callable[[Batch, list[Any]], int | None]
-"""Acts on a group and its registers. Returns where to jump, or None to go on."""
+"""Acts on a batch and its registers. Returns where to jump, or None to go on."""
 
 
 @dataclass(slots=True)

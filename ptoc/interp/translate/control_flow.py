@@ -12,8 +12,10 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from ptoc.diagnostics import CompileError, ExecutionError, Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.calls import Callees
-from ptoc.dialects.pto.ops.scalar import IdentityOp
+from ptoc.dialects.provenance import STAGE, LoopStage, shift_of
 from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.purity import is_pure
+from ptoc.dialects.regions import sources_of
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.values import extremes, uniform
 from ptoc.interp.translate.code import Code, Label
@@ -36,25 +38,37 @@ def _count_jump(op: Operation, batch: Batch) -> None:
         batch.on_back_edge(batch)
 
 
+def _leave_loop(batch: Batch, r: list[Any]) -> None:
+    assert batch.loop is not None
+    batch.loop = batch.loop[3]
+
+
+def _end_of_epilogue(loop: scf.ForOp) -> Operation | None:
+    """The last op of a loop's last iteration, if a pass has moved that to after the loop."""
+    last, op = None, loop.next_op
+    while op is not None and not isinstance(op, scf.ForOp):
+        if STAGE in op.attributes and (shift := shift_of(op)) and shift.stage is LoopStage.EPILOGUE:
+            last = op
+        op = op.next_op
+    return last
+
+
 def _counters(op: scf.WhileOp) -> list[SSAValue] | None:
     """The carried integers that alone decide when the loop ends. None if anything else may."""
-    before, after = op.before_region.block, op.after_region.block
-    assert before.last_op is not None and after.last_op is not None
-    condition, *forwarded = before.last_op.operands
-    sources = dict[SSAValue, SSAValue](zip(before.args, after.last_op.operands, strict=True))
-    sources.update(zip(after.args, forwarded, strict=True))
-    seen, pending = set[SSAValue](), [condition]
+    before = op.before_region.block
+    assert before.last_op is not None
+    seen, pending = set[SSAValue](), [before.last_op.operands[0]]
     while pending:
         if (value := pending.pop()) in seen or not op.is_ancestor(value.owner):
             continue
         seen.add(value)
         match value.owner:
-            case Block() if value in sources and isinstance(value.type, IntegerType | IndexType):
-                pending.append(sources[value])
-            case Operation() as owner if owner.dialect_name() == "arith":
+            case Block() if isinstance(value.type, IntegerType | IndexType) and (
+                value.owner.parent_op() is op
+            ):
+                pending += sources_of(value)
+            case Operation() as owner if is_pure(owner):
                 pending += owner.operands
-            case IdentityOp():
-                pass
             case _:
                 return None
     return [argument for argument in before.args if argument in seen]
@@ -80,6 +94,7 @@ class ControlFlow:
         self._functions = list[func.FuncOp]()
         self._labels = dict[Block, Label]()
         self._exits = list[tuple[Sequence[int], Label]]()
+        self._epilogue_ends = set[Operation | None]()
 
     def translate_from(self, entry: func.FuncOp) -> list[int]:
         """Translates a function and those that it calls. Returns the registers of its results."""
@@ -133,6 +148,11 @@ class ControlFlow:
                 return False
         return True
 
+    def pass_by(self, op: Operation) -> None:
+        """Must be told of each op once it has been translated."""
+        if op in self._epilogue_ends:
+            self._code.emit(_leave_loop)
+
     def _region(self, region: Region, results: Sequence[int]) -> None:
         """Runs a region's blocks, and leaves what it yields or returns in `results`."""
         self._labels.update({block: Label() for block in region.blocks})
@@ -153,6 +173,7 @@ class ControlFlow:
         index, *carried = code.registers(op.body.block.args)
         upper, step = code.registers([op.ub, op.step])
         body, end = Label(), Label()
+        self._epilogue_ends.add(epilogue := _end_of_epilogue(op))
         parent = op.parent_op()
         is_invariant = isinstance(parent, scf.ForOp) and not any(
             parent.is_ancestor(bound.owner) for bound in (op.lb, op.ub, op.step)
@@ -164,6 +185,7 @@ class ControlFlow:
 
         def enter(batch: Batch, r: list[Any]) -> int | None:
             if not uniform(r[index] < r[upper]):
+                batch.loop = (op, 1, 1, batch.loop) if epilogue else batch.loop
                 return end.position
             if uniform(r[step] <= 0):
                 message = f"{op.name} has step {uniform(r[step])}, and so would never end"
@@ -185,7 +207,7 @@ class ControlFlow:
             following = r[index] + r[step]
             if trip >= fewest and not uniform(following < r[upper]):
                 batch.iterations += trip
-                batch.loop = outer
+                batch.loop = (op, trip + 1, fewest, outer) if epilogue else outer
                 return None
             r[index] = following
             batch.loop = op, trip + 1, fewest, outer
@@ -224,10 +246,6 @@ class ControlFlow:
             _count_jump(op, batch)
             return top.position
 
-        def leave(batch: Batch, r: list[Any]) -> None:
-            assert batch.loop is not None
-            batch.loop = batch.loop[3]
-
         code.move(op.arguments, carried)
         code.emit(enter)
         code.place(top)
@@ -238,7 +256,7 @@ class ControlFlow:
         self._region(after, carried)
         code.emit(again)
         code.place(end)
-        code.emit(leave)
+        code.emit(_leave_loop)
         code.move(condition.args, code.registers(op.results))
 
     def _routine(self, function: func.FuncOp) -> _Routine:

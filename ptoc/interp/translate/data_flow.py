@@ -4,12 +4,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from xdsl.dialects import func, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Operation, SSAValue, Use
 from xdsl.traits import IsTerminator
 
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.buffers import AliasOp
 from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.purity import is_pure, may_trap
+from ptoc.dialects.regions import targets_of
 from ptoc.interp.translate.control_flow import callee_of
 
 
@@ -39,28 +43,43 @@ class DataFlow:
                         pending.append(dependent)
         return reached
 
+    def steers(self, op: Operation) -> bool:
+        """Whether a result of the op may decide a path, an address or a trap."""
+        return not all(_is_only_data(v, use) for v in self.reach(op.results) for use in v.uses)
+
     def _dependents(self, op: Operation, index: int) -> Iterator[SSAValue]:
         parent = op.parent_op()
+        yield from (targets := targets_of(op, op.operands[index]))
         match op:
-            case scf.ForOp() if index < 3:
+            case scf.ForOp() if index < len((op.lb, op.ub, op.step)):
                 yield from op.results
                 yield from () if index == 1 else op.body.block.args[:1]  # Not the upper bound.
-            case scf.ForOp():
-                yield from (op.results[index - 3], op.body.block.args[index - 2])
-            case scf.YieldOp() if isinstance(parent, scf.ForOp):
-                yield from (parent.results[index], parent.body.block.args[index + 1])
-            case scf.YieldOp() if parent and not isinstance(parent, scf.WhileOp):
-                yield parent.results[index]
             case func.ReturnOp():
                 yield from (call.results[index] for call in self._calls[parent])
             case func.CallOp():
                 yield from self._callees[op].args[index : index + 1] if op in self._callees else ()
+            case scf.ForOp() | scf.YieldOp():
+                pass
             case _ if parent and op.has_trait(IsTerminator):
-                yield from _defined_by(parent)
+                # A condition decides which values go on.
+                yield from _defined_by(parent) if index == 0 or not targets else ()
             case _ if op.results or op.regions or isinstance(op, PipeOp | SyncOp):
-                yield from _defined_by(op)
+                yield from () if targets else _defined_by(op)
             case _:
                 yield op.operands[0]  # It changes a tile's valid shape, or a local array.
+
+
+def _is_only_data(value: SSAValue, use: Use) -> bool:
+    """Whether the user passes the value on or computes with it, and decides nothing by it."""
+    match op := use.operation:
+        case PipeOp():
+            return not isinstance(value.type, IndexType)
+        case scf.ForOp():
+            return use.index >= len((op.lb, op.ub, op.step))
+        case scf.YieldOp() | func.CallOp() | func.ReturnOp():
+            return True
+        case _:
+            return is_pure(op) and not may_trap(op) and not isinstance(op, AliasOp)
 
 
 def _defined_by(op: Operation) -> Iterator[SSAValue]:

@@ -1,138 +1,131 @@
-"""The instructions that hand ops to the pipes, and show them to the monitors."""
+"""The instructions that hand ops to the pipes, and show them to the monitor."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Sequence
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops import sync
+from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.synchroniser import prepare
 from ptoc.interp.machine.values import uniform
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.semantics.binder import Binder
 from ptoc.interp.translate.code import Code, Instruction
 
-_CACHED_STEPS = 1 << 15
+_CACHED_OPS = 1 << 15
 
 
-def _key_function(code: Code, site: int, varying: Sequence[SSAValue]) -> Callable[[list[Any]], Any]:
+def _key_function(
+    code: Code, site: int, operands: Sequence[SSAValue]
+) -> Callable[[list[Any]], Hashable]:
     """What decides how an op is bound, given the registers: all but where its windows lie."""
-    floats = code.registers([value for value in varying if isinstance(value.type, AnyFloat)])
-    views = code.registers([value for value in varying if isinstance(value.type, ShapedType)])
-    others = itemgetter(site, *(r for r in code.registers(varying) if r not in floats + views))
-    if not floats and not views:
-        return others
-    if not floats and len(views) == 1:
-        return lambda r: (others(r), r[views[0]].shape, r[views[0]].strides)
-    return lambda r: (
-        others(r),
-        *[r[register].tobytes() for register in floats],
-        *[(r[register].shape, r[register].strides) for register in views],
-    )
+    tiles = code.registers([value for value in operands if isinstance(value.type, TileBufType)])
+    views = code.registers([value for value in operands if isinstance(value.type, ShapedType)])
+    scalars = [register for register in code.registers(operands) if register not in tiles + views]
+    of_tiles = itemgetter(site, *tiles)
+
+    def key(r: list[Any]) -> Hashable:
+        numbers: tuple[Any, ...] = (*map(r.__getitem__, scalars),) if scalars else ()
+        for view in views:
+            numbers += r[view].shape + r[view].strides
+        if np.ndarray in map(type, numbers):
+            numbers = tuple(n if type(n) is int else n.tobytes() for n in numbers)
+        return of_tiles(r), numbers
+
+    return key if views or scalars else of_tiles
 
 
-class StepFinder:
-    """Binds an op to its operands, or finds the step that they were bound in before."""
+class BindingCache:
+    """Binds an op to its operands, or finds how they were bound before."""
 
     def __init__(self, code: Code, op: PipeOp) -> None:
         self._code = code
         self._op = op
         self.site = code.fresh()
         code.constant(self.site, self.site)
-        self._registers: dict[Any, int] = {value: code.register(value) for value in op.operands}
+        self._registers: dict[SSAValue, int] = {v: code.register(v) for v in op.operands}
         self.varying = [value for value, r in self._registers.items() if r not in code.constants]
-        self._deciding = self.varying
+        self._deciding = [value for value in self.varying if isinstance(value.type, TileBufType)]
         self.key_of = _key_function(code, self.site, self._deciding)
 
     def find(self, batch: Batch, r: list[Any]) -> BoundOp:
-        try:
-            step = batch.memory.steps[self.key_of(r)]
-        except (KeyError, TypeError):
+        bound = batch.memory.bound_ops.get(self.key_of(r))
+        if bound is None:
             return self._bind(batch, r)
-        step.accesses = step.accesses.copy()  # A monitor may have kept the list.
-        for position, window in step.windows:
-            step.accesses[position] = window.move(r)
-        for register, elements in step.scalars:
+        bound.accesses = bound.accesses.copy()  # A monitor may have kept the list.
+        for position, window in bound.windows:
+            bound.accesses[position] = window.move(r)
+        for register, elements in bound.scalars:
             elements[:] = np.asarray(r[register])
-        return step
+        return bound
 
     def _bind(self, batch: Batch, r: list[Any]) -> BoundOp:
         binder = Binder(self._op, batch, self._registers, self.varying)
-        step, steps, free = binder.bind(), batch.memory.steps, binder.free_operands
-        if not free.isdisjoint(self._deciding):
-            self._deciding = [value for value in self._deciding if value not in free]
+        bound, cache = binder.bind(), batch.memory.bound_ops
+        if more := [v for v in self.varying if v in binder.inspected and v not in self._deciding]:
+            self._deciding += more
             self.key_of = _key_function(self._code, self.site, self._deciding)
-        if len(steps) >= _CACHED_STEPS:
-            steps.clear()
-        if not any(window.is_pinned for _, window in step.windows):
-            # An integer in which the cores differ is an array, and so no key.
-            with suppress(TypeError):
-                steps[self.key_of(r)], step.may_recur = step, True
-        return step
+        if len(cache) >= _CACHED_OPS:
+            cache.clear()
+        if not any(window.is_pinned for _, window in bound.windows):
+            cache[self.key_of(r)], bound.may_recur = bound, True
+        return bound
 
 
 def pipe_op(code: Code, op: PipeOp) -> Instruction:
-    finder = StepFinder(code, op)
-    find, key_of, results = finder.find, finder.key_of, code.registers(op.results)
+    cache = BindingCache(code, op)
+    find, key_of, results = cache.find, cache.key_of, code.registers(op.results)
     scalar = element_reader(op.results[0].type) if results else None
 
     def execute(batch: Batch, r: list[Any]) -> None:
-        step = find(batch, r)
-        for monitor in batch.monitors:
-            monitor.step(step, batch)
+        bound = find(batch, r)
+        if batch.monitor:
+            batch.monitor.issue(bound, batch)
         if scalar:
-            r[results[0]] = scalar(step.action())
+            r[results[0]] = scalar(bound.action())
         elif batch.computes:
-            step.action()
+            bound.action()
 
     def execute_on_chip(batch: Batch, r: list[Any]) -> None:
         """The same, with one call fewer, which is a tenth of a small op's time."""
-        try:
-            step = batch.memory.steps[key_of(r) if varies else site]
-        except (KeyError, TypeError):
-            step = find(batch, r)
-        for monitor in batch.monitors:
-            monitor.step(step, batch)
+        bound = batch.memory.bound_ops.get(key_of(r) if varies else site) or find(batch, r)
+        if batch.monitor:
+            batch.monitor.issue(bound, batch)
         if batch.computes:
-            step.action()
+            bound.action()
 
-    site, varies = finder.site, bool(finder.varying)
+    site, varies = cache.site, bool(cache.varying)
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
-    has_scalars = any(not isinstance(value.type, TileBufType) for value in finder.varying)
+    has_scalars = any(not isinstance(value.type, TileBufType) for value in cache.varying)
     return execute if results or in_gm or has_scalars else execute_on_chip
 
 
-def sync_op(code: Code, op: sync.SyncOp) -> Instruction:
-    def register_of(id: int | SSAValue) -> int:
-        return code.register(id) if isinstance(id, SSAValue) else code.constant(code.fresh(), id)
+def sync_op(code: Code, op: SyncOp) -> Instruction:
+    transition, site = prepare(op, sync := op.sync)
+    given = sync.id
+    id = code.register(given) if isinstance(given, SSAValue) else code.constant(code.fresh(), given)
 
-    if isinstance(op, sync.FlagOp):
-        event = register_of(op.event)
+    def execute(batch: Batch, r: list[Any]) -> None:
+        if batch.synchroniser:
+            number = r[id]
+            transition(
+                batch.synchroniser, site, number if type(number) is int else uniform(number), batch
+            )
 
-        def execute(batch: Batch, r: list[Any]) -> None:
-            id = r[event]
-            for monitor in batch.monitors:
-                monitor.flag(op, id if type(id) is int else uniform(id), batch)
+    return execute
 
-    elif isinstance(op, sync.BufferLockOp):
-        buffer = register_of(op.buffer)
 
-        def execute(batch: Batch, r: list[Any]) -> None:
-            for monitor in batch.monitors:
-                monitor.lock(op, uniform(r[buffer]), batch)
+def renewal(code: Code, tile: SSAValue) -> Instruction:
+    register = code.register(tile)
 
-    else:
-        assert isinstance(op, sync.AnyBarrierOp)
-
-        def execute(batch: Batch, r: list[Any]) -> None:
-            for monitor in batch.monitors:
-                monitor.barrier(op, batch)
+    def execute(batch: Batch, r: list[Any]) -> None:
+        if batch.monitor:
+            batch.monitor.renew(r[register])
 
     return execute

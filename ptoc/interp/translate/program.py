@@ -12,15 +12,12 @@ from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from ptoc import collector
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.module import target_of
+from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops import buffers, scalar, sync
-from ptoc.dialects.pto.ops.debug import PrintOp, TPrintOp
-from ptoc.dialects.pto.ops.indexed import MScatterOp
-from ptoc.dialects.pto.ops.transfer import TStoreOp
 from ptoc.interp import semantics
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import arith, views
@@ -43,7 +40,7 @@ class Program:
         self._arguments = self.code.registers(function.args)
         self._ops = list[Operation]()
         self._control = ControlFlow(self.code, self._visit)
-        with np.errstate(all="ignore"), collector.paused():
+        with np.errstate(all="ignore"):
             self.results = self._control.translate_from(function)
 
     @cached_property
@@ -53,11 +50,7 @@ class Program:
     @cached_property
     def is_serial(self) -> bool:
         """Whether the outcome depends on the order of the blocks, which then run one by one."""
-        return any(
-            isinstance(op, PrintOp | TPrintOp | MScatterOp)
-            or (isinstance(op, TStoreOp) and op.is_atomic)
-            for op in self.walk()
-        )
+        return any(isinstance(op, PipeOp) and op.depends_on_block_order for op in self.walk())
 
     def registers_for(self, arguments: Sequence[Any]) -> list[Any]:
         registers = self.code.initial_registers.copy()
@@ -82,6 +75,7 @@ class Program:
         self._ops.append(op)
         outer, self.code.origin = self.code.origin, op
         self.translate(op)
+        self._control.pass_by(op)
         self.code.origin = outer
 
     def translate(self, op: Operation) -> None:
@@ -115,3 +109,5 @@ class Program:
         result = self.code.register(value)
         if buffers.is_resized(value) or not self.code.fold(function, op.operands, result):
             self.code.compute(function, op.operands, result)
+        if is_fresh(op):
+            self.code.emit(issue.renewal(self.code, value))
