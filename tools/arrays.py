@@ -37,7 +37,7 @@ class ArrayFile(NamedTuple):
     key: str | None
     shape: tuple[int, ...] | None
     suffix: str
-    """All that follows the path and its colon. An archive may have a key that looks like a shape."""
+    """All that follows the path and its colon. A key may look like a shape."""
 
     @classmethod
     def parse(cls, text: str) -> "ArrayFile":

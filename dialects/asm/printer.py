@@ -1,5 +1,6 @@
 """Prints what ptoas 0.80 reads."""
 
+from ptoc.dialects import axes
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -14,7 +15,7 @@ from ptoc.dialects.pto import lifetimes
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import PTOType
 
-_HIDDEN = *lifetimes.MARKS, *provenance.MARKS
+_HIDDEN = *lifetimes.MARKS, *provenance.MARKS, *axes.MARKS
 
 
 class PTOPrinter(Printer):

@@ -14,7 +14,7 @@ func.func @past_the_end() {
   return
 }
 
-// CHECK: error: bounds: pto.tload reaches 32..48 on axis 0 through %rows, but the view has 40 there [block 0, iteration 3 of the loop
+// CHECK: error: bounds: pto.tload reaches 32..48 on axis 0 through %rows, but the view has 40 there (in %x) [block 0, iteration 3 of the loop
 func.func @past_the_view(%x: !pto.ptr<f32>, %t: !tile) {
   %c0 = arith.constant 0 : index
   %c1 = arith.constant 1 : index
