@@ -1,6 +1,5 @@
 """Prints what ptoas 0.80 reads."""
 
-from ptoc.dialects import axes
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -10,7 +9,7 @@ from xdsl.dialects.scf import ExecuteRegionOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.printer import Printer
 
-from ptoc.dialects import provenance
+from ptoc.dialects import axes, provenance
 from ptoc.dialects.pto import lifetimes
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import PTOType

@@ -270,3 +270,11 @@ def test_a_full_disk_is_reported(line):
     with open("/dev/full", "w") as full, start(line, stdout=full) as process:
         message = process.stderr.read()
     assert "No space left" in message and "Traceback" not in message and process.returncode
+
+
+@pytest.mark.parametrize("key", ["输入", "model.w", "0", "2x8", "a:b", "w/1", "007"])
+def test_any_key_of_an_archive(key):
+    np.savez("keys.npz", **{key: X, "other": X + 1})
+    command(f"{RUN} --in x=keys.npz:{key} --out y=out.npz:{key}:16x1024")
+    assert np.array_equal(np.load("out.npz")[key], 2 * X)
+    command(f"{RUN} --in x=keys.npz:{key}:16384 --expect y=out.npz:{key}")

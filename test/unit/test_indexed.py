@@ -81,3 +81,48 @@ def test_indices_of_the_same_shape_scatter_elements():
     table, values = np.zeros((2, 5), np.float32), np.arange(1, 9, dtype=np.float32)[None].copy()
     scatter(table, np.abs(INDICES), values, "")
     assert_array_equal(table, [[2, 8, 6, 0, 3], [0, 7, 0, 0, 4]])
+
+
+def scatter_from_blocks(spacing, attributes="", arch="a3", step=1):
+    """Block b writes b to the 8 elements from b * spacing."""
+    table = np.full((1, 64), -1, np.int32)
+    lines = [
+        "%id = pto.get_block_idx",
+        "%b = arith.trunci %id : i64 to i32",
+        f"%spacing = arith.constant {spacing} : i32",
+        f"%step = arith.constant {step} : i32",
+        "%first = arith.muli %b, %spacing : i32",
+        "pto.tci ins(%first : i32) outs(%i : !i)",
+        "pto.tadds ins(%i, %b : !i, i32) outs(%t : !t)",
+        "pto.tmuls ins(%i, %step : !i, i32) outs(%i : !i)",
+        "pto.mscatter ins(%t, %i : !t, !i) outs(%table : !table) "
+        f"{{coalesce = #pto<coalesce elem>{attributes}}}",
+    ]
+    run(lines, arch, 3, table=table, i=tile("vec", "1x8xi32"), t=tile("vec", "1x8xi32"))
+    return table[0]
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_scatters_race_only_on_the_entries_that_they_share(arch):
+    assert_array_equal(scatter_from_blocks(8, arch=arch)[:24], np.arange(24) + np.arange(24) // 8)
+    with pytest.raises(ptoc.KernelFault, match=r"race: pto.mscatter .* bytes 28\.\.32"):
+        scatter_from_blocks(7, arch=arch)
+    summed = scatter_from_blocks(0, ", scatterAtomicOp = #pto<scatter_atomic_op add>", arch)
+    assert_array_equal(summed[:8], 3 * np.arange(8) + 2)
+
+
+def test_a_scatter_with_no_order_races_with_itself():
+    with pytest.raises(ptoc.KernelFault, match=r"race: .* different values to one entry"):
+        scatter_from_blocks(8, ", scatterConflict = #pto<scatter_conflict default>", "a5", step=0)
+
+
+def test_elements_are_gathered_into_mat_by_a_wider_window_of_indices():
+    table, out = random((4, 16), np.float16), np.zeros((16, 16), np.float16)
+    indices = np.random.default_rng(0).integers(0, 64, (16, 24), np.int32)
+    op = (
+        "pto.mgather ins(%table, %at, %via : !table, !at, !via) outs(%m : !m) "
+        "{coalesce = #pto<coalesce elem>}"
+    )
+    arrays = {"table": table, "at": indices, "via": out.copy(), "out": out}
+    run([op, store("m", "out")], **arrays, m=tile("mat", "16x16xf16"))
+    assert_array_equal(out, table.ravel()[indices[:, :16]])

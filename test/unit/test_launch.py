@@ -231,3 +231,20 @@ def test_profiling_between_launches_changes_nothing(copy):
     assert not y.any()
     copy[4](x, y)
     np.testing.assert_array_equal(y, x)
+
+
+def test_names_for_one_local_array_stay_one_when_blocks_part():
+    body = """%a = pto.declare_local_array -> !a
+  %b = pto.declare_local_array -> !a
+  %picked, %other = scf.for %i = %c0 to %c1 step %c1 iter_args(%p = %a, %q = %b) -> (!a, !a) {
+    scf.yield %q, %p : !a, !a
+  }
+  scf.for %i = %c0 to %block step %c1 {
+    %old = pto.local_array_get %picked[%c0] : !a -> i64
+    %new = arith.addi %old, %id : i64
+    pto.local_array_set %picked[%c0], %new : !a, i64
+  }
+  %sum = pto.local_array_get %b[%c0] : !a -> i64
+  return %sum : i64"""
+    squares = kernel("() -> i64", body, "!a = !pto.local_array<2xi64>")
+    assert squares[4]().tolist() == [0, 1, 4, 9]

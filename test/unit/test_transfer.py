@@ -132,3 +132,24 @@ def test_a_prefetch_checks_its_window_and_changes_no_result():
     ]
     with pytest.raises(ptoc.KernelFault, match="bounds"):
         run(beyond, x=x, t=tile("vec", "4x8xf32"))
+
+
+def test_only_the_valid_part_of_a_subview_need_fit():
+    def corner(row, then=""):
+        lines = [
+            load("x", "t"),
+            f"%row = arith.addi %c{row}, %c0 : index",
+            "%s = pto.subview %t[%row, %c0] sizes [8, 16] valid [%c2, %c16]",
+            ": !t -> !pto.tile_buf<vec, 8x16xf32, valid=2x16, pad=1>",
+            then.replace("!s", part := tile("vec", "8x16xf32", "valid=2x16", "pad=1")),
+            f"pto.tstore ins(%s : {part}) outs(%y : !y)",
+        ]
+        run(lines, x=x, y=(y := np.zeros((2, 16), "f4")), t=tile("vec", "8x16xf32", "pad=1"))
+        return y
+
+    x = random((8, 16), np.float32)
+    assert_array_equal(corner(6), x[6:])
+    with pytest.raises(ptoc.KernelFault, match=r"takes 2x16 elements at \[7, 0\] of a 8x16"):
+        corner(7)
+    with pytest.raises(ptoc.KernelFault, match=r"writes 8x16 .* 2x16 where it lies within"):
+        corner(6, "pto.tfillpad ins(%s : !s) outs(%s : !s)")

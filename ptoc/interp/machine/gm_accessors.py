@@ -13,7 +13,15 @@ from ptoc.dialects.pto.ops.views import PartitionViewOp
 from ptoc.dialects.pto.types import show_shape
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import ScatteredAccessor
-from ptoc.interp.machine.values import Array, HostArray, Integer, View, extremes, uniform
+from ptoc.interp.machine.values import (
+    Array,
+    HostArray,
+    Integer,
+    View,
+    extremes,
+    make_tuple,
+    uniform,
+)
 
 
 def _spacing(offset: Array) -> tuple[int, int, int | None]:
@@ -90,7 +98,7 @@ class WindowAccessor(ScatteredAccessor):
         return self._place(view.buffer, view.offset)
 
     def _place(self, buffer: HostArray, offset: Integer) -> Access:
-        operand, writes, _, _, shape, strides, size, _, _, atomic, _ = self._access
+        operand, writes, _, _, shape, strides = self._access[:6]
         lowest, highest, pitch = (
             (offset, offset, 0) if isinstance(offset, int) else _spacing(offset)
         )
@@ -113,9 +121,7 @@ class WindowAccessor(ScatteredAccessor):
         except (ValueError, OverflowError):
             message = f"is given a {show_shape(shape)} window whose size or strides are too large"
             raise self._fault(message) from None
-        return Access(
-            operand, writes, buffer, offset, shape, self._access.strides, size, None, False, atomic
-        )
+        return make_tuple(Access, (operand, writes, buffer, offset) + self._access[4:])  # noqa: RUF005
 
     def _outside(self, array: HostArray, axis: int, start: int, limit: int) -> KernelFault:
         window = tensor = self._access.operand

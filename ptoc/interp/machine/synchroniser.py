@@ -6,7 +6,8 @@ signal carries, such as a vector clock or a time, is the listener's own.
 
 from collections.abc import Callable, Sequence
 from copy import copy
-from typing import Any, NamedTuple, Protocol, Self
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 from xdsl.ir import Operation
 
@@ -35,14 +36,15 @@ class SyncListener(Protocol):
         """Raises the fault, or notes it and lets the run go on."""
 
 
-class SyncSite(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class SyncSite:
     """An op's declaration, with what can be worked out from it beforehand."""
 
     op: Operation
     sync: Sync
     thread: int
     resource: int
-    """A number that stands for the resource, and hashes quickly."""
+    """The number of its first flag."""
 
 
 def flag_text(source: Pipe, destination: Pipe, event: int) -> str:
@@ -54,7 +56,8 @@ class Synchroniser:
 
     def __init__(self, listener: SyncListener) -> None:
         self._listener = listener
-        self._raised = dict[tuple[int, int], tuple[Any, SyncSite, LoopFrame]]()
+        self._raised = dict[int, tuple[tuple[Any], SyncSite, LoopFrame]]()
+        """By the sum of a site's `resource` and an id."""
         self._releases = dict[int, dict[int, Any]]()
         """For each lock, the last signal of each thread that a taker must wait for."""
         self._held = dict[tuple[int, int], ExecutionPoint]()
@@ -66,29 +69,28 @@ class Synchroniser:
         return twin
 
     def set_flag(self, site: SyncSite, id: int, at: Position) -> None:
-        key = site.resource, id
-        if key in self._raised:
+        if not 0 <= id < EVENT_IDS:
+            return self._refuse_id(site, id, EVENT_IDS, at)
+        if (key := site.resource + id) in self._raised:
             flag, (_, first, loop) = _flag(site, id), self._raised[key]
             self._fault(
                 *("flag", site, at, f"sets flag {flag} twice, which may hang the core"),
                 f"put `pto.wait_flag{flag}` between the two, or give one another id",
                 (ExecutionPoint(first.op, loop), "set it first, and no wait has lowered it"),
             )
-        if 0 <= id < EVENT_IDS:
-            self._raised[key] = self._listener.signal(site.thread), site, at.loop
-        else:
-            self._refuse_id(site, id, EVENT_IDS, at)
+        self._raised[key] = (self._listener.signal(site.thread),), site, at.loop
+        return None
 
     def wait_flag(self, site: SyncSite, id: int, at: Position) -> None:
-        if raised := self._raised.pop((site.resource, id), None):
-            self._listener.wait(site.op, site.thread, id, raised[:1])
-        elif 0 <= id < EVENT_IDS:
+        if not 0 <= id < EVENT_IDS:
+            self._refuse_id(site, id, EVENT_IDS, at)
+        elif raised := self._raised.pop(site.resource + id, None):
+            self._listener.wait(site.op, site.thread, id, raised[0])
+        else:
             flag = _flag(site, id)
             message = f"stalls {site.sync.pipe} for ever: flag {flag} is not up"
             help = f"every path must run `pto.set_flag{flag}` once before each wait"
             self._fault("deadlock", site, at, message, help)
-        else:
-            self._refuse_id(site, id, EVENT_IDS, at)
 
     def barrier(self, site: SyncSite, id: int, at: Position) -> None:
         self._listener.barrier(site.op, site.thread)
@@ -127,8 +129,8 @@ class Synchroniser:
         self._fault("flag", site, at, message, "remove it: scalar ops already run in order")
 
     def finish(self, at: Position) -> None:
-        for (_, id), (_, site, loop) in self._raised.items():
-            flag = _flag(site, id)
+        for key, (_, site, loop) in self._raised.items():
+            flag = _flag(site, key - site.resource)
             message = f"raises flag {flag}, which is still up when the kernel returns"
             help = f"add `pto.wait_flag{flag}` before the return, or the next kernel finds it up"
             point = ExecutionPoint.of(site.op, at)._replace(loop=loop)
@@ -173,7 +175,8 @@ _TRANSITIONS: dict[tuple[type, SyncKind], Transition] = {
 def prepare(op: Operation, sync: Sync) -> tuple[Transition, SyncSite]:
     """What to call each time that the op runs, and what to give it."""
     pipes = sync.resource if isinstance(sync.resource, Flag) else (sync.pipe, sync.pipe)
-    site = SyncSite(op, sync, THREAD[sync.pipe], THREAD[pipes[0]] * len(THREAD) + THREAD[pipes[1]])
+    pair = THREAD[pipes[0]] * len(THREAD) + THREAD[pipes[1]]
+    site = SyncSite(op, sync, THREAD[sync.pipe], pair * EVENT_IDS)
     if isinstance(sync.resource, Flag) and Pipe.ALL in pipes:
         return Synchroniser.refuse_flag_on_all, site
     if not isinstance(sync.resource, BufferLock) and {*pipes} == {Pipe.S}:

@@ -4,7 +4,7 @@ An integer is a Python `int` if the cores agree on it, and an int64 array with o
 core if not. A float is always an array of its own type, with one entry or one for each core.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
@@ -17,6 +17,9 @@ from ptoc.dialects.pto.types import TileBufType
 
 Array = NDArray[Any]
 Integer = int | Array
+
+make_tuple: Callable[[type, tuple[Any, ...]], Any] = vars(tuple)["__new__"]
+"""Makes a named tuple from all its fields, in a third of the time that its constructor takes."""
 
 
 class _NumpyTypes(Mapping[DType, np.dtype[Any]]):

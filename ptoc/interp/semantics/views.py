@@ -20,6 +20,7 @@ from ptoc.interp.machine.values import (
     Pointer,
     TileDescriptor,
     View,
+    make_tuple,
     uniform,
 )
 from ptoc.interp.semantics.arith import Function
@@ -130,7 +131,7 @@ def _make_view(op: views.MakeTensorViewOp) -> Function:
     rank = len(op.shape)
 
     def view(pointer: Pointer, *extents: Integer) -> View:
-        return View(pointer.buffer, pointer.offset, extents[:rank], extents[rank:])
+        return make_tuple(View, (*pointer, extents[:rank], extents[rank:], None, ()))
 
     return view
 
@@ -148,7 +149,7 @@ def _partition(op: views.PartitionViewOp) -> Function:
             if type(start) is not int or start:
                 shift = start * (stride * size)
                 offset = offset + shift if type(offset) is not int or offset else shift
-        return View(view.buffer, offset, extents[rank:], view.strides, view, corner)
+        return make_tuple(View, (view.buffer, offset, extents[rank:], view.strides, view, corner))
 
     return window
 

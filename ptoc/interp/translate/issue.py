@@ -5,9 +5,9 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
@@ -17,8 +17,10 @@ from ptoc.interp.machine.values import uniform
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.semantics.binder import Binder
 from ptoc.interp.translate.code import Code, Instruction
+from ptoc.target import Target
 
 _CACHED_OPS = 1 << 15
+_LOOKAHEAD = 32
 
 
 def _key_function(
@@ -119,6 +121,20 @@ def sync_op(code: Code, op: SyncOp) -> Instruction:
             )
 
     return execute
+
+
+def is_overwritten_at_once(maker: Operation, target: Target) -> bool:
+    """Whether the first thing done to a new tile is to write all of it, and so to renew it."""
+    op, tile = maker, maker.results[0]
+    for _ in range(_LOOKAHEAD):
+        if (op := op.next_op) is None or op.regions:
+            break
+        if tile in op.operands:
+            effects = op.effects(target) if isinstance(op, PipeOp) else ()
+            kinds = [kind for value, kind in effects if value is tile]
+            is_full = isinstance(tile.type, TileBufType) and tile.type.valid == tile.type.shape
+            return is_full and kinds == [EffectKind.WRITE]
+    return False
 
 
 def renewal(code: Code, tile: SSAValue) -> Instruction:

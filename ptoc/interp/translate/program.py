@@ -109,5 +109,5 @@ class Program:
         result = self.code.register(value)
         if buffers.is_resized(value) or not self.code.fold(function, op.operands, result):
             self.code.compute(function, op.operands, result)
-        if is_fresh(op):
+        if is_fresh(op) and not issue.is_overwritten_at_once(op, self.target):
             self.code.emit(issue.renewal(self.code, value))
