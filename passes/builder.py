@@ -7,8 +7,10 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import Rewriter
 
 from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.provenance import LOOP, STAGE, author_name, mark_author
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.purity import is_pure
 
@@ -46,7 +48,7 @@ class Constants:
 
 
 class Builder:
-    """Inserts ops before `anchor`. They take the location of the op that they serve."""
+    """Inserts ops before `anchor`. They take the place and loop stage of the op that they serve."""
 
     def __init__(
         self, constants: Constants, anchor: Operation, serves: Operation | None = None
@@ -55,7 +57,7 @@ class Builder:
         self._anchor = anchor
         self._after = False
         self.inserted = list[Operation]()
-        self._location = (serves or anchor).location
+        self._serves = serves or anchor
 
     @classmethod
     def after(cls, constants: Constants, op: Operation) -> Self:
@@ -75,7 +77,7 @@ class Builder:
         return op
 
     def insert(self, op: _Op, name: str | None = None) -> _Op:
-        op.location = self._location
+        _inherit(op, self._serves)
         for result in op.results:
             set_name(result, name)
         return self.place(op)
@@ -132,6 +134,22 @@ _FOLDS: dict[type[Operation], tuple[Callable[[int, int], int | None], int | None
     arith.DivUIOp: (lambda a, b: a // b if a >= 0 < b else None, 1),
     arith.RemUIOp: (lambda a, b: a % b if a >= 0 < b else None, None),
 }
+
+
+def _inherit(op: Operation, served: Operation) -> None:
+    op.location = served.location
+    if STAGE in served.attributes:
+        op.attributes |= {key: at for key, at in served.attributes.items() if key in (LOOP, STAGE)}
+
+
+def replace_op(old: Operation, new: Operation) -> None:
+    """Puts one op in the place of another, which reports will still speak of."""
+    _inherit(new, old)
+    if (author := author_name(old)) != new.name:
+        mark_author(new, author)
+    for result, replaced in zip(new.results, old.results, strict=True):
+        set_name(result, replaced.name_hint)
+    Rewriter.replace_op(old, new)
 
 
 def erase_unused(ops: Iterable[Operation]) -> None:

@@ -1,17 +1,40 @@
-"""Says which kind of core runs what. ptoas works that out too, but not once there are flags."""
+"""`pto-form-sections`: which kind of core runs what. ptoas cannot tell once there are flags."""
 
+from dataclasses import dataclass
 from itertools import groupby
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, Region
+from xdsl.rewriter import InsertPoint, Rewriter
 
+from ptoc.diagnostics import CompileError
+from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.buffers import AllocOp, is_resized
+from ptoc.dialects.pto.ops.buffers import AliasOp, AllocOp, TReshapeOp, is_resized
 from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
-from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.purity import is_pure
-from ptoc.target import Space
+from ptoc.passes.analysis.footprints import lineage
+from ptoc.passes.base import Pass
+from ptoc.passes.modes import Mode, is_manual
+
+_SECTIONS = {section.KIND: section for section in (SectionCubeOp, SectionVectorOp)}
+
+
+@dataclass(frozen=True)
+class FormSectionsPass(Pass):
+    """Divide a function for both kinds of core into sections, each with the views it needs."""
+
+    name = "pto-form-sections"
+
+    mode: Mode | None = None
+
+    def rewrite(self, function: FuncOp) -> None:
+        if (stretches := _stretches(function)) and not is_manual(function, self.mode):
+            for kind, body in stretches:
+                _wrap(kind, body)
+        if any(isinstance(op, SectionOp) for op in function.walk()):
+            _sink_reshapes(function)
 
 
 def name_core(function: FuncOp) -> None:
@@ -20,24 +43,61 @@ def name_core(function: FuncOp) -> None:
         function.attributes[KernelKindAttr.name] = KernelKindAttr(kinds.pop())
 
 
-def divide_into_sections(function: FuncOp) -> None:
-    """Wraps each stretch of a function that is for one kind of core, if it has both kinds."""
-    if len(function.body.blocks) > 1 or _is_assigned(function):
-        return
+def require_sections(function: FuncOp) -> None:
+    if _stretches(function):
+        message = f"@{function.sym_name.data} is for both kinds of core, and has no sections"
+        raise CompileError(location_of(function), message, help="run pto-form-sections first")
+
+
+def _stretches(function: FuncOp) -> list[tuple[KernelKind, list[Operation]]]:
+    """The ops of each section that a function lacks. Empty unless it has both kinds of core."""
+    if len(function.body.blocks) > 1:
+        return []
     kinds = {op: found for op in function.body.block.ops if (found := _kinds(op))}
     if any(len(found) > 1 for found in kinds.values()):
-        return
-    stretches = [(kind, [*ops]) for kind, ops in groupby(kinds, key=lambda op: min(kinds[op]))]
-    bodies = [_body(ops[0], ops[-1]) for _, ops in stretches]
-    if len(stretches) < 2 or not all(map(_keeps_its_results, bodies)):
-        return
-    for (kind, ops), body in zip(stretches, bodies, strict=True):
-        section = SectionVectorOp if kind is KernelKind.VECTOR else SectionCubeOp
-        wrapper = section.create(regions=[Region(block := Block())], location=ops[0].location)
-        function.body.block.insert_op_after(wrapper, ops[-1])
-        for op in body:
-            op.detach()
-        block.add_ops(body)
+        return []
+    runs = [(kind, [*ops]) for kind, ops in groupby(kinds, key=lambda op: min(kinds[op]))]
+    if len(runs) < 2 or _is_assigned(function):
+        return []
+    stretches = [(kind, _body(ops[0], ops[-1])) for kind, ops in runs]
+    return stretches if all(_keeps_its_results(body) for _, body in stretches) else []
+
+
+def _wrap(kind: KernelKind, body: list[Operation]) -> None:
+    section = _SECTIONS[kind].create(regions=[Region(block := Block())], location=body[0].location)
+    Rewriter.insert_op(section, InsertPoint.after(body[-1]))
+    for op in body:
+        op.detach()
+    block.add_ops(body)
+
+
+def _sink_reshapes(function: FuncOp) -> None:
+    """Makes reshaped views anew in each section that uses them.
+
+    ptoas takes one outside the sections for work, and hides it in a section of its own.
+    """
+    views = [op for op in function.walk() if isinstance(op, AliasOp) and not _section_of(op)]
+    for view in reversed(views):
+        tile = view.results[0]
+        if not any(isinstance(name.owner, TReshapeOp) for name in lineage(tile)):
+            continue
+        uses = [(use, _section_of(use.operation)) for use in tile.uses]
+        sections = dict.fromkeys(section for _, section in uses)
+        if is_resized(view.aliased) or (is_resized(tile) and len(sections) > 1):
+            continue  # A copy could have another valid shape.
+        for section in filter(None, sections):
+            copy = clone(view, {})
+            Rewriter.insert_op(copy, InsertPoint.at_start(section.body.block))
+            for use in (use for use, around in uses if around is section):
+                use.operation.operands[use.index] = copy.results[0]
+        if uses and None not in sections:
+            Rewriter.erase_op(view)
+
+
+def _section_of(op: Operation | None) -> SectionOp | None:
+    while op is not None and not isinstance(op, SectionOp):
+        op = op.parent_op()
+    return op
 
 
 def _is_assigned(function: FuncOp) -> bool:
@@ -48,13 +108,8 @@ def _is_assigned(function: FuncOp) -> bool:
 
 
 def _kinds(op: Operation) -> set[KernelKind]:
-    """An op runs on the core that has its first tile: its source, unless it is a load."""
-    tiles = (
-        next((value.type for value in inner.operands if isinstance(value.type, TileBufType)), None)
-        for inner in op.walk()
-        if isinstance(inner, PipeOp)
-    )
-    return {KernelKind.VECTOR if t.space is Space.VEC else KernelKind.CUBE for t in tiles if t}
+    ops = op.walk() if op.regions else (op,)
+    return {kind for inner in ops if isinstance(inner, PipeOp) and (kind := inner.core_kind)}
 
 
 def _body(first: Operation, last: Operation) -> list[Operation]:

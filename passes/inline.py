@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
 
-from ptoc.diagnostics import CompileError, Diagnostic, Unsupported
+from ptoc.diagnostics import CompileError, Unsupported
 from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import ENTRY, INLINED, functions
@@ -14,7 +14,7 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
-from ptoc.passes.base import Pass
+from ptoc.passes.base import Pass, Remark
 
 MAX_INLINED_OPS = 200_000
 
@@ -25,7 +25,7 @@ class InlinePass(Pass):
 
     name = "pto-inline"
 
-    def run(self, module: ModuleOp) -> list[Diagnostic]:
+    def run(self, module: ModuleOp) -> list[Remark]:
         inliner = _Inliner()
         for function in functions(module):
             inliner.expand(function, ())

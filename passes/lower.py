@@ -1,5 +1,6 @@
 """`pto-lower`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects.arith import RemUIOp
@@ -9,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.asm.locations import location_of, name_of, set_name
+from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.lifetimes import buffer_of, is_fresh, mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
@@ -21,7 +22,7 @@ from ptoc.dialects.pto.ops.buffers import (
 from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.base import Pass
-from ptoc.passes.builder import Builder, Constants
+from ptoc.passes.builder import Builder, Constants, replace_op
 from ptoc.passes.cores import name_core
 
 
@@ -42,40 +43,41 @@ class LowerPass(Pass):
             elif isinstance(op, CarveOp):
                 carved.append(op)
             elif isinstance(op, EventOp):
-                _replace(op, flag_op(op.SETS, op.pipes, op.event))
+                replace_op(op, flag_op(op.SETS, op.pipes, op.event))
             elif isinstance(op, BarrierSyncOp):
-                _replace(op, BarrierOp.on(op.pipe))
+                replace_op(op, BarrierOp.on(op.pipe))
         if rings:
             _lower_rings(rings, constants)
-        for op in carved:
-            _lower_carve(op, constants)
+        _lower_carves(carved, constants)
         if any(isinstance(op, FlagOp) for op in function.walk()):
             name_core(function)
 
 
-def _replace(old: Operation, new: Operation) -> None:
-    new.location = old.location
-    Rewriter.replace_op(old, new)
+def _lower_carves(carves: list[CarveOp], constants: Constants) -> None:
+    offsets = defaultdict[SSAValue, set[int]](set)
+    for op in carves:
+        offsets[op.source].add(op.offset.value.data)
+    for op in carves:
+        whole = op.source.owner
+        if not isinstance(whole, AllocTileOp) or whole.addr is None:
+            raise CompileError(location_of(op), f"{op.name} expects a tile from pto.alloc_tile")
+        # A run tells buffers apart by address too, so tiles at several offsets are left unmarked.
+        number = buffer_of(whole) if offsets[op.source] == {0} else None
+        _allocate(op, Builder(constants, op).add(whole.addr, op.offset.value.data), op, number)
+        if whole.result.first_use is None:
+            Rewriter.erase_op(whole)
 
 
-def _lower_carve(op: CarveOp, constants: Constants) -> None:
-    whole = op.source.owner
-    if not isinstance(whole, AllocTileOp) or whole.addr is None:
-        raise CompileError(location_of(op), f"{op.name} expects a tile from pto.alloc_tile")
-    _allocate(op, Builder(constants, op).add(whole.addr, op.offset.value.data), op)
-    if whole.result.first_use is None:
-        Rewriter.erase_op(whole)
-
-
-def _allocate(old: Operation, address: SSAValue, shaped: AllocOp | CarveOp) -> None:
+def _allocate(
+    old: Operation, address: SSAValue, shaped: AllocOp | CarveOp, buffer: int | None
+) -> None:
     operands = [address, shaped.valid_row, shaped.valid_col]
     tile = AllocTileOp.build(operands=operands, result_types=old.result_types)
-    if (number := buffer_of(shaped)) is not None:
-        mark_buffer(tile, number)
+    if buffer is not None:
+        mark_buffer(tile, buffer)
         if is_fresh(old):
             mark_fresh(tile)
-    set_name(tile.result, old.results[0].name_hint)
-    _replace(old, tile)
+    replace_op(old, tile)
 
 
 def _lower_rings(rings: list[AllocMultiTileOp], constants: Constants) -> None:
@@ -88,7 +90,7 @@ def _lower_rings(rings: list[AllocMultiTileOp], constants: Constants) -> None:
                 continue  # Left as it is, so that a slot out of range is caught when it runs.
             builder = Builder(constants, get)
             offset = builder.cast(builder.mul(get.slot, ring.result.type.stride), i64)
-            _allocate(get, builder.add(offset, ring.addr), ring)
+            _allocate(get, builder.add(offset, ring.addr), ring, buffer_of(ring))
         if ring.result.first_use is None:
             Rewriter.erase_op(ring)
 

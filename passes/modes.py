@@ -5,7 +5,7 @@ from typing import Literal
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 
-from ptoc.dialects.pto.ops.sync import BufferLockOp, FlagOp
+from ptoc.dialects.pto.ops.sync import SyncOp
 
 Mode = Literal["auto", "manual"]
 
@@ -17,4 +17,4 @@ def is_manual(function: FuncOp, mode: Mode | None) -> bool:
     declared = function.attributes.get(MODE_ATTRIBUTE)
     if mode is not None or isinstance(declared, StringAttr):
         return mode == "manual" if mode else declared == StringAttr("manual")
-    return any(isinstance(op, FlagOp | BufferLockOp) for op in function.walk())
+    return any(isinstance(op, SyncOp) and op.sync.resource for op in function.walk())

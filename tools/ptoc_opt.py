@@ -12,7 +12,7 @@ from ptoc.diagnostics import Diagnostic, PtocError
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.verifier import verify
-from ptoc.passes.base import Pass
+from ptoc.passes.base import Pass, Remark, by_function
 from ptoc.passes.pipeline import PASSES
 from ptoc.tools import options
 from ptoc.tools.expectations import mismatches
@@ -40,7 +40,7 @@ def _chunks(text: str) -> Iterator[str]:
 
 
 def _pass_list() -> str:
-    summaries = (f"  {kind.name:19}{(kind.__doc__ or '').splitlines()[0]}" for kind in PASSES)
+    summaries = (f"  {kind.name:20}{(kind.__doc__ or '').splitlines()[0]}" for kind in PASSES)
     return "\b\nPasses:\n" + "\n".join(summaries)
 
 
@@ -75,22 +75,24 @@ def main(
     check_output(output, file)
     text, name = read_source(file)
 
-    def transform(chunk: str, diagnostics: list[Diagnostic]) -> str:
+    def transform(chunk: str, remarks: list[Remark]) -> str:
         module = parse(chunk, arch, name)
         for each in passes:
-            diagnostics += each.run(module)
-            verify(module)
+            remarks += each.run(module)
             if print_ir_after_all:
                 click.echo(f"// IR after {each.name}\n{module}", err=True)
+        if passes:
+            verify(module)
         return module.text(locations=print_debuginfo)
 
     results, failed = list[str](), False
     for chunk in _chunks(text) if split_input_file and len(text) <= MAX_CHARACTERS else [text]:
-        diagnostics = list[Diagnostic]()
+        remarks, errors = list[Remark](), list[Diagnostic]()
         try:
-            results.append(transform(chunk, diagnostics))
+            results.append(transform(chunk, remarks))
         except PtocError as error:
-            diagnostics.append(error.diagnostic)
+            errors.append(error.diagnostic)
+        diagnostics = [*by_function(remarks), *errors]
         shown = mismatches(chunk, name, diagnostics) if verify_diagnostics else diagnostics
         for diagnostic in shown:
             failed |= diagnostic.severity == "error"

@@ -31,9 +31,17 @@ class PTOPrinter(Printer):
             super().print_op(op)
 
     def print_op_attributes(self, attributes: Mapping[str, Attribute], **options: Any) -> bool:
-        if attributes and not self.print_debuginfo:
-            attributes = {key: value for key, value in attributes.items() if key not in _HIDDEN}
-        return super().print_op_attributes(attributes, **options)
+        return super().print_op_attributes(self._shown(attributes), **options)
+
+    def print_attr_dict(self, attr_dict: Mapping[str, Attribute]) -> None:
+        # Some ops of `scf` print their attributes with this.
+        if (shown := self._shown(attr_dict)) or not attr_dict:
+            super().print_attr_dict(shown)
+
+    def _shown(self, attributes: Mapping[str, Attribute]) -> Mapping[str, Attribute]:
+        if not attributes or self.print_debuginfo:
+            return attributes
+        return {key: value for key, value in attributes.items() if key not in _HIDDEN}
 
     def print_block(
         self, block: Block, print_block_args: bool = True, print_block_terminator: bool = True

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
+from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, RawBytes
 from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.footprints import Footprint, Patch, Slot, size_of, tile_type_of
-from ptoc.passes.analysis.outline import Outline, Region, Use
 from ptoc.passes.analysis.windows import Window, may_meet
 from ptoc.target import Pipe, Space
 
@@ -36,13 +36,13 @@ class Site(NamedTuple):
 class Sites:
     """The distinct sites of a function, numbered, with those that each overlaps."""
 
-    def __init__(self, outline: Outline) -> None:
-        self._outline = outline
+    def __init__(self, tree: AccessTree) -> None:
+        self._tree = tree
         numbers = dict[Site, int]()
         self.number = {
-            use: numbers.setdefault(self._site(use.place), len(numbers))
-            for use in outline.uses
-            if not isinstance(use.place, Window)
+            access: numbers.setdefault(self._site(access.place), len(numbers))
+            for access in tree.accesses
+            if not isinstance(access.place, Window)
         }
         self.sites = list(numbers)
         self.neighbours = [[number] for number in range(len(numbers))]
@@ -54,14 +54,14 @@ class Sites:
                 self.neighbours[numbers[other]].append(numbers[site])
             open_sites[site.memory] = [*others, site]
 
-    def __getitem__(self, use: Use) -> Site | None:
-        return self.sites[self.number[use]] if use in self.number else None
+    def __getitem__(self, access: MemoryAccess) -> Site | None:
+        return self.sites[self.number[access]] if access in self.number else None
 
-    def _site(self, place: Footprint | Region) -> Site:
-        if isinstance(place, Region):
+    def _site(self, place: Footprint | RawBytes) -> Site:
+        if isinstance(place, RawBytes):
             return Site(place.space, Patch(place.bytes.start, len(place.bytes)))
         root = place.root
-        addresses = self._outline.addresses.get(root)
+        addresses = self._tree.addresses.get(root)
         memory = root if addresses is None else tile_type_of(root).space
         lowest, highest = addresses or (0, 0)
         whole = Patch(lowest, highest - lowest + size_of(root))
@@ -75,50 +75,52 @@ class Sites:
 class History:
     """The last access of each kind to each site or window, in a run of accesses."""
 
-    def __init__(self, sites: Sites, uses: Iterable[Use] = ()) -> None:
+    def __init__(self, sites: Sites, accesses: Iterable[MemoryAccess] = ()) -> None:
         self._sites = sites
-        self._on_chip = dict[int, dict[tuple[Pipe, bool], Use]]()
-        self._in_gm = dict[SSAValue | None, dict[tuple[Pipe, bool], dict[Window, Use]]]()
-        self.record(uses)
+        self._on_chip = dict[int, dict[tuple[Pipe, bool], MemoryAccess]]()
+        self._in_gm = dict[SSAValue | None, dict[tuple[Pipe, bool], dict[Window, MemoryAccess]]]()
+        self.record(accesses)
 
-    def record(self, uses: Iterable[Use]) -> None:
-        for use in uses:
-            kind = use.pipe, self._is_exclusive(use)
-            if isinstance(use.place, Window):
-                recent = self._in_gm.setdefault(use.place.root, {}).setdefault(kind, {})
-                recent.pop(use.place, None)
-                recent[use.place] = use
+    def record(self, accesses: Iterable[MemoryAccess]) -> None:
+        for access in accesses:
+            kind = access.pipe, self._is_exclusive(access)
+            if isinstance(access.place, Window):
+                recent = self._in_gm.setdefault(access.place.root, {}).setdefault(kind, {})
+                recent.pop(access.place, None)
+                recent[access.place] = access
             else:
-                self._on_chip.setdefault(self._sites.number[use], {})[kind] = use
+                self._on_chip.setdefault(self._sites.number[access], {})[kind] = access
 
-    def conflicts(self, use: Use, carrier: Loop | None) -> Iterator[Use]:
+    def conflicts(self, access: MemoryAccess, carrier: Loop | None) -> Iterator[MemoryAccess]:
         """The recorded accesses that may conflict: at one time, or in earlier iterations.
 
         Only the latest of each pipe need be among them. Slots are not told apart here.
         """
-        if isinstance(use.place, Window):
-            yield from self._conflicts_in_gm(use, use.place, carrier)
+        if isinstance(access.place, Window):
+            yield from self._conflicts_in_gm(access, access.place, carrier)
             return
-        exclusive = self._is_exclusive(use)
-        for number in self._sites.neighbours[self._sites.number[use]]:
+        exclusive = self._is_exclusive(access)
+        for number in self._sites.neighbours[self._sites.number[access]]:
             if last := self._on_chip.get(number):
                 for (_, other_exclusive), other in last.items():
                     if exclusive or other_exclusive:
                         yield other
 
-    def _conflicts_in_gm(self, use: Use, window: Window, carrier: Loop | None) -> Iterator[Use]:
+    def _conflicts_in_gm(
+        self, access: MemoryAccess, window: Window, carrier: Loop | None
+    ) -> Iterator[MemoryAccess]:
         for root in (window.root, None) if window.root else self._in_gm:
             for (pipe, writes), recent in self._in_gm.get(root, {}).items():
-                if not (writes or use.writes) or pipe is use.pipe is Pipe.S:
+                if not (writes or access.writes) or pipe is access.pipe is Pipe.S:
                     continue
                 latest = islice(reversed(recent.items()), _COMPARED_WINDOWS + 1)
-                for age, (other, other_use) in enumerate(latest):
-                    if age == _COMPARED_WINDOWS or may_meet(other, window, carrier):
-                        yield other_use
+                for rank, (other, other_access) in enumerate(latest):
+                    if rank == _COMPARED_WINDOWS or may_meet(other, window, carrier):
+                        yield other_access
                         break
 
-    def _is_exclusive(self, use: Use) -> bool:
+    def _is_exclusive(self, access: MemoryAccess) -> bool:
         # Like ptoas, never let the cube and another pipe read one accumulator at once.
-        if use.pipe is Pipe.M and isinstance(use.place, Footprint):
-            return use.writes or tile_type_of(use.place.root).space is Space.ACC
-        return use.writes
+        if access.pipe is Pipe.M and isinstance(access.place, Footprint):
+            return access.writes or tile_type_of(access.place.root).space is Space.ACC
+        return access.writes

@@ -4,15 +4,11 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.pto.cost import static_cycles
-from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.sync import AnyBarrierOp, FlagOp
+from ptoc.passes.analysis.access_tree import AccessTree, Node, Scope
 from ptoc.passes.analysis.affine import Linear, Symbol, holds
-from ptoc.passes.analysis.outline import Item, Outline, Scope
-from ptoc.target import PIPES, Pipe
-
-GUESSED_TRIPS = 4
-"""For a loop whose trip count is not known."""
+from ptoc.passes.analysis.ordering import handovers
+from ptoc.passes.analysis.timing import PipeTimes, Workloads, likely_trips
+from ptoc.target import Pipe
 
 _MOST_TRIPS = 16
 _STEPS = 100_000
@@ -20,59 +16,56 @@ _STEPS = 100_000
 
 def estimate(function: FuncOp) -> float:
     """Cycles along one path: long loops are cut short, and unknown branches go the busier way."""
-    return _Walk(Outline(function)).cycles
+    return _Walk(AccessTree(function)).cycles
 
 
 class _Walk:
-    def __init__(self, outline: Outline) -> None:
-        self._integers = outline.integers
-        self._cost = {
-            item: static_cycles(item.op, outline.target)
-            for item in outline.items
-            if isinstance(item.op, PipeOp)
-        }
+    def __init__(self, tree: AccessTree) -> None:
+        self._integers = tree.integers
+        self._workloads = Workloads(tree.target)
         self._iterations = dict[Symbol, int]()
-        self._done = dict.fromkeys(PIPES, 0.0)
-        self._flags = dict[tuple[tuple[Pipe, Pipe], int | None], float]()
+        self._times = PipeTimes()
         self._steps = _STEPS
-        self._scope(outline.body)
-        self.cycles = max(self._done.values())
+        self._scope(tree.body)
+        self.cycles = max(self._times.at.values(), default=0)
 
     def _scope(self, scope: Scope) -> None:
-        self._steps -= len(scope.items)
-        for item in scope.items:
-            if item.loop:
-                trips = item.loop.static_trips
-                for iteration in range(GUESSED_TRIPS if trips is None else min(trips, _MOST_TRIPS)):
-                    self._iterations[item.loop.iteration] = iteration
-                    for arm in item.arms if self._steps > 0 else ():
-                        self._scope(arm)
-            elif item.arms:
-                for arm in self._taken(item):
-                    self._scope(arm)
+        self._steps -= len(scope.nodes)
+        for node in scope.nodes:
+            if node.loop:
+                for iteration in range(min(likely_trips(node.loop), _MOST_TRIPS)):
+                    self._iterations[node.loop.iteration] = iteration
+                    for region in node.regions if self._steps > 0 else ():
+                        self._scope(region)
+            elif node.regions:
+                for region in self._taken(node):
+                    self._scope(region)
             else:
-                self._issue(item)
+                self._issue(node)
 
-    def _issue(self, item: Item) -> None:
-        op, done = item.op, self._done
-        done[Pipe.S] += 1
-        if item.pipe is not None:
-            done[item.pipe] = max(done[item.pipe], done[Pipe.S]) + self._cost[item]
-        elif isinstance(op, AnyBarrierOp) and op.pipe is Pipe.ALL:
-            done[Pipe.S] = max(done.values())
-        elif isinstance(op, FlagOp):
-            event = op.event if isinstance(op.event, int) else self._value(self._integers[op.event])
-            source, destination = op.pipes
-            if op.SETS:
-                self._flags[op.pipes, event] = done[source]
-            else:
-                done[destination] = max(done[destination], self._flags.get((op.pipes, event), 0))
+    def _issue(self, node: Node) -> None:
+        times = self._times
+        times.at[Pipe.S] += 1
+        if node.pipe is not None:
+            times.run(self._workloads[node], times.at[Pipe.S])
+        else:
+            times.synchronise(handovers(node.op, self._id))
 
-    def _taken(self, item: Item) -> list[Scope]:
-        truth = self._truth(item.op.cond) if isinstance(item.op, scf.IfOp) else True
+    def _id(self, id: SSAValue) -> int:
+        """Ids that cannot be told are taken to be one and the same."""
+        value = self._value(self._integers[id])
+        return -1 if value is None else value
+
+    def _taken(self, node: Node) -> list[Scope]:
+        truth = self._truth(node.op.cond) if isinstance(node.op, scf.IfOp) else True
         if truth is None:
-            return [max(item.arms, key=lambda arm: sum(len(inner.uses) for inner in arm.items))]
-        return item.arms[:1] if truth else item.arms[1:]
+            return [
+                max(
+                    node.regions,
+                    key=lambda region: sum(len(inner.accesses) for inner in region.nodes),
+                )
+            ]
+        return node.regions[:1] if truth else node.regions[1:]
 
     def _truth(self, condition: SSAValue) -> bool | None:
         test = condition.owner

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
-from xdsl.traits import IsTerminator
+from xdsl.dialects import arith
+from xdsl.ir import Block, SSAValue
 
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops import buffers
 from ptoc.dialects.pto.types import MultiTileBufType, TileBufType
+from ptoc.dialects.regions import forwardings, sources_of
 from ptoc.passes.analysis.affine import Integers, Linear
-from ptoc.target import BLOCK_BYTES
+from ptoc.target import BLOCK_BYTES, Space
 
 MAX_ROOTS = 256
-"""Each use of a value is a use of all its roots, so time grows with the square of this."""
+"""An access to a value is an access to all its roots, so time grows with the square of this."""
 
 
 class Patch(NamedTuple):
@@ -90,31 +91,39 @@ def tile_type_of(root: SSAValue) -> TileBufType:
     return root.type.slot if isinstance(root.type, MultiTileBufType) else root.type
 
 
-def sources(value: SSAValue) -> list[SSAValue] | None:
-    """The values that control flow may pass on as this one, if it is such a meeting point."""
-    owner = value.owner
-    if isinstance(owner, arith.SelectOp):
-        return [owner.lhs, owner.rhs]
-    op = owner.parent_op() if isinstance(owner, Block) else owner
-    if not isinstance(op, scf.ForOp | scf.IfOp | scf.WhileOp | scf.ExecuteRegionOp):
-        return None
-    assert isinstance(value, OpResult | BlockArgument)
-    index = value.index
-    yields = [list(last.operands) for last in _terminators(op)]
-    if isinstance(op, scf.ForOp):
-        index -= not isinstance(value, OpResult)
-        return [op.iter_args[index], yields[0][index]]
-    if isinstance(op, scf.WhileOp):
-        if owner is op.before_region.block:
-            return [op.arguments[index], yields[1][index]]
-        return [yields[0][1 + index]]
-    return [yielded[index] for yielded in yields]
+def bytes_type(size: int, space: Space) -> TileBufType:
+    """A tile from which others of up to this size can be carved."""
+    return TileBufType.full(DType.I8, 1, -(-size // BLOCK_BYTES) * BLOCK_BYTES, space)
 
 
-def _terminators(op: Operation) -> Iterator[Operation]:
-    for block in (block for region in op.regions for block in region.blocks):
-        if (last := block.last_op) and last.has_trait(IsTerminator) and not last.successors:
-            yield last
+def is_tile(value: SSAValue) -> bool:
+    return isinstance(value.type, TileBufType | MultiTileBufType)
+
+
+def lineage(tile: SSAValue) -> list[SSAValue]:
+    """A tile, what it is an alias of, and so on."""
+    names = [tile]
+    while isinstance(names[-1].owner, buffers.AliasOp):
+        names.append(names[-1].owner.aliased)
+    return names
+
+
+def _choices(value: SSAValue) -> list[SSAValue]:
+    """The values that a select or control flow may pass on as this one."""
+    op = value.owner
+    return [op.lhs, op.rhs] if isinstance(op, arith.SelectOp) else sources_of(value)
+
+
+def passed_on(blocks: Iterable[Block]) -> set[SSAValue]:
+    """The roots of the tiles that these blocks hand on when they end."""
+    ends = (op for block in blocks if (op := block.last_op) and not op.regions)
+    values = (value for op in ends for given, _ in forwardings(op) for value in given)
+    return {root for value in values if is_tile(value) for root in roots_of(value)}
+
+
+def carried_by(block: Block) -> list[SSAValue]:
+    """The roots of the tiles that a block takes as arguments."""
+    return [root for value in block.args if is_tile(value) for root in roots_of(value)]
 
 
 def roots_of(value: SSAValue) -> list[SSAValue]:
@@ -123,14 +132,14 @@ def roots_of(value: SSAValue) -> list[SSAValue]:
     while pending:
         current = pending.pop()
         owner = current.owner
-        earlier = [owner.aliased] if isinstance(owner, buffers.AliasOp) else sources(current)
-        if earlier is None:
+        earlier = [owner.aliased] if isinstance(owner, buffers.AliasOp) else _choices(current)
+        if not earlier:
             roots.append(current)
             if len(roots) > MAX_ROOTS:
                 op = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
                 message = f"{name_of(value)} may be any of more than {MAX_ROOTS} buffers"
                 raise Unsupported(location_of(op), f"{message}, which is too many to follow")
-        for source in earlier or ():
+        for source in earlier:
             if source not in seen:
                 seen.add(source)
                 pending.append(source)
@@ -151,7 +160,7 @@ class Footprints:
         op = tile.owner
         if isinstance(op, buffers.AliasOp):
             return tuple(self._narrow(op, whole) for whole in self[op.aliased])
-        if sources(tile) is None:
+        if not _choices(tile):
             return (Footprint(tile, Patch(0, size_of(tile)), tile_type_of(tile)),)
         return tuple(Footprint(root, Patch(0, size_of(root)), None) for root in roots_of(tile))
 

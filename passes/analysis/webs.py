@@ -8,21 +8,21 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
 from ptoc.dialects.pto.op import EffectKind, TileValue
 from ptoc.dialects.pto.ops.buffers import is_resized, static_valid_shape
+from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node
 from ptoc.passes.analysis.footprints import Footprint
-from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
+from ptoc.passes.analysis.forward import ForwardAnalysis
 from ptoc.target import BLOCK_BYTES, Pipe
 
 
 @dataclass
 class Web:
     members: list[SSAValue] = field(default_factory=list[SSAValue])
-    carriers: set[Item] = field(default_factory=set[Item])
+    carriers: set[Node] = field(default_factory=set[Node])
     """The loops round whose back edges its data flows."""
 
 
@@ -35,14 +35,14 @@ class _Data(NamedTuple):
     """Roots that have since been overwritten, so that what they read is their own."""
 
 
-_Memory = dict[tuple[SSAValue, Item | None], _Data]
+_Memory = dict[tuple[SSAValue, Node | None], _Data]
 """By the root that wrote it, and the outermost back edge that it has come round."""
 
 
-def webs(outline: Outline, addresses: dict[SSAValue, int]) -> list[Web]:
+def webs(tree: AccessTree, addresses: dict[SSAValue, int]) -> list[Web]:
     """`addresses` has every placed root of the space, in program order."""
-    flow = _Flow(addresses, outline)
-    flow.walk(outline.body, {})
+    flow = _ReachingData(addresses, tree)
+    flow.walk(tree.body, {})
     found = defaultdict[SSAValue, Web](Web)
     for root in addresses:
         web = found[flow.sets.find(root)]
@@ -51,53 +51,50 @@ def webs(outline: Outline, addresses: dict[SSAValue, int]) -> list[Web]:
     return list(found.values())
 
 
-class _Flow:
-    def __init__(self, addresses: dict[SSAValue, int], outline: Outline) -> None:
+class _ReachingData(ForwardAnalysis[_Memory]):
+    def __init__(self, addresses: dict[SSAValue, int], tree: AccessTree) -> None:
+        super().__init__()
         self._addresses = addresses
         self.sets = DisjointSet(list(addresses))
-        self.carriers = defaultdict[SSAValue, set[Item]](set)
-        self._leftovers = dict[Item, _Memory]()
+        self.carriers = defaultdict[SSAValue, set[Node]](set)
+        self._leftovers = dict[Node, _Memory]()
         self._renamed = {
-            use.place.root
-            for use in outline.uses
-            if isinstance(use.place, Footprint) and use.value is not use.place.root
+            access.place.root
+            for access in tree.accesses
+            if isinstance(access.place, Footprint) and access.value is not access.place.root
         }
 
-    def walk(self, scope: Scope, memory: _Memory) -> _Memory:
-        for item in scope.items:
-            if item.loop:
-                memory = self._loop(item, memory)
-            elif item.arms:
-                skipped = isinstance(item.op, scf.IfOp) and len(item.arms) == 1
-                memory = _join(*(self.walk(arm, memory) for arm in item.arms), *[memory] * skipped)
-            else:
-                memory = self._op(item, memory)
-        return memory
+    def any_iteration(self, loop: Node, entry: _Memory) -> list[_Memory]:
+        """What comes round the back edge is marked with the loop, and needs no fixed point."""
+        if loop not in self._leftovers:
+            left = self.iteration(loop, {})[-1]
+            marked: list[_Memory] = [{(root, loop): data} for (root, _), data in left.items()]
+            self._leftovers[loop] = self.join({}, *marked)
+        return self.iteration(loop, self.join(entry, self._leftovers[loop]))
 
-    def _loop(self, item: Item, memory: _Memory) -> _Memory:
-        def body(start: _Memory) -> list[_Memory]:
-            ends = [start]
-            for arm in item.arms:
-                ends.append(self.walk(arm, ends[-1]))
-            return ends[1:]
+    def join(self, first: _Memory, *others: _Memory) -> _Memory:
+        joined = first.copy()
+        for other in others:
+            for key, data in other.items():
+                blocks, hidden_from = joined.get(key, data)
+                joined[key] = _Data(blocks | data.blocks, hidden_from & data.hidden_from)
+        return joined
 
-        if item not in self._leftovers:
-            left: list[_Memory] = [{(root, item): data} for (root, _), data in body({})[-1].items()]
-            self._leftovers[item] = _join({}, *left)
-        ends = body(_join(memory, self._leftovers[item]))
-        assert item.loop is not None
-        return _join(*ends, *[memory] * (item.loop.trips[0] == 0))
-
-    def _op(self, item: Item, memory: _Memory) -> _Memory:
-        uses = [(use, place) for use, place in item.tile_uses() if place.root in self._addresses]
-        for use, place in uses:
-            if use.access in (EffectKind.READ, EffectKind.UPDATE):
+    def step(self, node: Node, state: _Memory) -> _Memory:
+        memory = state
+        accesses = [
+            (access, place)
+            for access, place in node.tile_accesses()
+            if place.root in self._addresses
+        ]
+        for access, place in accesses:
+            if access.kind in (EffectKind.READ, EffectKind.UPDATE):
                 self._read(place.root, self._touched(place), memory)
-        for use, place in uses:
-            if use.writes:
-                memory = self._write(use, place, memory)
+        for access, place in accesses:
+            if access.writes:
+                memory = self._write(access, place, memory)
                 # The cube accumulates in place, so what the author laid together stays together.
-                for _, other in uses if item.pipe is not Pipe.V else ():
+                for _, other in accesses if node.pipe is not Pipe.V else ():
                     if self._touched(other) & self._touched(place):
                         self.sets.union(other.root, place.root)
         return memory
@@ -108,11 +105,11 @@ class _Flow:
                 self.sets.union(writer, root)
                 self.carriers[root].update([carrier] if carrier else ())
 
-    def _write(self, use: Use, place: Footprint, memory: _Memory) -> _Memory:
+    def _write(self, access: MemoryAccess, place: Footprint, memory: _Memory) -> _Memory:
         root, touched = place.root, self._touched(place)
         overwritten, hides = 0, frozenset[SSAValue]()
-        if use.access is EffectKind.WRITE and place.layout is not None:
-            tile = cast(TileValue, use.value)
+        if access.kind is EffectKind.WRITE and place.layout is not None:
+            tile = cast(TileValue, access.value)
             if static_valid_shape(tile) == tile.type.shape and _is_dense(tile, place):
                 overwritten = touched
             elif root not in self._renamed and not is_resized(tile):
@@ -124,8 +121,8 @@ class _Flow:
         }
         return (
             kept
-            if use.access is EffectKind.SCRATCH
-            else _join(kept, {(root, None): _Data(touched)})
+            if access.kind is EffectKind.SCRATCH
+            else self.join(kept, {(root, None): _Data(touched)})
         )
 
     def _touched(self, place: Footprint) -> int:
@@ -140,12 +137,3 @@ def _is_dense(tile: TileValue, place: Footprint) -> bool:
     """Whether the patch is the tile's own bytes and no more, in whole blocks."""
     start, width, lines, _ = place.patch
     return width * lines == tile.type.size and (start | width) % BLOCK_BYTES == 0
-
-
-def _join(first: _Memory, *others: _Memory) -> _Memory:
-    joined = first.copy()
-    for other in others:
-        for key, data in other.items():
-            known = joined.get(key, data)
-            joined[key] = _Data(known.blocks | data.blocks, known.hidden_from & data.hidden_from)
-    return joined

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ptoc.passes.analysis.access_tree import Node
 from ptoc.passes.analysis.footprints import size_of, tile_type_of
-from ptoc.passes.analysis.liveness import Interval
-from ptoc.passes.analysis.outline import Item
+from ptoc.passes.analysis.intervals import Interval
 from ptoc.passes.buffering.candidates import Candidate, LoopPlan
-from ptoc.passes.planning.problem import Problem, Tenant
+from ptoc.passes.planning.problem import Buffer, Problem
 
 Claim = tuple[Candidate, LoopPlan]
 
@@ -19,37 +19,37 @@ def share_out(plans: list[LoopPlan], problem: Problem, reserve: int) -> int:
 
     Returns the most bytes that slots add in any one nest of loops.
     """
-    nests = defaultdict[Item, list[Claim]](list)
+    nests = defaultdict[Node, list[Claim]](list)
     for plan in plans:
-        outermost = [plan.item, *(item for item in plan.item.scope.ancestors() if item.loop)][-1]
+        outermost = [plan.node, *(node for node in plan.node.scope.ancestors() if node.loop)][-1]
         for candidate in plan.candidates:
             if tile_type_of(candidate.root).space is problem.space:
                 candidate.slots = candidate.wanted
                 nests[outermost].append((candidate, plan))
-    for nest, tenants in _tenants_by_nest(list(nests), problem.tenants):
+    for nest, buffers in _buffers_by_nest(list(nests), problem.buffers):
         if reserve:
-            tenants.append(Tenant(None, reserve, [_span(nest)]))
-        _trim(nests[nest], replace(problem, tenants=tenants))
+            buffers.append(Buffer(None, reserve, [_span(nest)]))
+        _trim(nests[nest], replace(problem, buffers=buffers))
     added = ([c.slots * size_of(c.root) for c, _ in nest if c.slots > 1] for nest in nests.values())
     return max(map(sum, added), default=0)
 
 
-def _span(loop: Item) -> Interval:
+def _span(loop: Node) -> Interval:
     return 2 * loop.start, 2 * loop.end + 2
 
 
-def _tenants_by_nest(
-    nests: list[Item], tenants: list[Tenant]
-) -> Iterator[tuple[Item, list[Tenant]]]:
-    waiting = sorted(tenants, key=lambda tenant: -tenant.lifetime[0][0])
-    started = list[Tenant]()
+def _buffers_by_nest(
+    nests: list[Node], buffers: list[Buffer]
+) -> Iterator[tuple[Node, list[Buffer]]]:
+    waiting = sorted(buffers, key=lambda buffer: -buffer.lifetime[0][0])
+    started = list[Buffer]()
     for nest in sorted(nests, key=lambda nest: nest.start):
         top, bottom = _span(nest)
         while waiting and waiting[-1].lifetime[0][0] < bottom:
             started.append(waiting.pop())
-        started = [tenant for tenant in started if tenant.lifetime[-1][1] > top]
+        started = [buffer for buffer in started if buffer.lifetime[-1][1] > top]
         within = (replace(t, lifetime=_overlapping(t.lifetime, top, bottom)) for t in started)
-        yield nest, [tenant for tenant in within if tenant.lifetime]
+        yield nest, [buffer for buffer in within if buffer.lifetime]
 
 
 def _overlapping(lifetime: list[Interval], top: int, bottom: int) -> list[Interval]:
@@ -78,11 +78,11 @@ def _fits(claims: list[Claim], problem: Problem) -> bool:
 
     A tile that had to share would stall the loop as surely as a missing slot.
     """
-    lifetimes = {tenant: tenant.lifetime for tenant in problem.tenants}
-    by_root = {tenant.root: tenant for tenant in problem.tenants}
+    lifetimes = {buffer: buffer.lifetime for buffer in problem.buffers}
+    by_root = {buffer.root: buffer for buffer in problem.buffers}
     for candidate, plan in claims:
-        if tenant := by_root.get(candidate.root):
-            top, bottom = _span(plan.item)
-            lifetimes[tenant] = [(s, e) for s, e in lifetimes[tenant] if s < top or e > bottom]
-            lifetimes[Tenant(None, candidate.slots * tenant.size, [])] = [(top, bottom)]
-    return replace(problem, tenants=list(lifetimes)).fit(lifetimes) is not None
+        if buffer := by_root.get(candidate.root):
+            top, bottom = _span(plan.node)
+            lifetimes[buffer] = [(s, e) for s, e in lifetimes[buffer] if s < top or e > bottom]
+            lifetimes[Buffer(None, candidate.slots * buffer.size, [])] = [(top, bottom)]
+    return replace(problem, buffers=list(lifetimes)).fit(lifetimes) is not None

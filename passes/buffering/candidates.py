@@ -9,16 +9,17 @@ from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of
-from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AliasOp, AllocTileOp, is_resized
+from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AllocTileOp, is_resized
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import Compact
+from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node
 from ptoc.passes.analysis.dependences import History, Sites
-from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.footprints import lineage, tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
-from ptoc.passes.analysis.outline import Item, Outline, Use
+from ptoc.passes.analysis.timing import Workloads
 from ptoc.passes.analysis.windows import Window
-from ptoc.passes.buffering.schedule import Scheduler
+from ptoc.passes.buffering.schedule import pressures
 from ptoc.passes.planning.ties import ties
 from ptoc.target import Pipe
 
@@ -40,7 +41,7 @@ class Candidate:
 
 @dataclass(eq=False)
 class LoopPlan:
-    item: Item
+    node: Node
     op: scf.ForOp
     forced: int | None
     """The number of slots that the author asks for."""
@@ -49,20 +50,20 @@ class LoopPlan:
 
 
 class Finder:
-    def __init__(self, outline: Outline, liveness: Liveness) -> None:
-        self._outline = outline
+    def __init__(self, tree: AccessTree, liveness: Liveness) -> None:
+        self._tree = tree
         self._liveness = liveness
-        self._sites = Sites(outline)
-        self._scheduler = Scheduler(outline.target)
-        self._tied = {root for _, roots in ties(outline) for root in roots}
-        self._claimed = defaultdict[SSAValue, list[Item]](list)
+        self._sites = Sites(tree)
+        self._workloads = Workloads(tree.target)
+        self._tied = {root for _, roots in ties(tree) for root in roots}
+        self._claimed = defaultdict[SSAValue, list[Node]](list)
 
     def plans(self) -> list[LoopPlan]:
         """Inner loops come first, and have the first claim on a tile."""
-        loops = sorted((item for item in self._outline.items if item.loop), key=lambda i: i.end)
-        return [self._plan(item, item.op) for item in loops if isinstance(item.op, scf.ForOp)]
+        loops = sorted((node for node in self._tree.nodes if node.loop), key=lambda i: i.end)
+        return [self._plan(node, node.op) for node in loops if isinstance(node.op, scf.ForOp)]
 
-    def _plan(self, loop: Item, op: scf.ForOp) -> LoopPlan:
+    def _plan(self, loop: Node, op: scf.ForOp) -> LoopPlan:
         assert loop.loop is not None
         plan = LoopPlan(loop, op, _forced_slots(op))
         if plan.forced == 1:
@@ -76,29 +77,29 @@ class Finder:
         return plan
 
     def _add_candidates(self, plan: LoopPlan) -> None:
-        loop, by_root = plan.item, defaultdict[SSAValue, list[Use]](list)
-        for use, place in loop.tile_uses():
-            by_root[place.root].append(use)
+        loop, by_root = plan.node, defaultdict[SSAValue, list[MemoryAccess]](list)
+        for access, place in loop.tile_accesses():
+            by_root[place.root].append(access)
         dependent = self._dependent_loads(loop)
         eligible = dict[SSAValue, int]()
-        for root, uses in by_root.items():
-            pipes = {use.pipe for use in uses} - {Pipe.S}
-            if len(pipes) < 2 or not any(use.writes for use in uses):
+        for root, accesses in by_root.items():
+            pipes = {access.pipe for access in accesses} - {Pipe.S}
+            if len(pipes) < 2 or not any(access.writes for access in accesses):
                 continue
             claimed = self._claimed[root]
             if not isinstance(root.owner, AllocTileOp) or (
                 claimed and claimed[-1].start > loop.start
             ):
                 continue
-            if reason := self._obstacle(root.owner, uses, loop, dependent):
+            if reason := self._obstacle(root.owner, accesses, loop, dependent):
                 plan.refusals.append(f"{name_of(root)} {reason}")
             else:
                 eligible[root] = min(len(pipes), 3)
         if not eligible:
             return
-        period, held = self._scheduler.schedule(loop.arms[0])
+        held = pressures(loop.regions[0], self._workloads)
         for root, wanted in eligible.items():
-            pressure = held[root] / period
+            pressure = held[root]
             pays = pressure > 0.5 or len(eligible) <= _FEW_TILES
             plan.candidates.append(
                 Candidate(root, plan.forced or (wanted if pays else 1), pressure)
@@ -106,16 +107,16 @@ class Finder:
             self._claimed[root].append(loop)
 
     def _obstacle(
-        self, alloc: AllocTileOp, uses: list[Use], loop: Item, dependent: set[Item]
+        self, alloc: AllocTileOp, accesses: list[MemoryAccess], loop: Node, dependent: set[Node]
     ) -> str:
         root, names = (
             alloc.result,
-            [name for use in uses if use.value for name in lineage(use.value)],
+            [name for access in accesses if access.value for name in lineage(access.value)],
         )
         if alloc.addr is not None:
             return "has an address"
         if root in self._liveness.passed_on or any(
-            u.value and lineage(u.value)[-1] is not root for u in uses
+            a.value and lineage(a.value)[-1] is not root for a in accesses
         ):
             return "is passed on as a value"
         if root in self._tied:
@@ -124,7 +125,7 @@ class Finder:
             return "carries its contents from one iteration to the next"
         if self._liveness.survives(root, loop):
             return "is read after the loop"
-        if any(use.item in dependent for use in uses):
+        if any(access.node in dependent for access in accesses):
             return "is loaded from memory that an earlier store may have written"
         if any(is_resized(name) and not loop.op.is_ancestor(name.owner) for name in names):
             return "keeps a valid shape that changes"
@@ -134,26 +135,18 @@ class Finder:
             return "has a layout that slots cannot have"
         return ""
 
-    def _dependent_loads(self, loop: Item) -> set[Item]:
-        in_gm = [use for use in loop.uses if isinstance(use.place, Window)]
-        all_stores = History(self._sites, (use for use in in_gm if use.writes))
-        stores_so_far, dependent = History(self._sites), set[Item]()
-        for use in in_gm:
-            if use.writes:
-                stores_so_far.record([use])
-            elif any(all_stores.conflicts(use, loop.loop)) or any(
-                stores_so_far.conflicts(use, None)
+    def _dependent_loads(self, loop: Node) -> set[Node]:
+        in_gm = [access for access in loop.accesses if isinstance(access.place, Window)]
+        all_stores = History(self._sites, (access for access in in_gm if access.writes))
+        stores_so_far, dependent = History(self._sites), set[Node]()
+        for access in in_gm:
+            if access.writes:
+                stores_so_far.record([access])
+            elif any(all_stores.conflicts(access, loop.loop)) or any(
+                stores_so_far.conflicts(access, None)
             ):
-                dependent.add(use.item)
+                dependent.add(access.node)
         return dependent
-
-
-def lineage(tile: SSAValue) -> list[SSAValue]:
-    """A tile, what it is an alias of, and so on."""
-    names = [tile]
-    while isinstance(names[-1].owner, AliasOp):
-        names.append(names[-1].owner.aliased)
-    return names
 
 
 def varies(alloc: AllocTileOp, loop: Operation) -> bool:

@@ -9,11 +9,12 @@ from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of, name_of
+from ptoc.dialects.module import target_of
 from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
 from ptoc.dialects.purity import is_pure
+from ptoc.passes.analysis.access_tree import AccessTree, Node
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
-from ptoc.passes.analysis.outline import Item, Outline
 from ptoc.passes.analysis.windows import Window
 from ptoc.passes.base import Pass
 from ptoc.passes.buffering.budget import share_out
@@ -22,7 +23,8 @@ from ptoc.passes.buffering.rewrite import Rotation
 from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.planning.problem import problems
-from ptoc.passes.scratch import add_scratch
+from ptoc.passes.scratch import require_scratch
+from ptoc.passes.trials import is_incumbent, is_trial
 from ptoc.target import Pipe
 
 _LONG_LOOP = 16
@@ -46,16 +48,18 @@ class DoubleBufferPass(Pass):
         ops = list(function.walk())
         if is_manual(function, self.mode) or not any(isinstance(op, scf.ForOp) for op in ops):
             return []
-        add_scratch(function)
+        require_scratch(ops, target_of(function))
+        # Splitting can slow a short loop down, and those of placed functions are mostly short.
+        split = self.split and not (is_trial(function) or is_incumbent(function))
         remarks = list[Diagnostic]()
         for reserve in _RESERVES:
-            outline = Outline(function)
-            if not outline.is_structured:
+            tree = AccessTree(function)
+            if not tree.is_structured:
                 return []
-            plans, is_tight = _decide(outline, reserve)
+            plans, is_tight = _decide(tree, reserve)
             original = clone(function, {}) if is_tight and reserve < 1 else None
             constants = Constants(function)
-            loads = {plan: _loads_to_move(plan) if self.split else [] for plan in plans}
+            loads = {plan: _loads_to_move(plan) if split else [] for plan in plans}
             remarks = [r for plan in plans for r in _apply(plan, loads[plan], constants)]
             if original is None or _fits(function):
                 break
@@ -64,21 +68,21 @@ class DoubleBufferPass(Pass):
         return remarks
 
 
-def _decide(outline: Outline, reserve: float) -> tuple[list[LoopPlan], bool]:
+def _decide(tree: AccessTree, reserve: float) -> tuple[list[LoopPlan], bool]:
     """The slots for each loop, and whether they leave some space short of room."""
-    liveness = Liveness(outline)
-    plans, is_tight = Finder(outline, liveness).plans(), False
+    liveness = Liveness(tree)
+    plans, is_tight = Finder(tree, liveness).plans(), False
     candidates = [candidate for plan in plans for candidate in plan.candidates]
-    for problem in problems(outline, liveness) if candidates else ():
+    for problem in problems(tree, liveness) if candidates else ():
         if added := share_out(plans, problem, int(reserve * problem.capacity)):
             crowded = added + problem.peak()[0] > problem.capacity / 2
-            is_tight |= crowded or problem.tenants != problem.unplaced
+            is_tight |= crowded or problem.buffers != problem.unplaced
     return plans, is_tight
 
 
 def _fits(function: FuncOp) -> bool:
-    outline = Outline(function)
-    return all(problem.tightly() for problem in problems(outline, Liveness(outline)))
+    tree = AccessTree(function)
+    return all(problem.tightly() for problem in problems(tree, Liveness(tree)))
 
 
 def _apply(plan: LoopPlan, loads: list[Operation], constants: Constants) -> list[Diagnostic]:
@@ -98,11 +102,11 @@ def _apply(plan: LoopPlan, loads: list[Operation], constants: Constants) -> list
         if loads:
             rotation.split(loads)
         else:
-            rotation.in_place(_earlier_iterations(plan.item, set(slots.values()), constants))
+            rotation.in_place(_earlier_iterations(plan.node, set(slots.values()), constants))
     return [Diagnostic(location_of(plan.op), message, "remark") for message in messages]
 
 
-def _earlier_iterations(loop: Item, counts: set[int], constants: Constants) -> SSAValue | None:
+def _earlier_iterations(loop: Node, counts: set[int], constants: Constants) -> SSAValue | None:
     """How often an inner loop's body has run before, where slots would not line up without it."""
     assert loop.loop is not None
     trips, outer = loop.loop.static_trips, loop.scope.loop
@@ -116,7 +120,7 @@ def _earlier_iterations(loop: Item, counts: set[int], constants: Constants) -> S
 
 def _loads_to_move(plan: LoopPlan) -> list[Operation]:
     """The loop's loads, if all can run an iteration early. One left behind would wait for them."""
-    loop = plan.item
+    loop = plan.node
     assert loop.loop is not None
     is_short = loop.loop.parent is not None and loop.loop.trips[0] < _LONG_LOOP
     if is_short or any(isinstance(op, scf.ForOp | scf.WhileOp) for op in plan.op.body.walk()):
@@ -124,14 +128,19 @@ def _loads_to_move(plan: LoopPlan) -> list[Operation]:
     untouched = {candidate.root for candidate in plan.candidates if candidate.slots > 1}
     early = _known_early(plan.op, untouched)
     loads = list[Operation]()
-    for item in loop.arms[0].items:
-        roots = {place.root for _, place in item.tile_uses()}
-        is_load = roots and all(use.writes != isinstance(use.place, Window) for use in item.uses)
-        is_load = is_load and not item.arms and any(not use.writes for use in item.uses)
-        if is_load and roots <= untouched and all(early(value) for value in item.op.operands):
-            loads.append(item.op)
+    for node in loop.regions[0].nodes:
+        roots = {place.root for _, place in node.tile_accesses()}
+        is_load = roots and all(
+            access.writes != isinstance(access.place, Window) for access in node.accesses
+        )
+        is_load = (
+            is_load and not node.regions and any(not access.writes for access in node.accesses)
+        )
+        if is_load and roots <= untouched and all(early(value) for value in node.op.operands):
+            loads.append(node.op)
         elif any(
-            isinstance(u.place, Window) and not u.writes and u.pipe is not Pipe.S for u in item.uses
+            isinstance(a.place, Window) and not a.writes and a.pipe is not Pipe.S
+            for a in node.accesses
         ):
             return []
         else:

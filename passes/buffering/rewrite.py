@@ -7,6 +7,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.dialects.asm.locations import clone, set_name
+from ptoc.dialects.provenance import LoopStage, author_name, mark_author, mark_shift
 from ptoc.dialects.pto.lifetimes import mark_fresh
 from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
@@ -16,8 +17,9 @@ from ptoc.dialects.pto.ops.buffers import (
 )
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import MultiTileBufType, TileBufType
-from ptoc.passes.buffering.candidates import lineage, varies
-from ptoc.passes.builder import Builder, Constants, erase_unused
+from ptoc.passes.analysis.footprints import lineage
+from ptoc.passes.buffering.candidates import varies
+from ptoc.passes.builder import Builder, Constants, erase_unused, replace_op
 
 Values = dict[SSAValue, SSAValue]
 
@@ -52,12 +54,12 @@ class Rotation:
         before = Builder(self._constants, loop)
         span = before.sub(before.sub(loop.ub, loop.lb), 1)
         last = before.add(before.mul(before.div(span, loop.step), loop.step), loop.lb, "last")
-        self._copy(ahead, {index: loop.lb}, self._constants(0), before, ahead)
+        self._copy(ahead, {index: loop.lb}, self._constants(0), before, ahead, LoopStage.PROLOGUE)
 
         top = self._top()
         iteration = top.iteration(loop)
         following: Values = {index: top.add(index, loop.step, "next")}
-        self._copy(ahead, following, top.add(iteration, 1), top, ahead)
+        self._copy(ahead, following, top.add(iteration, 1), top, ahead, LoopStage.AHEAD)
         current = self._slots(iteration, top)
         for load in loads:
             Rewriter.erase_op(load)
@@ -67,7 +69,7 @@ class Rotation:
         after = Builder.after(self._constants, loop)
         final: Values = dict(zip(self._body.args, (last, *loop.results), strict=True))
         # What the last iteration did not load early needs no slot, nor to wait for one.
-        self._copy(rest, final, after.iteration(loop, last), after, ahead)
+        self._copy(rest, final, after.iteration(loop, last), after, ahead, LoopStage.EPILOGUE)
         for use, result in users:
             yielded = yielding.operands[result.index]
             use.operation.operands[use.index] = final.get(yielded, yielded)
@@ -109,6 +111,7 @@ class Rotation:
         ]
         ring_type = MultiTileBufType(alloc.tile_type, count)
         ring = AllocMultiTileOp.build(operands=[None, *valid], result_types=[ring_type])
+        mark_author(ring, author_name(alloc))
         return Builder(self._constants, self._loop, alloc).insert(
             ring, f"{tile.name_hint or 'tile'}.slots"
         )
@@ -132,16 +135,17 @@ class Rotation:
             tile = original if copies is None else copies.get(original)
             if tile is None or not isinstance(alloc := tile.owner, AllocTileOp):
                 continue
-            if tile.first_use is not None:
-                builder = Builder(self._constants, alloc)
-                operands = [ring.result, slots[ring.slot_count]]
-                get = MultiTileGetOp.create(operands=operands, result_types=[ring.tile_type])
-                if original.owner not in loaded:
-                    mark_fresh(get)
-                tile.replace_all_uses_with(builder.insert(get, tile.name_hint).result)
-                if not all(map(_same, alloc.operands, ring.operands)):
-                    builder.insert(SetValidShapeOp.create(operands=[get.result, *alloc.operands]))
-            Rewriter.erase_op(alloc)
+            if tile.first_use is None:
+                Rewriter.erase_op(alloc)
+                continue
+            operands, valid = [ring.result, slots[ring.slot_count]], [*alloc.operands]
+            get = MultiTileGetOp.create(operands=operands, result_types=[ring.tile_type])
+            if original.owner not in loaded:
+                mark_fresh(get)
+            replace_op(alloc, get)
+            if not all(map(_same, valid, ring.operands)):
+                resize = SetValidShapeOp.create(operands=[get.result, *valid])
+                mark_author(Builder.after(self._constants, get).insert(resize), author_name(get))
 
     def _slice(self, loads: Sequence[Operation]) -> list[Operation]:
         """The loads, and the ops in the loop that they depend on, in order."""
@@ -158,13 +162,14 @@ class Rotation:
         iteration: SSAValue,
         builder: Builder,
         ahead: Sequence[Operation],
+        stage: LoopStage,
     ) -> None:
         """Copies ops for an iteration. The tiles that `ahead` loads become its slots."""
         slots = self._slots(iteration, builder)
         for op in ops:
-            builder.place(clone(op, values))
+            mark_shift(builder.place(clone(op, values)), self._loop, stage)
         copies = {tile: values[tile] for tile in self._rings if tile.owner in ahead}
-        self._take(slots, copies, () if ops is ahead else ahead)
+        self._take(slots, copies, ahead if stage is LoopStage.EPILOGUE else ())
 
     def _guard(self) -> None:
         """Puts the loop inside `if lower < upper`, unless that is known."""

@@ -1,5 +1,6 @@
 """`pto-plan-memory`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import DenseArrayBase, i32, i64
@@ -8,20 +9,20 @@ from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, note
 from ptoc.dialects.asm.locations import location_of, name_of
-from ptoc.dialects.pto.lifetimes import mark_buffer, mark_fresh
+from ptoc.dialects.module import target_of
+from ptoc.dialects.pto.lifetimes import buffer_of, mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.footprints import tile_type_of
+from ptoc.passes.analysis.intervals import merged
 from ptoc.passes.analysis.liveness import Liveness
-from ptoc.passes.analysis.outline import Outline
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Constants
+from ptoc.passes.carried.generations import losses
 from ptoc.passes.modes import Mode, is_manual
-from ptoc.passes.planning import packing
-from ptoc.passes.planning.carried import check_carried_tiles
 from ptoc.passes.planning.manual import Overlaps
-from ptoc.passes.planning.problem import Addresses, Problem, Tenant, problems
-from ptoc.passes.planning.ties import ties
-from ptoc.passes.scratch import add_scratch
+from ptoc.passes.planning.problem import Addresses, Buffer, Problem, problems
+from ptoc.passes.scratch import require_scratch
 
 _LISTED_TILES = 12
 
@@ -35,45 +36,51 @@ class PlanMemoryPass(Pass):
     mode: Mode | None = None
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        add_scratch(function)
-        unplaced = [op for op in function.walk() if isinstance(op, AllocOp) and op.addr is None]
+        ops = list(function.walk())
+        require_scratch(ops, target_of(function))
+        unplaced = [op for op in ops if isinstance(op, AllocOp) and op.addr is None]
         if not unplaced:
             return []
-        outline = Outline(function)
-        check_carried_tiles(outline)
-        addresses, remarks = dict[SSAValue | None, int](), list[Diagnostic]()
-        liveness, buffers = Liveness(outline), dict[SSAValue | None, int]()
-        for problem in problems(outline, liveness):
+        tree = AccessTree(function)
+        for loss in losses(tree):
+            raise loss.error("which has only one buffer", "run pto-expand-carried first")
+        liveness, remarks, addresses = Liveness(tree), list[Diagnostic](), Addresses()
+        for problem in problems(tree, liveness):
             found = _solve(problem, is_manual(function, self.mode))
-            addresses |= {root: at for t, at in found.items() for root in (t.root, *t.guests)}
-            for tenant in found:
-                buffers |= dict.fromkeys((tenant.root, *tenant.guests), len(buffers))
+            addresses |= found
             remarks.append(_summary(problem, found))
+        at = {root: address for buffer, address in addresses.items() for root in buffer.roots}
         constants = Constants(function)
-        tied = {root for _, roots in ties(outline) for root in roots}
         for op in unplaced:
             # A tile that nothing uses takes no memory.
-            _set_address(op, constants(addresses.get(op.results[0], 0), i64))
-            if (root := op.results[0]) in buffers:
-                mark_buffer(op, buffers[root])
-                if root not in liveness.passed_on and root not in tied:
-                    mark_fresh(op)
+            _set_address(op, constants(at.get(op.results[0], 0), i64))
+        _mark_lifetimes(addresses, tree, liveness)
         return remarks
+
+
+def _mark_lifetimes(buffers: Iterable[Buffer], tree: AccessTree, liveness: Liveness) -> None:
+    """Numbers the buffers, after any that an earlier compilation did."""
+    taken = (buffer_of(node.op) for node in tree.allocations.values())
+    first = max((number + 1 for number in taken if number is not None), default=0)
+    for number, buffer in enumerate(buffers, first):
+        for root in buffer.roots:
+            mark_buffer(op := tree.allocations[root].op, number)
+            if root not in liveness.passed_on and not buffer.aliases:
+                mark_fresh(op)
 
 
 def _solve(problem: Problem, manual: bool) -> Addresses:
     remedy = "use smaller tiles, or finish with one before the next is written"
-    if not problem.outline.is_structured:
-        for tenant in problem.tenants:
-            tenant.lifetime = [(0, 2 * problem.outline.length)]
+    if not problem.tree.is_structured:
+        for buffer in problem.buffers:
+            buffer.lifetime = [(0, 2 * problem.tree.length)]
         remedy = "tiles share memory only in functions that branch with scf, not cf"
     elif manual and problem.without_reuse() is None:
-        overlaps = Overlaps(problem.outline)
-        for tenant in problem.tenants:
-            roots = filter(None, (tenant.root, *tenant.guests))
-            own = [span for root in roots for span in overlaps.intervals(root)]
-            own = own if tenant.root else [(0, 2 * problem.outline.length)]
-            tenant.lifetime = packing.merged([*tenant.lifetime, *own])
+        overlaps = Overlaps(problem.tree)
+        for buffer in problem.buffers:
+            own = [span for root in buffer.roots for span in overlaps.intervals(root)]
+            own = own if buffer.root else [(0, 2 * problem.tree.length)]
+            buffer.lifetime = merged([*buffer.lifetime, *own])
         remedy = "in manual mode a tile lives until a flag or barrier orders its last use"
     found = problem.solve()
     if found is None:
@@ -88,24 +95,24 @@ def _set_address(op: AllocOp, address: SSAValue) -> None:
 
 
 def _summary(problem: Problem, found: Addresses) -> Diagnostic:
-    used = packing.merged((address, address + tenant.size) for tenant, address in found.items())
+    used = merged((address, address + buffer.size) for buffer, address in found.items())
     total = sum(end - start for start, end in used)
     message = (
         f"placed {len(found)} tiles in {total} of the {problem.capacity} bytes of {problem.space}"
     )
-    return Diagnostic(location_of(problem.outline.function), message, "remark")
+    return Diagnostic(location_of(problem.tree.function), message, "remark")
 
 
 def _overflow(problem: Problem, remedy: str) -> CompileError:
     needed, point = problem.peak()
-    live = [t for t in problem.tenants if any(start <= point < end for start, end in t.lifetime)]
-    live.sort(key=lambda tenant: -tenant.size)
-    notes = [_describe(tenant) for tenant in live[:_LISTED_TILES]]
+    live = [b for b in problem.buffers if any(start <= point < end for start, end in b.lifetime)]
+    live.sort(key=lambda buffer: -buffer.size)
+    notes = [_describe(buffer) for buffer in live[:_LISTED_TILES]]
     if rest := live[_LISTED_TILES:]:
-        notes.append(note(None, f"{len(rest)} more take {sum(t.size for t in rest)} bytes"))
-    outline = problem.outline
-    at = next((item for item in outline.items if item.start >= point // 2), outline.items[-1])
-    space, room = problem.space, f"{outline.target} has {problem.capacity}"
+        notes.append(note(None, f"{len(rest)} more take {sum(b.size for b in rest)} bytes"))
+    tree = problem.tree
+    at = next((node for node in tree.nodes if node.start >= point // 2), tree.nodes[-1])
+    space, room = problem.space, f"{tree.target} has {problem.capacity}"
     if needed > problem.capacity:
         message = f"{space} overflows: {needed} bytes are live here, and {room}"
     else:
@@ -115,12 +122,12 @@ def _overflow(problem: Problem, remedy: str) -> CompileError:
     return CompileError(location_of(at.op), message, notes=notes, help=remedy)
 
 
-def _describe(tenant: Tenant) -> Diagnostic:
-    if tenant.root is None or not isinstance(tenant.root.owner, AllocOp):
-        assert tenant.address is not None
-        return note(None, f"bytes {tenant.address}..{tenant.address + tenant.size} are taken")
-    tile, slots = tile_type_of(tenant.root), tenant.root.owner.slot_count
+def _describe(buffer: Buffer) -> Diagnostic:
+    if buffer.root is None or not isinstance(buffer.root.owner, AllocOp):
+        assert buffer.address is not None
+        return note(None, f"bytes {buffer.address}..{buffer.address + buffer.size} are taken")
+    tile, slots = tile_type_of(buffer.root), buffer.root.owner.slot_count
     shape = f"{f'{slots} slots of ' if slots > 1 else ''}{tile.rows}x{tile.cols}x{tile.dtype}"
-    location = location_of(tenant.root.owner)
-    message = f"{name_of(tenant.root)} takes {tenant.size} bytes ({shape})"
+    location = location_of(buffer.root.owner)
+    message = f"{name_of(buffer.root)} takes {buffer.size} bytes ({shape})"
     return note(location and location._replace(text=""), message)

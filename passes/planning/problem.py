@@ -1,4 +1,4 @@
-"""States the placement of a function's tiles, a space at a time, as blocks for the packer."""
+"""States the placement of a function's tiles, a space at a time, as allocations for the packer."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node, RawBytes
 from ptoc.passes.analysis.footprints import Footprint, size_of, tile_type_of
-from ptoc.passes.analysis.liveness import Interval, Liveness
-from ptoc.passes.analysis.outline import Item, Outline, Region, Use
+from ptoc.passes.analysis.intervals import Interval, merged
+from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.planning import packing
-from ptoc.passes.planning.packing import Block, merged
+from ptoc.passes.planning.packing import Allocation
 from ptoc.passes.planning.ties import check_tie, ties
 from ptoc.target import Pipe, Space, alignment
 
@@ -21,7 +22,7 @@ _SAME_PIPE_SLACK = 6
 
 
 @dataclass(eq=False)
-class Tenant:
+class Buffer:
     """Something that needs memory."""
 
     root: SSAValue | None
@@ -29,40 +30,44 @@ class Tenant:
     lifetime: list[Interval]
     address: int | None = None
     pipes: set[Pipe] = field(default_factory=set[Pipe])
-    guests: list[SSAValue | None] = field(default_factory=list[SSAValue | None])
+    aliases: list[SSAValue | None] = field(default_factory=list[SSAValue | None])
     """Other roots that must have its address."""
-    partners: list["Tenant"] = field(default_factory=list["Tenant"])
+    in_place_candidates: list["Buffer"] = field(default_factory=list["Buffer"])
+
+    @property
+    def roots(self) -> list[SSAValue]:
+        return [root for root in (self.root, *self.aliases) if root]
 
 
-Addresses = dict[Tenant, int]
+Addresses = dict[Buffer, int]
 
 
 @dataclass
 class Problem:
     space: Space
-    outline: Outline
-    tenants: list[Tenant] = field(default_factory=list[Tenant])
+    tree: AccessTree
+    buffers: list[Buffer] = field(default_factory=list[Buffer])
 
     @property
     def capacity(self) -> int:
-        return self.outline.target.plannable(self.space)
+        return self.tree.target.plannable(self.space)
 
     @property
-    def unplaced(self) -> list[Tenant]:
-        return [tenant for tenant in self.tenants if tenant.address is None]
+    def unplaced(self) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.address is None]
 
     def peak(self) -> tuple[int, int]:
         """The most bytes that are live at once, and the first point when they are."""
-        return packing.peak(Block(tenant.size, tenant.lifetime) for tenant in self.tenants)
+        return packing.peak(Allocation(buffer.size, buffer.lifetime) for buffer in self.buffers)
 
     def solve(self) -> Addresses | None:
         """Reuse makes one op wait for another, so tiles are kept as far apart as will fit."""
         return self.without_reuse() or self._spaced(True) or self._spaced(False) or self.tightly()
 
     def without_reuse(self) -> Addresses | None:
-        if sum(tenant.size for tenant in self.unplaced) > self.capacity:
+        if sum(buffer.size for buffer in self.unplaced) > self.capacity:
             return None
-        return self.fit({tenant: [(0, 1)] for tenant in self.tenants}, in_order=True)
+        return self.fit({buffer: [(0, 1)] for buffer in self.buffers}, in_order=True)
 
     def _spaced(self, keep_for_loop: bool) -> Addresses | None:
         """The placement with the most slack between tiles that share memory.
@@ -73,33 +78,33 @@ class Problem:
         if keep_for_loop and not any(loops):
             return None
 
-        def lifetimes(slack: int, same_pipe: int = 0) -> dict[Tenant, list[Interval]]:
+        def lifetimes(slack: int, same_pipe: int = 0) -> dict[Buffer, list[Interval]]:
             return {
-                t: _widened(
-                    _whole_loops(t.lifetime, loops) if keep_for_loop else t.lifetime, slack, loops
+                b: _widened(
+                    _whole_loops(b.lifetime, loops) if keep_for_loop else b.lifetime, slack, loops
                 )
-                if len(t.pipes) > 1
-                else _widened(t.lifetime, same_pipe, loops)
-                for t in self.tenants
+                if len(b.pipes) > 1
+                else _widened(b.lifetime, same_pipe, loops)
+                for b in self.buffers
             }
 
-        slacks = [*(1 << bit for bit in reversed(range(self.outline.length.bit_length() + 2))), 0]
+        slacks = [*(1 << bit for bit in reversed(range(self.tree.length.bit_length() + 2))), 0]
         first = bisect_left(slacks, True, key=lambda slack: self._has_room(lifetimes(slack)))
         for slack in slacks[first:]:
             if found := self.fit(lifetimes(slack, _SAME_PIPE_SLACK)) or self.fit(lifetimes(slack)):
                 return found
         return None
 
-    def _has_room(self, lifetimes: Mapping[Tenant, list[Interval]]) -> bool:
-        blocks = (self._block(tenant, lifetimes[tenant]) for tenant in self.unplaced)
-        return packing.peak(blocks)[0] * alignment(self.space) <= self.capacity
+    def _has_room(self, lifetimes: Mapping[Buffer, list[Interval]]) -> bool:
+        allocations = (self._allocation(buffer, lifetimes[buffer]) for buffer in self.unplaced)
+        return packing.peak(allocations)[0] * alignment(self.space) <= self.capacity
 
     def tightly(self) -> Addresses | None:
-        return self.fit({tenant: tenant.lifetime for tenant in self.tenants}, search=True)
+        return self.fit({buffer: buffer.lifetime for buffer in self.buffers}, search=True)
 
     def fit(
         self,
-        lifetimes: Mapping[Tenant, list[Interval]],
+        lifetimes: Mapping[Buffer, list[Interval]],
         *,
         in_order: bool = False,
         search: bool = False,
@@ -108,39 +113,47 @@ class Problem:
             return None
         unit = alignment(self.space)
         capacity = self.capacity // unit
-        blocks = {tenant: self._block(tenant, lifetimes[tenant]) for tenant in self.tenants}
-        for tenant, block in blocks.items():
-            block.partners = [blocks[partner] for partner in tenant.partners if partner in blocks]
-        order = list(blocks.values()) if in_order else packing.largest_first(blocks.values())
+        allocations = {
+            buffer: self._allocation(buffer, lifetimes[buffer]) for buffer in self.buffers
+        }
+        for buffer, allocation in allocations.items():
+            allocation.in_place_candidates = [
+                allocations[candidate]
+                for candidate in buffer.in_place_candidates
+                if candidate in allocations
+            ]
+        order = (
+            list(allocations.values()) if in_order else packing.largest_first(allocations.values())
+        )
         found = packing.pack(order, capacity) if search else packing.first_fit(order, capacity)
         if not isinstance(found, dict):
             return None
-        return {tenant: found[blocks[tenant]] * unit for tenant in self.unplaced}
+        return {buffer: found[allocations[buffer]] * unit for buffer in self.unplaced}
 
-    def _block(self, tenant: Tenant, lifetime: list[Interval]) -> Block:
+    def _allocation(self, buffer: Buffer, lifetime: list[Interval]) -> Allocation:
         unit = alignment(self.space)
-        if tenant.address is None:
-            return Block(-(-tenant.size // unit), lifetime)
-        start, end = (min(x, self.capacity) for x in (tenant.address, tenant.address + tenant.size))
-        return Block(-(-end // unit) - start // unit, lifetime, start // unit)
+        if buffer.address is None:
+            return Allocation(-(-buffer.size // unit), lifetime)
+        start, end = (min(x, self.capacity) for x in (buffer.address, buffer.address + buffer.size))
+        return Allocation(-(-end // unit) - start // unit, lifetime, start // unit)
 
-    def _innermost_loops(self) -> list[Item | None]:
-        """For each item's place in program order, the innermost loop around it."""
-        loops: list[Item | None] = [None] * self.outline.length
-        for item in self.outline.items:
-            if item.loop:
-                loops[item.start + 1 : item.end] = [item] * (item.end - item.start - 1)
+    def _innermost_loops(self) -> list[Node | None]:
+        """For each node's place in program order, the innermost loop around it."""
+        loops: list[Node | None] = [None] * self.tree.length
+        for node in self.tree.nodes:
+            if node.loop:
+                loops[node.start + 1 : node.end] = [node] * (node.end - node.start - 1)
         return loops
 
 
-def _whole_loops(lifetime: list[Interval], loops: list[Item | None]) -> list[Interval]:
+def _whole_loops(lifetime: list[Interval], loops: list[Node | None]) -> list[Interval]:
     around = (
         loops[min(p // 2, len(loops) - 1)] for start, end in lifetime for p in (start, end - 1)
     )
     return merged([*lifetime, *((2 * loop.start, 2 * loop.end) for loop in around if loop)])
 
 
-def _widened(lifetime: list[Interval], slack: int, loops: list[Item | None]) -> list[Interval]:
+def _widened(lifetime: list[Interval], slack: int, loops: list[Node | None]) -> list[Interval]:
     """A lifetime with some slack at each end, which wraps round the back edge of a loop."""
     if not slack:
         return lifetime
@@ -161,76 +174,84 @@ def _widened(lifetime: list[Interval], slack: int, loops: list[Item | None]) -> 
     return merged(spans)
 
 
-def problems(outline: Outline, liveness: Liveness) -> Iterator[Problem]:
+def problems(tree: AccessTree, liveness: Liveness) -> Iterator[Problem]:
     """One for each space in which a tile has no address."""
-    by_space = defaultdict[Space, list[Tenant]](list)
-    free = dict[SSAValue, Tenant]()
+    by_space = defaultdict[Space, list[Buffer]](list)
+    free = dict[SSAValue, Buffer]()
     reserved = defaultdict[Space, list[tuple[range, list[Interval]]]](list)
-    for root in outline.allocations:
+    for root in tree.allocations:
         space, lifetime = tile_type_of(root).space, liveness.intervals(root)
-        if (addresses := outline.addresses.get(root)) is not None:
+        if (addresses := tree.addresses.get(root)) is not None:
             reserved[space].append((range(addresses[0], addresses[1] + size_of(root)), lifetime))
         elif lifetime:
-            free[root] = Tenant(root, size_of(root), lifetime)
+            free[root] = Buffer(root, size_of(root), lifetime)
             by_space[space].append(free[root])
-    for op, roots in ties(outline):
+    for op, roots in ties(tree):
         check_tie(op, roots, liveness)
         _unite([free[root] for root in roots], free, by_space[tile_type_of(roots[0]).space])
-    for item in outline.items:
-        if not item.arms:
-            _constrain(item, free, outline)
-    hidden = [use for use in outline.uses if isinstance(use.place, Region)]
-    for space, tenants in by_space.items():
-        fixed = [*_clusters(reserved[space], outline), *_regions(hidden, space)]
-        yield Problem(space, outline, [*fixed, *tenants])
+    for node in tree.nodes:
+        if not node.regions:
+            _constrain(node, free, tree)
+    hidden = [access for access in tree.accesses if isinstance(access.place, RawBytes)]
+    for space, buffers in by_space.items():
+        fixed = [*_clusters(reserved[space], tree), *_raw_bytes(hidden, space)]
+        yield Problem(space, tree, [*fixed, *buffers])
 
 
-def _unite(tied: list[Tenant], free: dict[SSAValue, Tenant], tenants: list[Tenant]) -> None:
-    host, *guests = dict.fromkeys(tied)
-    for guest in guests:
-        host.size = max(host.size, guest.size)
-        host.lifetime = merged([*host.lifetime, *guest.lifetime])
-        host.guests += [guest.root, *guest.guests]
-        tenants.remove(guest)
-    free.update((root, host) for root in host.guests if root)
+def _unite(tied: list[Buffer], free: dict[SSAValue, Buffer], buffers: list[Buffer]) -> None:
+    host, *aliases = dict.fromkeys(tied)
+    for alias in aliases:
+        host.size = max(host.size, alias.size)
+        host.lifetime = merged([*host.lifetime, *alias.lifetime])
+        host.aliases += [alias.root, *alias.aliases]
+        buffers.remove(alias)
+    free.update((root, host) for root in host.aliases if root)
 
 
-def _constrain(item: Item, free: dict[SSAValue, Tenant], outline: Outline) -> None:
+def _constrain(node: Node, free: dict[SSAValue, Buffer], tree: AccessTree) -> None:
     """A source may die where a destination is born only if the op can run in place."""
-    uses = [(use, place, free[place.root]) for use, place in item.tile_uses() if place.root in free]
-    for use, _, tenant in uses:
-        tenant.pipes.add(use.pipe)
-    for written, written_place, writer in uses:
-        if written.access is not EffectKind.WRITE:
+    accesses = [
+        (access, place, free[place.root])
+        for access, place in node.tile_accesses()
+        if place.root in free
+    ]
+    for access, _, buffer in accesses:
+        buffer.pipes.add(access.pipe)
+    for written, written_place, writer in accesses:
+        if written.kind is not EffectKind.WRITE:
             continue
-        for read, read_place, reader in uses:
+        for read, read_place, reader in accesses:
             if read.writes or reader is writer:
                 continue
             if tile_type_of(written_place.root).space is not tile_type_of(read_place.root).space:
                 continue
-            if _can_run_in_place(written, written_place, read, read_place, outline):
-                writer.partners.append(reader)
-                reader.partners.append(writer)
+            if _can_run_in_place(written, written_place, read, read_place, tree):
+                writer.in_place_candidates.append(reader)
+                reader.in_place_candidates.append(writer)
             else:
-                point = 2 * item.start
+                point = 2 * node.start
                 reader.lifetime = merged([*reader.lifetime, (point, point + 2)])
 
 
 def _can_run_in_place(
-    written: Use, written_place: Footprint, read: Use, read_place: Footprint, outline: Outline
+    written: MemoryAccess,
+    written_place: Footprint,
+    read: MemoryAccess,
+    read_place: Footprint,
+    tree: AccessTree,
 ) -> bool:
-    op, a, b = written.item.op, written_place.layout, read_place.layout
+    op, a, b = written.node.op, written_place.layout, read_place.layout
     if not (written_place.is_whole and read_place.is_whole and a and b and isinstance(op, PipeOp)):
         return False
     assert written.value is not None and read.value is not None
     alike = (a.shape, a.strides, a.dtype.size) == (b.shape, b.strides, b.dtype.size)
-    return alike and op.may_share(written.value, read.value, outline.target)
+    return alike and op.may_share(written.value, read.value, tree.target)
 
 
-def _clusters(placed: list[tuple[range, list[Interval]]], outline: Outline) -> Iterator[Tenant]:
+def _clusters(placed: list[tuple[range, list[Interval]]], tree: AccessTree) -> Iterator[Buffer]:
     """Placed tiles pass data to one another by address, so those that overlap live as one."""
     placed = sorted((entry for entry in placed if entry[1]), key=lambda entry: entry[0].start)
-    outermost = [(2 * i.start, 2 * i.end) for i in outline.items if i.loop and not i.scope.loop]
+    outermost = [(2 * i.start, 2 * i.end) for i in tree.nodes if i.loop and not i.scope.loop]
     position = 0
     for start, end in merged((bytes.start, bytes.stop - 1) for bytes, _ in placed):
         points = list[int]()
@@ -239,13 +260,17 @@ def _clusters(placed: list[tuple[range, list[Interval]]], outline: Outline) -> I
             position += 1
         first, last = min(points), max(points)
         around = [(top, bottom) for top, bottom in outermost if top < last and first < bottom]
-        yield Tenant(None, end + 1 - start, merged([(first, last), *around]), start, set(Pipe))
+        yield Buffer(None, end + 1 - start, merged([(first, last), *around]), start, set(Pipe))
 
 
-def _regions(uses: list[Use], space: Space) -> Iterator[Tenant]:
+def _raw_bytes(accesses: list[MemoryAccess], space: Space) -> Iterator[Buffer]:
     moments = defaultdict[range, list[Interval]](list)
-    for use in uses:
-        if isinstance(use.place, Region) and use.place.space is space and use.value is None:
-            moments[use.place.bytes].append((2 * use.item.start, 2 * use.item.start + 2))
+    for access in accesses:
+        if (
+            isinstance(access.place, RawBytes)
+            and access.place.space is space
+            and access.value is None
+        ):
+            moments[access.place.bytes].append((2 * access.node.start, 2 * access.node.start + 2))
     for bytes, spans in moments.items():
-        yield Tenant(None, len(bytes), merged(spans), bytes.start, {Pipe.V})
+        yield Buffer(None, len(bytes), merged(spans), bytes.start, {Pipe.V})

@@ -7,19 +7,19 @@ from xdsl.ir import SSAValue
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.op import PipeOp
+from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.liveness import Liveness
-from ptoc.passes.analysis.outline import Outline
-from ptoc.passes.planning.packing import Block, peak
+from ptoc.passes.planning.packing import Allocation, peak
 
 
-def ties(outline: Outline) -> Iterator[tuple[PipeOp, list[SSAValue]]]:
+def ties(tree: AccessTree) -> Iterator[tuple[PipeOp, list[SSAValue]]]:
     """Each op that needs several roots without addresses to be given the same one."""
-    for item in outline.items:
-        if isinstance(item.op, PipeOp) and (tied := item.op.tied_operands()):
-            roots = dict.fromkeys(place.root for tile in tied for place in outline.footprints[tile])
-            free = all(r in outline.allocations and r not in outline.addresses for r in roots)
+    for node in tree.nodes:
+        if isinstance(node.op, PipeOp) and (tied := node.op.tied_operands()):
+            roots = dict.fromkeys(place.root for tile in tied for place in tree.footprints[tile])
+            free = all(r in tree.allocations and r not in tree.addresses for r in roots)
             if len(roots) > 1 and free:
-                yield item.op, list(roots)
+                yield node.op, list(roots)
 
 
 def check_tie(op: PipeOp, roots: list[SSAValue], liveness: Liveness) -> None:
@@ -27,7 +27,7 @@ def check_tie(op: PipeOp, roots: list[SSAValue], liveness: Liveness) -> None:
     if any(root in liveness.passed_on for root in roots):
         return  # One takes over from the other, as the value that a loop or branch passes on.
     filled = (root for root in roots if root in liveness.written)
-    if peak(Block(1, liveness.intervals(root)) for root in filled)[0] > 1:
+    if peak(Allocation(1, liveness.intervals(root)) for root in filled)[0] > 1:
         names = " and ".join(map(name_of, roots))
         raise CompileError(
             location_of(op),

@@ -1,6 +1,6 @@
-"""The orderings that each scope needs between its items.
+"""The orderings that each scope needs between its nodes.
 
-A dependence is served in the innermost scope that holds both of its ends, between the two items
+A dependence is served in the innermost scope that holds both of its ends, between the two nodes
 that hold them. Its set and its wait are therefore in one block, and alternate on every path.
 """
 
@@ -12,16 +12,16 @@ from itertools import permutations
 from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 
+from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node, Scope
 from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.dependences import History, Sites
 from ptoc.passes.analysis.footprints import Footprint, Slot
-from ptoc.passes.analysis.outline import Item, Outline, Scope, Use
 from ptoc.passes.analysis.windows import Window
 from ptoc.passes.sync.exemptions import Exemptions
 from ptoc.target import Pipe
 
-Age = int | Slot
-"""How many runs of the scope ago the source ran, or: the last run that used the same slot."""
+Distance = int | Slot
+"""A dependence distance: so many runs of the scope, or back to the last with the same slot."""
 
 
 @dataclass(eq=False)
@@ -29,70 +29,72 @@ class Edge:
     """The work of `pipes[0]` up to `source` must finish before that of `pipes[1]` from `sink`."""
 
     pipes: tuple[Pipe, Pipe]
-    source: Item | None
+    source: Node | None
     """None stands for everything before the sink."""
-    sink: Item
-    age: Age = 0
+    sink: Node
+    distance: Distance = 0
 
     @property
     def is_barrier(self) -> bool:
         return self.pipes[0] is self.pipes[1]
 
     @property
-    def lanes(self) -> int:
+    def event_count(self) -> int:
         """How many ids it takes."""
-        return self.age.count if isinstance(self.age, Slot) else max(self.age, 1)
+        return self.distance.count if isinstance(self.distance, Slot) else max(self.distance, 1)
 
 
 class Needs:
-    def __init__(self, outline: Outline) -> None:
-        self._sites = Sites(outline)
-        self._exemptions = Exemptions(outline, self._sites)
-        self._shifted = dict[Item, set[SSAValue | None]]()
+    def __init__(self, tree: AccessTree) -> None:
+        self._sites = Sites(tree)
+        self._exemptions = Exemptions(tree, self._sites)
+        self._shifted = dict[Node, set[SSAValue | None]]()
 
     def of(self, scope: Scope) -> list[Edge]:
         """Every edge that the scope needs, though some will be implied by others."""
-        holder = {use: item for item in scope.items for use in item.uses}
-        found = dict[tuple[tuple[Pipe, Pipe], Item, Age], Edge]()
+        holder = {access: node for node in scope.nodes for access in node.accesses}
+        found = dict[tuple[tuple[Pipe, Pipe], Node, Distance], Edge]()
 
-        def need(earlier: Use, later: Use, age: Age | None) -> None:
-            if age is None or self._exemptions.apply(earlier, later, adjacent=age == 0):
+        def need(earlier: MemoryAccess, later: MemoryAccess, distance: Distance | None) -> None:
+            if distance is None or self._exemptions.apply(earlier, later, adjacent=distance == 0):
                 return
             source, sink, pipes = holder[earlier], holder[later], (earlier.pipe, later.pipe)
-            edge = found.setdefault((pipes, sink, age), Edge(pipes, source, sink, age))
+            edge = found.setdefault((pipes, sink, distance), Edge(pipes, source, sink, distance))
             if edge.source is not None and edge.source.start < source.start:
                 edge.source = source
 
         history = History(self._sites)
-        for item in scope.items:
-            for earlier, later in _conflicts(history, item.uses, None):
+        for node in scope.nodes:
+            for earlier, later in _conflicts(history, node.accesses, None):
                 need(earlier, later, None if self._in_other_slots(earlier, later) else 0)
-            history.record(item.uses)
+            history.record(node.accesses)
         # The history now stands for the scope's earlier runs.
-        for item in scope.items if scope.loop else ():
-            for earlier, later in _conflicts(history, item.uses, scope.loop):
-                if not item.arms or holder[earlier] is not item:
-                    need(earlier, later, self._age(earlier, later, holder[earlier], item))
+        for node in scope.nodes if scope.loop else ():
+            for earlier, later in _conflicts(history, node.accesses, scope.loop):
+                if not node.regions or holder[earlier] is not node:
+                    need(earlier, later, self._distance(earlier, later, holder[earlier], node))
                 elif isinstance(later.place, Window):
                     # A scan of GM ends at its first conflict, which may hide others.
                     need(earlier, later, 1)
-            for before, after in self._left_by(item):
+            for before, after in self._left_by(node):
                 for earlier, later in _conflicts(History(self._sites, before), after, scope.loop):
                     need(earlier, later, 1)
         return [*found.values(), *self._from_other_region(scope)]
 
-    def _slots(self, a: Use, b: Use) -> tuple[Slot, Slot] | None:
+    def _slots(self, a: MemoryAccess, b: MemoryAccess) -> tuple[Slot, Slot] | None:
         """The slots of two accesses to one ring, if they follow one counter."""
         first, second = self._sites[a], self._sites[b]
         if first and second and first.slot and second.slot and first.ring is second.ring:
             return (first.slot, second.slot) if first.slot.counter == second.slot.counter else None
         return None
 
-    def _in_other_slots(self, a: Use, b: Use) -> bool:
+    def _in_other_slots(self, a: MemoryAccess, b: MemoryAccess) -> bool:
         slots = self._slots(a, b)
         return slots is not None and slots[0] != slots[1]
 
-    def _age(self, earlier: Use, later: Use, source: Item, sink: Item) -> Age | None:
+    def _distance(
+        self, earlier: MemoryAccess, later: MemoryAccess, source: Node, sink: Node
+    ) -> Distance | None:
         """How long before `later` a conflicting `earlier` can have run, if that needs an edge."""
         slots, site, holder = self._slots(earlier, later), self._sites[later], sink.scope.parent
         if slots is None:
@@ -101,9 +103,10 @@ class Needs:
         assert site and holder and isinstance(later.place, Footprint) and later.place.slot
         increment = _increment(new, sink.scope)
         if increment is not None and site.ring in self._shifted_rings(holder):
-            ages = range(1, new.count + 1)
+            distances = range(1, new.count + 1)
             return next(
-                (a for a in ages if (new.offset + a * increment) % new.count == old.offset), None
+                (a for a in distances if (new.offset + a * increment) % new.count == old.offset),
+                None,
             )
         if old != new:
             return 1
@@ -112,43 +115,47 @@ class Needs:
         own = later.place.slot
         return 1 if sink.op.is_ancestor(own.value.owner) else own
 
-    def _shifted_rings(self, loop: Item) -> set[SSAValue | None]:
+    def _shifted_rings(self, loop: Node) -> set[SSAValue | None]:
         """The rings of which one iteration uses more than one slot, as a prefetch does."""
         if loop not in self._shifted:
-            slots = {(site.ring, site.slot) for use in loop.uses if (site := self._sites[use])}
+            slots = {
+                (site.ring, site.slot) for access in loop.accesses if (site := self._sites[access])
+            }
             rings = Counter(ring for ring, slot in slots if slot)
             self._shifted[loop] = {ring for ring, count in rings.items() if count > 1}
         return self._shifted[loop]
 
-    def _left_by(self, item: Item) -> Iterable[tuple[list[Use], list[Use]]]:
-        """Accesses in one run of an item and in the next that the edges inside it do not order."""
-        if item.loop is None:
-            return permutations(map(_uses, item.arms), 2)
+    def _left_by(self, node: Node) -> Iterable[tuple[list[MemoryAccess], list[MemoryAccess]]]:
+        """Accesses in one run of a node and in the next that the edges inside it do not order."""
+        if node.loop is None:
+            return permutations(map(_accesses, node.regions), 2)
         # Inside, these were told apart only within one run of the loop.
-        shifted = self._shifted_rings(item)
-        sites = ((use, self._sites[use]) for use in item.uses)
-        restarting = [use for use, site in sites if site is None or site.ring in shifted]
+        shifted = self._shifted_rings(node)
+        sites = ((access, self._sites[access]) for access in node.accesses)
+        restarting = [access for access, site in sites if site is None or site.ring in shifted]
         return [(restarting, restarting)]
 
     def _from_other_region(self, scope: Scope) -> Iterator[Edge]:
         """A `while` leaves from its first region, so no flag can stay up between the two."""
         parent = scope.parent
-        if parent is None or not isinstance(parent.op, scf.WhileOp) or not scope.items:
+        if parent is None or not isinstance(parent.op, scf.WhileOp) or not scope.nodes:
             return
-        (other,) = (arm for arm in parent.arms if arm is not scope)
-        pairs = _conflicts(History(self._sites, _uses(other)), _uses(scope), parent.loop)
+        (other,) = (region for region in parent.regions if region is not scope)
+        pairs = _conflicts(History(self._sites, _accesses(other)), _accesses(scope), parent.loop)
         pipes = [(a.pipe, b.pipe) for a, b in pairs if not self._exemptions.apply(a, b)]
-        yield from (Edge(pair, None, scope.items[0]) for pair in dict.fromkeys(pipes))
+        yield from (Edge(pair, None, scope.nodes[0]) for pair in dict.fromkeys(pipes))
 
 
 def _conflicts(
-    history: History, uses: list[Use], carrier: Loop | None
-) -> Iterator[tuple[Use, Use]]:
-    return ((earlier, use) for use in uses for earlier in history.conflicts(use, carrier))
+    history: History, accesses: list[MemoryAccess], carrier: Loop | None
+) -> Iterator[tuple[MemoryAccess, MemoryAccess]]:
+    return (
+        (earlier, access) for access in accesses for earlier in history.conflicts(access, carrier)
+    )
 
 
-def _uses(scope: Scope) -> list[Use]:
-    return [use for item in scope.items for use in item.uses]
+def _accesses(scope: Scope) -> list[MemoryAccess]:
+    return [access for node in scope.nodes for access in node.accesses]
 
 
 def _increment(slot: Slot, scope: Scope) -> int | None:

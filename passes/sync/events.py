@@ -9,31 +9,31 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from ptoc.passes.analysis.outline import Scope
-from ptoc.passes.sync.edges import Age, Edge
+from ptoc.passes.analysis.access_tree import Scope
+from ptoc.passes.sync.edges import Distance, Edge
 
 
-class Flag(NamedTuple):
+class AssignedEdge(NamedTuple):
     edge: Edge
     event: int
-    """The first of `edge.lanes` consecutive ids."""
+    """The first of `edge.event_count` consecutive ids."""
 
     @property
     def events(self) -> range:
-        return range(self.event, self.event + self.edge.lanes)
+        return range(self.event, self.event + self.edge.event_count)
 
 
-def assign_events(edges: list[Edge], ids: list[int]) -> list[Flag]:
+def assign_events(edges: list[Edge], ids: list[int]) -> list[AssignedEdge]:
     """`edges` has those of inner scopes first. `ids`, of which there is one at least, ascend."""
     momentary, *lasting = ids
-    forward = [edge for edge in edges if edge.age == 0 and edge.source is not None]
+    forward = [edge for edge in edges if edge.distance == 0 and edge.source is not None]
     # Edges within a run take turns, so two ids go a long way for them.
     pool = _longest_run(lasting[min(len(forward), 2) :])
-    flags = _assign_carried([edge for edge in edges if edge.age != 0], pool[::-1])
+    flags = _assign_carried([edge for edge in edges if edge.distance != 0], pool[::-1])
     primed = {event for flag in flags for event in flag.events}
     flags += _assign_forward(forward, [id for id in lasting if id not in primed])
     immediate = {edge.sink: edge for edge in edges if edge.source is None}
-    return flags + [Flag(edge, momentary) for edge in immediate.values()]
+    return flags + [AssignedEdge(edge, momentary) for edge in immediate.values()]
 
 
 def _longest_run(ids: list[int]) -> list[int]:
@@ -48,7 +48,7 @@ def _start(edge: Edge) -> int:
     return edge.source.start
 
 
-def _assign_carried(edges: list[Edge], pool: list[int]) -> list[Flag]:
+def _assign_carried(edges: list[Edge], pool: list[int]) -> list[AssignedEdge]:
     """The flag of an edge between runs is up from end to end of the kernel, but for its own span.
 
     Edges in scopes that do not nest can therefore share one.
@@ -56,21 +56,21 @@ def _assign_carried(edges: list[Edge], pool: list[int]) -> list[Flag]:
     by_scope = defaultdict[Scope, list[Edge]](list)
     for edge in edges:
         by_scope[edge.sink.scope].append(edge)
-    shares = sum(edge.lanes for edge in edges) > len(pool)
-    flags, used, inside = list[Flag](), 0, defaultdict[Scope, int](int)
+    shares = sum(edge.event_count for edge in edges) > len(pool)
+    flags, used, inside = list[AssignedEdge](), 0, defaultdict[Scope, int](int)
     for scope, own in by_scope.items():
         used = inside[scope] if shares else used
         for edge in _shrunk(own, len(pool) - used):
-            used += edge.lanes
-            flags.append(Flag(edge, pool[used - 1]))
-        for item in scope.ancestors():
-            inside[item.scope] = max(inside[item.scope], used)
+            used += edge.event_count
+            flags.append(AssignedEdge(edge, pool[used - 1]))
+        for node in scope.ancestors():
+            inside[node.scope] = max(inside[node.scope], used)
     return flags
 
 
 def _shrunk(edges: list[Edge], budget: int) -> list[Edge]:
     """What is left of a scope's edges between runs, once they fit in so many ids."""
-    while (excess := sum(edge.lanes for edge in edges) - budget) > 0:
+    while (excess := sum(edge.event_count for edge in edges) - budget) > 0:
         if pairs := _mergeable(edges):
             kept, dropped = set[Edge](), set[Edge]()
             for first, second in pairs:
@@ -78,27 +78,27 @@ def _shrunk(edges: list[Edge], budget: int) -> list[Edge]:
                     _merge(first, second)
                     kept.add(first)
                     dropped.add(second)
-                    excess -= first.lanes
+                    excess -= first.event_count
             edges = [edge for edge in edges if edge not in dropped]
-        elif (widest := max(edges, key=lambda edge: edge.lanes)).lanes > 1:
-            widest.age = 1
+        elif (widest := max(edges, key=lambda edge: edge.event_count)).event_count > 1:
+            widest.distance = 1
         else:
-            widest.source, widest.age = None, 0
+            widest.source, widest.distance = None, 0
             edges.remove(widest)
     return edges
 
 
 def _mergeable(edges: list[Edge]) -> list[tuple[Edge, Edge]]:
-    """Neighbouring edges of one age, the closest first."""
-    alike = defaultdict[Age, list[Edge]](list)
+    """Neighbouring edges of one distance, the closest first."""
+    alike = defaultdict[Distance, list[Edge]](list)
     for edge in sorted(edges, key=lambda edge: edge.sink.start):
-        alike[edge.age].append(edge)
+        alike[edge.distance].append(edge)
 
-    def distance(pair: tuple[Edge, Edge]) -> int:
+    def gap(pair: tuple[Edge, Edge]) -> int:
         first, second = pair
         return second.sink.start - first.sink.start + abs(_start(second) - _start(first))
 
-    return sorted((pair for group in alike.values() for pair in pairwise(group)), key=distance)
+    return sorted((pair for group in alike.values() for pair in pairwise(group)), key=gap)
 
 
 def _merge(kept: Edge, dropped: Edge) -> None:
@@ -106,7 +106,7 @@ def _merge(kept: Edge, dropped: Edge) -> None:
     kept.source = max(kept, dropped, key=_start).source
 
 
-def _assign_forward(edges: list[Edge], ids: list[int]) -> Iterator[Flag]:
+def _assign_forward(edges: list[Edge], ids: list[int]) -> Iterator[AssignedEdge]:
     holders = dict[int, Edge]()
     order = ids.copy()  # The least recently used first, to keep a flag's uses far apart.
     for edge in sorted(edges, key=lambda edge: edge.source.end if edge.source else 0):
@@ -117,7 +117,7 @@ def _assign_forward(edges: list[Edge], ids: list[int]) -> Iterator[Flag]:
         if free := [id for id in order if id not in up]:
             holders[free[0]] = edge
             order.append(order.pop(order.index(free[0])))
-            yield Flag(edge, free[0])
+            yield AssignedEdge(edge, free[0])
         elif earlier:
             _merge(max(earlier, key=lambda other: other.sink.start), edge)
         else:

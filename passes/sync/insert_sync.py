@@ -12,15 +12,16 @@ from ptoc.diagnostics import CompileError, Diagnostic
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.sections import SectionOp
-from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, FlagOp, flag_op
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, SyncOp, flag_op
+from ptoc.dialects.pto.synchronisation import Flag
+from ptoc.passes.analysis.access_tree import MEMORY_TYPES, AccessTree, Node, Scope
 from ptoc.passes.analysis.footprints import Slot
-from ptoc.passes.analysis.outline import MEMORY_TYPES, Item, Outline, Scope
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
-from ptoc.passes.cores import divide_into_sections
+from ptoc.passes.cores import require_sections
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.sync.edges import Edge, Needs
-from ptoc.passes.sync.events import Flag, assign_events
+from ptoc.passes.sync.events import AssignedEdge, assign_events
 from ptoc.passes.sync.pruning import Pruner
 from ptoc.target import EVENT_IDS, Pipe
 
@@ -38,33 +39,33 @@ class InsertSyncPass(Pass):
             return []
         constants = Constants(function)
         _fence_unknown_calls(function, constants)
-        divide_into_sections(function)
-        outline = Outline(function)
-        for root, item in outline.allocations.items():
-            if isinstance(item.op, AllocOp) and item.op.addr is None:
+        require_sections(function)
+        tree = AccessTree(function)
+        for root, node in tree.allocations.items():
+            if isinstance(node.op, AllocOp) and node.op.addr is None:
                 message = f"{name_of(root)} has no address"
-                raise CompileError(location_of(item.op), message, help="run pto-plan-memory first")
-        barriers, flags = _decide(outline)
-        for item, pipe in barriers:
-            Builder(constants, item.op).insert(BarrierOp.on(pipe))
+                raise CompileError(location_of(node.op), message, help="run pto-plan-memory first")
+        barriers, flags = _decide(tree)
+        for node, pipe in barriers:
+            Builder(constants, node.op).insert(BarrierOp.on(pipe))
         _prime_and_drain(flags, constants)
         _emit(flags, constants)
-        if outline.uses or not _is_helper(function):
+        if tree.accesses or not _is_helper(function):
             for block in function.body.blocks:
                 _end_with_barrier(block.last_op, constants)
         message = f"inserted {len(flags)} flags and {len(barriers)} barriers"
         return [Diagnostic(location_of(function), message, "remark")]
 
 
-def _decide(outline: Outline) -> tuple[list[tuple[Item, Pipe]], list[Flag]]:
-    if not outline.is_structured:
-        pipes = {use.pipe for use in outline.uses} - {Pipe.S}
-        return [(item, Pipe.ALL) for item in outline.items if pipes and item.pipe], []
-    needs, pruner = Needs(outline), Pruner()
+def _decide(tree: AccessTree) -> tuple[list[tuple[Node, Pipe]], list[AssignedEdge]]:
+    if not tree.is_structured:
+        pipes = {access.pipe for access in tree.accesses} - {Pipe.S}
+        return [(node, Pipe.ALL) for node in tree.nodes if pipes and node.pipe], []
+    needs, pruner = Needs(tree), Pruner()
     by_pair = defaultdict[tuple[Pipe, Pipe], list[Edge]](list)
-    barriers, flags = list[tuple[Item, Pipe]](), list[Flag]()
-    has_sections = any(isinstance(item.op, SectionOp) for item in outline.items)
-    for scope in reversed(outline.scopes):
+    barriers, flags = list[tuple[Node, Pipe]](), list[AssignedEdge]()
+    has_sections = any(isinstance(node.op, SectionOp) for node in tree.nodes)
+    for scope in reversed(tree.scopes):
         # Code between sections runs on both kinds of core, and each has only some of the pipes.
         is_shared = has_sections and _core_scope(scope).parent is None
         for edge in pruner.drop_implied(scope, needs.of(scope)):
@@ -75,47 +76,48 @@ def _decide(outline: Outline) -> tuple[list[tuple[Item, Pipe]], list[Flag]]:
     for pipes, edges in by_pair.items():
         if pipes[0] is pipes[1]:
             barriers += ((edge.sink, pipes[0]) for edge in edges)
-        elif ids := _free_ids(outline, pipes):
+        elif ids := _free_ids(tree, pipes):
             flags += assign_events(edges, ids)
         else:
             barriers += ((edge.sink, Pipe.ALL) for edge in edges)
     return list(dict.fromkeys(barriers)), flags
 
 
-def _free_ids(outline: Outline, pipes: tuple[Pipe, Pipe]) -> list[int]:
+def _free_ids(tree: AccessTree, pipes: tuple[Pipe, Pipe]) -> list[int]:
     """The library's own ops raise id 0, so it comes first: the id that is never left up."""
     ids = range(int(set(pipes) == {Pipe.V, Pipe.S}), EVENT_IDS)
-    events = [i.op.event for i in outline.items if isinstance(i.op, FlagOp) and i.op.pipes == pipes]
-    taken = {(e, e) if isinstance(e, int) else outline.integers[e].bounds for e in events}
+    written = (node.op.sync for node in tree.nodes if isinstance(node.op, SyncOp))
+    events = [sync.id for sync in written if sync.resource == Flag(*pipes)]
+    taken = {(e, e) if isinstance(e, int) else tree.integers[e].bounds for e in events}
     return [id for id in ids if not any(low <= id <= high for low, high in taken)]
 
 
-def _emit(flags: list[Flag], constants: Constants) -> None:
+def _emit(flags: list[AssignedEdge], constants: Constants) -> None:
     """Each set goes right after its source, and so before any wait in the same gap."""
     for flag in flags:
         edge = flag.edge
         waits_at = Builder(constants, edge.sink.op)
         sets_at = waits_at if edge.source is None else Builder.after(constants, edge.source.op)
-        if edge.source is not None and edge.age != 0 and edge.source.start < edge.sink.start:
+        if edge.source is not None and edge.distance != 0 and edge.source.start < edge.sink.start:
             # The last run's flag must come down before this run's goes up.
             waits_at = sets_at
         event = _event(flag, waits_at)
-        if edge.age == 0:
+        if edge.distance == 0:
             sets_at.insert(flag_op(True, edge.pipes, event))
         waits_at.insert(flag_op(False, edge.pipes, event))
-        if edge.age != 0:
+        if edge.distance != 0:
             sets_at.insert(flag_op(True, edge.pipes, event))
 
 
-def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
+def _prime_and_drain(flags: list[AssignedEdge], constants: Constants) -> None:
     """At the ends of the kernel, where neither stalls a pipe."""
     primed = dict[Scope, dict[tuple[tuple[Pipe, Pipe], int], None]]()
     for flag in flags:
-        if flag.edge.age != 0:
+        if flag.edge.distance != 0:
             events = primed.setdefault(_core_scope(flag.edge.sink.scope), {})
             events |= dict.fromkeys((flag.edge.pipes, event) for event in flag.events)
     for scope, events in primed.items():
-        work = [item.op for item in scope.items if item.uses]
+        work = [node.op for node in scope.nodes if node.accesses]
         primes, drains = Builder(constants, work[0]), Builder.after(constants, work[-1])
         for pipes, event in sorted(events):
             primes.insert(flag_op(True, pipes, event))
@@ -124,19 +126,19 @@ def _prime_and_drain(flags: list[Flag], constants: Constants) -> None:
 
 def _core_scope(scope: Scope) -> Scope:
     """The body of the section around a scope, which has a core of its own, or of the function."""
-    outer = [scope, *(item.scope for item in scope.ancestors())]
+    outer = [scope, *(node.scope for node in scope.ancestors())]
     sections = [each for each in outer if each.parent and isinstance(each.parent.op, SectionOp)]
     return (sections or outer)[-1]
 
 
-def _event(flag: Flag, builder: Builder) -> int | SSAValue:
-    age, loop = flag.edge.age, flag.edge.sink.scope.block.parent_op()
-    if isinstance(age, Slot):
-        return builder.add(age.value, flag.event, "event")
-    if age <= 1:
+def _event(flag: AssignedEdge, builder: Builder) -> int | SSAValue:
+    distance, loop = flag.edge.distance, flag.edge.sink.scope.block.parent_op()
+    if isinstance(distance, Slot):
+        return builder.add(distance.value, flag.event, "event")
+    if distance <= 1:
         return flag.event
     assert isinstance(loop, scf.ForOp)
-    return builder.add(builder.rem(builder.iteration(loop), age), flag.event, "event")
+    return builder.add(builder.rem(builder.iteration(loop), distance), flag.event, "event")
 
 
 def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:

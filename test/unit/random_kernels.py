@@ -14,6 +14,10 @@ CUBE = {
 }
 
 
+def names(tiles):
+    return ", ".join(tile.name for tile in tiles)
+
+
 class RandomKernel(TwinWriter):
     def __init__(self, random, placed=False):
         super().__init__(random, placed)
@@ -37,7 +41,7 @@ class RandomKernel(TwinWriter):
         if self.depth < 3:
             statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0.6}
             statements |= {self.while_loop: 0.4, self.swapping_loop: 0.5, self.ring_loop: 0.7}
-            statements[self.section] = 0.2
+            statements |= {self.section: 0.2, self.carrying_loop: 1.2}
         for _ in range(length):
             if self.budget > 0:
                 self.budget -= 1
@@ -318,6 +322,91 @@ class RandomKernel(TwinWriter):
                 env[first], env[second] = env[second], env[first]
 
         self.emit("}", run)
+
+    def generation(self, pool):
+        """A new tile, which only the statements that are given it will name."""
+        tile = self.allocate()
+        self.tiles.remove(tile)
+        if pool and self.chance(0.5):
+            self.binary(self.random.choice(pool), self.random.choice(pool), tile)
+            return tile
+        return self.load(tile)
+
+    def either(self, pool):
+        """One of two tiles, by a select or by a branch, which may make its own."""
+        (a, b), condition = self.random.choices(pool, k=2), self.condition()
+        if self.chance(0.4):
+            line = f"arith.select {condition}, {a.name}, {b.name} : {a.type}"
+            name = self.define("e", line, lambda env: env[a.name if env[condition] else b.name])
+            return replace(a, name=name, part=(name,))
+        name = f"%e{next(self.names)}"
+        self.lines.append(f"{name} = scf.if {condition} -> ({a.type}) {{")
+        with self.region() as steps:
+            a = self.generation(pool) if self.chance(0.5) else a
+
+        def run(env):
+            execute(steps * env[condition], env)
+            env[name] = env[a.name if env[condition] else b.name]
+
+        self.emit(f"scf.yield {a.name} : {a.type} }} else {{ scf.yield {b.name} : {a.type} }}", run)
+        return replace(a, name=name, part=(name,))
+
+    def juggle(self, pool):
+        for _ in range(self.random.randint(2, 5)):
+            tile, other = self.random.choices(pool, k=2)
+            match self.random.randrange(8):
+                case 0 | 1 | 2:
+                    pool.append(self.generation(pool))
+                case 3 | 4:
+                    pool.append(self.either(pool))
+                case 5:
+                    self.binary(tile, other, tile)
+                case 6 if self.depth < 3:
+                    pool += self.carrying_loop(pool)
+                case _:
+                    self.store(self.half(tile, self.any_half()) if self.chance(0.3) else tile)
+
+    def carrying_loop(self, outer=()):
+        """A `for` or `while` that makes tiles and hands any of those it has to the next round."""
+        choice, count = self.random.choice, self.random.randint(1, 3)
+        first = [choice(outer) if outer else self.generation([]) for _ in range(count)]
+        index, is_for = f"%i{next(self.names)}", self.chance(0.7)
+        carried, results = (
+            [replace(tile, name=f"{index}.{stem}{n}", part=(stem,)) for n, tile in enumerate(first)]
+            for stem in "pr"
+        )
+        zero, one, types = self.index(0), self.index(1), ", ".join(tile.type for tile in first)
+        inits = ", ".join(f"{p.name} = {t.name}" for p, t in zip(carried, first, strict=True))
+        if is_for:
+            head = f"scf.for {index} = {zero} to %n step {one} iter_args({inits}) -> ({types}) {{"
+            self.lines.append(f"{names(results)} = {head}")
+        else:
+            types += ", index"
+            arguments = ", ".join(f"{tile.name}: {tile.type}" for tile in carried)
+            self.lines += [
+                f"{names(results)}, {index}.end = scf.while ({inits}, {index} = {zero})",
+                f": ({types}) -> ({types}) {{ {index}.more = arith.cmpi slt, {index}, %n : index",
+                f"scf.condition({index}.more) {names(carried)}, {index} : {types}",
+                f"}} do {{ ^body({arguments}, {index}: index):",
+            ]
+        with self.region() as steps:
+            self.indices.append(index)
+            self.juggle(pool := [*carried, *outer])
+            kept = self.random.choices(pool[-3:] + carried, k=count)
+            counter = "" if is_for else f", {self.integer('addi', index, 1)}"
+
+        def run(env):
+            values = [env[tile.name] for tile in first]
+            for value in range(env["%n"]):
+                env |= {index: value} | {p.name: v for p, v in zip(carried, values, strict=True)}
+                execute(steps, env)
+                values = [env[tile.name] for tile in kept]
+            env |= {r.name: v for r, v in zip(results, values, strict=True)}
+
+        self.emit(f"scf.yield {names(kept)}{counter} : {types} }}", run)
+        for tile in () if outer else results:
+            self.store(tile, "out")
+        return results
 
     def while_loop(self):
         index, indent = f"%i{next(self.names)}", "  " * self.depth

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from random_kernels import RandomKernel
 
 import ptoc
+from ptoc.passes.cores import FormSectionsPass
 from ptoc.passes.replan import ReplanPass
 from ptoc.passes.scratch import AddScratchPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
@@ -34,6 +35,7 @@ def synchronised_by_name(module):
         return f"{constant}{match[0]} addr = {constant.split()[0]}"
 
     module = ptoc.parse(re.sub(r"%\S+ = pto.alloc_\w+", place, str(module)))
+    FormSectionsPass().run(module)
     InsertSyncPass().run(module)
     text = re.sub(r" addr = %far\d+", "", str(module))
     return ptoc.parse(text.replace(") {", ') attributes {ptoc.mode = "manual"} {', 1))

@@ -150,7 +150,8 @@ class TwinWriter:
         tile = Tile("", shape, frozenset([root]))
 
         def memory(env):
-            return env["memory"].setdefault(root, np.full(size // 4, np.nan, np.float32))
+            fresh = np.full(size // 4, np.nan, np.float32)
+            return env["memory"].setdefault(root, fresh) if self.placed else fresh
 
         line = f"pto.alloc_tile {address}: {tile.type}"
         name = self.define("t", line, lambda env: memory(env).reshape(shape))

@@ -1,4 +1,4 @@
-// RUN: ptoc-opt %s --split-input-file -p pto-plan-memory,pto-insert-sync | filecheck %s
+// RUN: ptoc-opt %s --split-input-file -p pto-plan-memory,pto-form-sections,pto-insert-sync | filecheck %s
 
 // A vector read waits for the load that fills its tile, and the kernel ends with a barrier.
 !t = !pto.tile_buf<vec, 8x32xf32>

@@ -76,7 +76,7 @@ func.func @unordered_reuse(%x: !w, %f: f32) {
 }
 
 // -----
-// An allocation is one buffer, so it cannot hold two iterations' data.
+// One buffer cannot hold two iterations' data. Slots are for an earlier pass to give.
 !t = !pto.tile_buf<vec, 8x32xf32>
 func.func @two_generations(%f: f32, %n: index) {
   %c0 = arith.constant 0 : index
@@ -84,9 +84,9 @@ func.func @two_generations(%f: f32, %n: index) {
   %first = pto.alloc_tile : !t
   %last = scf.for %i = %c0 to %n step %c1 iter_args(%old = %first) -> (!t) {
     %new = pto.alloc_tile : !t
-    // expected-note @+1 {{this overwrites it first}}
+    // expected-note @+1 {{this would overwrite it first}}
     pto.texpands ins(%f : f32) outs(%new : !t)
-    // expected-error @+1 {{needs the previous iteration's %new}}
+    // expected-error @+1 {{needs an earlier %new, which has only one buffer}}
     pto.tadd ins(%old, %new : !t, !t) outs(%new : !t)
     scf.yield %new : !t
   }

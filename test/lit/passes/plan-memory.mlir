@@ -1,4 +1,4 @@
-// RUN: ptoc-opt %s --split-input-file -p pto-plan-memory | filecheck %s
+// RUN: ptoc-opt %s --split-input-file -p pto-add-scratch,pto-plan-memory | filecheck %s
 
 // While there is room no address is reused, since reuse makes one op wait for another.
 !t = !pto.tile_buf<vec, 8x32xf32>

@@ -1,4 +1,4 @@
-"""A function as the passes see it: a tree of the ops that matter, and what memory each uses."""
+"""A function as the passes see it: a tree of the ops that matter, and their memory accesses."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
 from ptoc.passes.analysis.affine import Integers, Loop
-from ptoc.passes.analysis.footprints import Footprint, Footprints
+from ptoc.passes.analysis.footprints import Footprint, Footprints, is_tile
 from ptoc.passes.analysis.windows import Window, Windows
 from ptoc.target import Pipe, Space
 
@@ -26,22 +26,22 @@ MEMORY_TYPES = TileBufType | MultiTileBufType | PtrType | ShapedType
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Use:
+class MemoryAccess:
     """An op's access to some memory."""
 
-    item: Item
+    node: Node
     pipe: Pipe
-    access: EffectKind
+    kind: EffectKind
     value: SSAValue | None
-    place: Footprint | Window | Region
+    place: Footprint | Window | RawBytes
 
     @property
     def writes(self) -> bool:
-        return self.access is not EffectKind.READ
+        return self.kind is not EffectKind.READ
 
 
 @dataclass(frozen=True)
-class Region:
+class RawBytes:
     """Bytes of an on-chip space that are reached without a tile."""
 
     space: Space
@@ -49,47 +49,51 @@ class Region:
 
 
 @dataclass(eq=False)
-class Item:
+class Node:
     op: Operation
     scope: Scope
     start: int
-    """Its place in program order. The items inside it are numbered from here to `end`."""
+    """Its place in program order. The nodes inside it are numbered from here to `end`."""
     end: int
     pipe: Pipe | None = None
-    uses: list[Use] = field(default_factory=list[Use])
-    """Its own, or those of the items inside it."""
-    arms: list[Scope] = field(default_factory=list["Scope"])
+    accesses: list[MemoryAccess] = field(default_factory=list[MemoryAccess])
+    """Its own, or those of the nodes inside it."""
+    regions: list[Scope] = field(default_factory=list["Scope"])
     loop: Loop | None = None
     """The loop that it is."""
 
-    def tile_uses(self) -> Iterator[tuple[Use, Footprint]]:
-        return ((use, use.place) for use in self.uses if isinstance(use.place, Footprint))
+    def tile_accesses(self) -> Iterator[tuple[MemoryAccess, Footprint]]:
+        return (
+            (access, access.place)
+            for access in self.accesses
+            if isinstance(access.place, Footprint)
+        )
 
 
 @dataclass(eq=False)
 class Scope:
     block: Block
-    parent: Item | None
+    parent: Node | None
     loop: Loop | None
     """The innermost loop around it."""
-    items: list[Item] = field(default_factory=list[Item])
+    nodes: list[Node] = field(default_factory=list[Node])
 
-    def ancestors(self) -> Iterator[Item]:
-        """The items that it is inside, innermost first."""
-        item = self.parent
-        while item is not None:
-            yield item
-            item = item.scope.parent
+    def ancestors(self) -> Iterator[Node]:
+        """The nodes that it is inside, innermost first."""
+        node = self.parent
+        while node is not None:
+            yield node
+            node = node.scope.parent
 
 
-class Outline:
+class AccessTree:
     def __init__(self, function: FuncOp) -> None:
         self.function = function
         self.target = target_of(function)
         self.integers = Integers()
         self.footprints = Footprints(self.integers)
         self.windows = Windows(self.integers)
-        self.items = list[Item]()
+        self.nodes = list[Node]()
         """All of them, each before those inside it."""
         self.scopes = list[Scope]()
         self.length = 0
@@ -98,30 +102,30 @@ class Outline:
         self.body, *_ = [self._scope(block, None, None) for block in function.body.blocks]
 
     @cached_property
-    def uses(self) -> list[Use]:
-        return [use for item in self.items if not item.arms for use in item.uses]
+    def accesses(self) -> list[MemoryAccess]:
+        return [access for node in self.nodes if not node.regions for access in node.accesses]
 
     @cached_property
-    def allocations(self) -> dict[SSAValue, Item]:
-        """The item that makes each root tile."""
-        return {i.op.results[0]: i for i in self.items if isinstance(i.op, AllocOp | TAssignOp)}
+    def allocations(self) -> dict[SSAValue, Node]:
+        """The node that makes each root tile."""
+        return {n.op.results[0]: n for n in self.nodes if isinstance(n.op, AllocOp | TAssignOp)}
 
     @cached_property
     def addresses(self) -> dict[SSAValue, tuple[int, int]]:
         """For each root that has been placed, the lowest and highest address that it may have."""
-        makers = (cast(AllocOp | TAssignOp, item.op) for item in self.allocations.values())
+        makers = (cast(AllocOp | TAssignOp, node.op) for node in self.allocations.values())
         bounds = {op.results[0]: self.integers[at].bounds for op in makers if (at := op.addr)}
         return {
             root: (int(max(low, 0)), int(max(min(high, 1 << 32), 0)))
             for root, (low, high) in bounds.items()
         }
 
-    def _scope(self, block: Block, parent: Item | None, loop: Loop | None) -> Scope:
+    def _scope(self, block: Block, parent: Node | None, loop: Loop | None) -> Scope:
         scope = Scope(block, parent, loop)
         self.scopes.append(scope)
         for op in block.ops:
             if op.regions or isinstance(op, PipeOp | SyncOp | AllocOp | TAssignOp | CallOp):
-                scope.items.append(self._item(op, scope))
+                scope.nodes.append(self._node(op, scope))
             if op.results:
                 self.integers.define(op, loop)
                 self._resolve_early(op.results[0])
@@ -129,62 +133,64 @@ class Outline:
 
     def _resolve_early(self, value: SSAValue) -> None:
         """Resolving each name as it is defined keeps long chains of them off the stack."""
-        if isinstance(value.type, TileBufType | MultiTileBufType):
+        if is_tile(value):
             self.footprints[value]
         elif isinstance(value.type, PtrType):
             self.windows[value]
 
-    def _item(self, op: Operation, scope: Scope) -> Item:
-        item = Item(op, scope, self.length, self.length)
-        self.items.append(item)
+    def _node(self, op: Operation, scope: Scope) -> Node:
+        node = Node(op, scope, self.length, self.length)
+        self.nodes.append(node)
         self.length += 1
         if isinstance(op, PipeOp):
-            item.pipe = op.pipe(self.target)
-            item.uses = list(self._uses(item, op, item.pipe))
+            node.pipe = op.pipe(self.target)
+            node.accesses = list(self._accesses(node, op, node.pipe))
         elif isinstance(op, CallOp):
             passed = (value for value in op.arguments if isinstance(value.type, MEMORY_TYPES))
-            item.uses = [
-                Use(item, Pipe.S, EffectKind.UPDATE, value, place)
+            node.accesses = [
+                MemoryAccess(node, Pipe.S, EffectKind.UPDATE, value, place)
                 for value in passed
                 for place in self._places(op, value)
             ]
         elif op.regions:
-            self._fill(item)
-        return item
+            self._fill(node)
+        return node
 
-    def _fill(self, item: Item) -> None:
-        op, loop = item.op, item.scope.loop
+    def _fill(self, node: Node) -> None:
+        op, loop = node.op, node.scope.loop
         if isinstance(op, scf.ForOp | scf.WhileOp):
-            loop = item.loop = self.integers.enter(op, loop)
+            loop = node.loop = self.integers.enter(op, loop)
         self.is_structured &= all(len(region.blocks) <= 1 for region in op.regions)
         for block in (block for region in op.regions for block in region.blocks):
             self.integers.unknown(block.args[isinstance(op, scf.ForOp) :], loop)
-            item.arms.append(self._scope(block, item, loop))
-            item.uses += (use for inner in item.arms[-1].items for use in inner.uses)
-        item.end = self.length
+            node.regions.append(self._scope(block, node, loop))
+            node.accesses += (
+                access for inner in node.regions[-1].nodes for access in inner.accesses
+            )
+        node.end = self.length
         self.length += 1
 
-    def _uses(self, item: Item, op: PipeOp, pipe: Pipe) -> Iterator[Use]:
+    def _accesses(self, node: Node, op: PipeOp, pipe: Pipe) -> Iterator[MemoryAccess]:
         # An op that cannot run in place may also address a tile flat, across the gaps of a subview.
         keeps_to_rows = op.IN_PLACE and pipe is not Pipe.S
-        for value, access in op.effects(self.target):
+        for value, kind in op.effects(self.target):
             for place in self._places(op, value):
                 strided = isinstance(place, Footprint) and place.patch.lines > 1
-                if strided and (access is EffectKind.SCRATCH or not keeps_to_rows):
+                if strided and (kind is EffectKind.SCRATCH or not keeps_to_rows):
                     assert isinstance(place, Footprint)
                     place = place._replace(patch=place.patch.hull)
-                yield Use(item, pipe, access, value, place)
+                yield MemoryAccess(node, pipe, kind, value, place)
         if hidden := op.hidden_scratch(self.target):
-            yield Use(item, pipe, EffectKind.SCRATCH, None, Region(Space.VEC, hidden))
+            yield MemoryAccess(node, pipe, EffectKind.SCRATCH, None, RawBytes(Space.VEC, hidden))
 
-    def _places(self, op: Operation, value: SSAValue) -> tuple[Footprint | Window | Region, ...]:
+    def _places(self, op: Operation, value: SSAValue) -> tuple[Footprint | Window | RawBytes, ...]:
         type = value.type
         if isinstance(type, TileBufType | MultiTileBufType):
             return self.footprints[value]
         if not isinstance(type, PtrType):
             return (self.windows[value],)
         if type.space is not Space.GM:
-            return (Region(type.space, range(self.target.capacity[type.space])),)
+            return (RawBytes(type.space, range(self.target.capacity[type.space])),)
         if isinstance(op, LoadOp | StoreOp):
             return (self.windows.element(value, op.offset),)
         return (Window(self.windows[value].root),)
