@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from xdsl.dialects.arith import RemUIOp
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -46,11 +46,32 @@ class LowerPass(Pass):
                 replace_op(op, flag_op(op.SETS, op.pipes, op.event))
             elif isinstance(op, BarrierSyncOp):
                 replace_op(op, BarrierOp.on(op.pipe))
+            elif isinstance(op, scf.ForOp):
+                _copy_before_yield(op, constants)
         if rings:
             _lower_rings(rings, constants)
         _lower_carves(carved, constants)
         if any(isinstance(op, FlagOp) for op in function.walk()):
             name_core(function)
+
+
+def _copy_before_yield(loop: scf.ForOp, constants: Constants) -> None:
+    """ptoas assigns a loop's carried values one by one, so a later one would see an earlier's new
+    value. A select that always takes the old one is a copy that it does not fold away.
+    """
+    (index, *carried), yielding = loop.body.block.args, loop.body.block.last_op
+    assert yielding is not None
+    builder, assigned, always = Builder(constants, yielding, loop), set[SSAValue](), None
+    for position, (target, value) in enumerate(zip(carried, [*yielding.operands], strict=True)):
+        source = value
+        while isinstance(source.owner, arith.IndexCastOp):  # These may be no more than a name.
+            source = source.owner.input
+        if source in assigned:
+            always = always or builder.insert(arith.CmpiOp(index, loop.ub, "slt"), "always").result
+            copy = builder.insert(arith.SelectOp(always, value, target), "copy")
+            yielding.operands[position] = copy.result
+        if value is not target:
+            assigned.add(target)
 
 
 def _lower_carves(carves: list[CarveOp], constants: Constants) -> None:
@@ -96,6 +117,6 @@ def _lower_rings(rings: list[AllocMultiTileOp], constants: Constants) -> None:
 
 
 def _is_in_range(slot: SSAValue, count: int) -> bool:
-    if isinstance(slot.owner, RemUIOp):
+    if isinstance(slot.owner, arith.RemUIOp):
         return 0 < (constant_of(slot.owner.rhs) or 0) <= count
     return constant_of(slot) in range(count)

@@ -1,11 +1,15 @@
 """Each run of an allocation is a tile of its own, however long a loop holds on to it."""
 
+import re
+from itertools import combinations
+
 import numpy as np
 import pytest
-from official import assert_accepted
+from official import assert_accepted, need_ptoas
 
 import ptoc
 from ptoc.passes.replan import ReplanPass
+from ptoc.tools.ptoas import emit_cpp
 
 TYPES = """
 !t = !pto.tile_buf<vec, 16x16xf32>
@@ -167,3 +171,20 @@ def test_replanning_keeps_one_address_as_one_buffer():
     y = np.zeros_like(X)
     ptoc.compile(module)(X, y, 6)
     np.testing.assert_array_equal(y[0], X[5])
+
+
+def test_the_cpp_of_a_shift_reads_no_value_that_it_has_just_replaced():
+    need_ptoas()
+    kernel = ptoc.compile(
+        source(f"""{load("%a", "%c0")}\n{load("%b", "%c1")}
+        %r:2 = scf.for %i = %c2 to %n step %c1 iter_args(%old = %b, %older = %a) -> (!t, !t) {{
+          {load("%new", "%i")}\n{store("%older", "%i")}
+          scf.yield %new, %old : !t, !t
+        }}""")
+    )
+    y = np.zeros_like(X)
+    kernel(X, y, 6)
+    np.testing.assert_array_equal(y[2:], X[:4])
+    moves = re.findall(r"^    (v\d+) = (v\d+);$", emit_cpp(kernel.module), re.MULTILINE)
+    assert len(moves) == 4
+    assert not any(target == later for (target, _), (_, later) in combinations(moves, 2))

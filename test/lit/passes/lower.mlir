@@ -36,3 +36,18 @@ func.func @slots(%i: index) {
   %unknown = pto.multi_tile_get %ring[%i] : !ring -> !t
   return
 }
+
+// -----
+// ptoas assigns carried values in turn, so the first of a swapped pair is copied beforehand.
+// CHECK-LABEL: @swap
+// CHECK:       %always = arith.cmpi slt, %i, %n
+// CHECK-NEXT:  %copy = arith.select %always, %a, %b
+// CHECK-NEXT:  scf.yield %b, %copy
+func.func @swap(%n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%a = %c0, %b = %c1) -> (index, index) {
+    scf.yield %b, %a : index, index
+  }
+  return
+}
