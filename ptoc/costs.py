@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from ptoc.target import Target
+from ptoc.target import PerTarget, Target
 
 
 class Fitted(float):
@@ -35,6 +35,10 @@ class Costs:
     rates: Mapping[str, Rate]
     calibrated: bool
     """Whether the figures have been compared with measurements of this target."""
+
+    def rate(self, name: str) -> Rate:
+        """Transfers that have no rate of their own share one."""
+        return self.rates["other transfer" if "->" in name and name not in self.rates else name]
 
     def published(self) -> Self:
         """The same table without any fitted figure."""
@@ -96,6 +100,8 @@ A3_COSTS = Costs(
 A5_COSTS = replace(A3_COSTS, gigahertz=1.65, calibrated=False)
 """Uncalibrated: only the clock is A5's own."""
 
+_COSTS = PerTarget(a3=A3_COSTS, a5=A5_COSTS)
+
 
 def costs_of(target: Target) -> Costs:
-    return {"a3": A3_COSTS, "a5": A5_COSTS}[target.name]
+    return _COSTS[target]

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Generic, TypeVar
+
+_Value = TypeVar("_Value")
 
 KIB = 1024
 
@@ -11,6 +14,12 @@ BLOCK_BYTES = 32
 
 REPEAT_BYTES = 256
 """What a vector instruction handles in one repeat."""
+
+MAX_REPEATS = 255
+"""The most repeats in one vector instruction."""
+
+MAX_CUBE_EXTENT = 4095
+"""The most rows or columns that a cube instruction can name."""
 
 EVENT_IDS = 8
 """Flags for each ordered pair of pipes."""
@@ -58,12 +67,39 @@ class Target:
     """Pipes whose ops never overlap one another, and so need no barrier."""
     vector_cores: int
     cube_cores: int
+    works_in_registers: bool
+    """Whether vector ops go through registers. If not, they need scratch, and step along rows."""
+    hidden_scratch: range | None
+    """The UB bytes that some ops overwrite without naming them."""
+    left_is_column_major: bool
+    """The order of the boxes in L0A."""
+    has_simt: bool
+    """Whether the vector unit can follow indices itself. If not, the scalar unit does."""
+    has_low_precision: bool
+    """Floats of 8 bits or fewer, and the MX formats."""
+    has_tf32: bool
+    has_l2_hints: bool
 
     def __str__(self) -> str:
         return self.name.upper()
 
     def plannable(self, space: Space) -> int:
         return self.capacity[space] - self.reserved.get(space, 0)
+
+
+@dataclass(frozen=True)
+class PerTarget(Generic[_Value]):
+    """A fact about an op that differs from target to target: `SPACES[target]`."""
+
+    a3: _Value
+    a5: _Value
+
+    def __getitem__(self, target: Target) -> _Value:
+        return getattr(self, target.name)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple
 
 
 def alignment(space: Space) -> int:
@@ -75,6 +111,8 @@ def _kib(**sizes: int) -> dict[Space, int]:
     return {Space(space): size * KIB for space, size in sizes.items()}
 
 
+A3_HIDDEN_SCRATCH = range(184 * KIB, 192 * KIB)
+
 A3 = Target(
     "a3",
     capacity=_kib(vec=192, mat=512, left=64, right=64, acc=128, bias=1, scaling=2),
@@ -82,17 +120,28 @@ A3 = Target(
     in_order=frozenset({Pipe.S}),
     vector_cores=48,
     cube_cores=24,
+    works_in_registers=False,
+    hidden_scratch=A3_HIDDEN_SCRATCH,
+    left_is_column_major=False,
+    has_simt=False,
+    has_low_precision=False,
+    has_tf32=False,
+    has_l2_hints=False,
 )
 A5 = Target(
     "a5",
     capacity=_kib(vec=256, mat=512, left=64, right=64, acc=256, bias=4, scaling=4),
     reserved=_kib(vec=8),
-    in_order=frozenset({Pipe.S, Pipe.V, Pipe.M}),
+    in_order=frozenset({Pipe.S, Pipe.V, Pipe.M, Pipe.FIX}),
     vector_cores=64,
     cube_cores=32,
+    works_in_registers=True,
+    hidden_scratch=None,
+    left_is_column_major=True,
+    has_simt=True,
+    has_low_precision=True,
+    has_tf32=True,
+    has_l2_hints=True,
 )
-
-A3_HIDDEN_SCRATCH = range(184 * KIB, 192 * KIB)
-"""The UB bytes that some A3 ops overwrite without naming them."""
 
 TARGETS = {"a2": A3, "a2a3": A3, "a3": A3, "a5": A5}

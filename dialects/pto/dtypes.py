@@ -1,76 +1,101 @@
 """Element types."""
 
-from enum import StrEnum
-from functools import cached_property
+from enum import Enum, StrEnum, auto
+from typing import Self
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
 
-from ptoc.target import Target
+from ptoc.target import BLOCK_BYTES, PerTarget, Target
+
+
+class ElementKind(Enum):
+    SIGNLESS = auto()
+    SIGNED = auto()
+    UNSIGNED = auto()
+    FLOAT = auto()
+    LOW_PRECISION = auto()
+    """A float of 8 bits or fewer. No scalar has such a type."""
+
+
+_SIGNEDNESS = {
+    ElementKind.SIGNLESS: builtin.Signedness.SIGNLESS,
+    ElementKind.SIGNED: builtin.Signedness.SIGNED,
+    ElementKind.UNSIGNED: builtin.Signedness.UNSIGNED,
+}
 
 
 class DType(StrEnum):
-    I8 = "i8"
-    I16 = "i16"
-    I32 = "i32"
-    I64 = "i64"
-    SI8 = "si8"
-    SI16 = "si16"
-    SI32 = "si32"
-    SI64 = "si64"
-    UI8 = "ui8"
-    UI16 = "ui16"
-    UI32 = "ui32"
-    UI64 = "ui64"
-    F16 = "f16"
-    BF16 = "bf16"
-    F32 = "f32"
-    # Read and verified, so that an invalid kernel is told so, but never compiled.
-    F64 = "f64"
-    F8E4M3 = "f8E4M3FN"
-    F8E4M3_IEEE = "f8E4M3"
-    F8E5M2 = "f8E5M2"
-    F8E8M0 = "!pto.f8E8M0"
-    HIF8 = "!pto.hif8"
-    F4E1M2X2 = "!pto.f4E1M2x2"
-    F4E2M1X2 = "!pto.f4E2M1x2"
+    """A row gives the spelling, the bytes, the kind, NumPy's name and a float's scalar type."""
 
-    @cached_property
+    I8 = "i8", 1, ElementKind.SIGNLESS, "int8"
+    I16 = "i16", 2, ElementKind.SIGNLESS, "int16"
+    I32 = "i32", 4, ElementKind.SIGNLESS, "int32"
+    I64 = "i64", 8, ElementKind.SIGNLESS, "int64"
+    SI8 = "si8", 1, ElementKind.SIGNED, "int8"
+    SI16 = "si16", 2, ElementKind.SIGNED, "int16"
+    SI32 = "si32", 4, ElementKind.SIGNED, "int32"
+    SI64 = "si64", 8, ElementKind.SIGNED, "int64"
+    UI8 = "ui8", 1, ElementKind.UNSIGNED, "uint8"
+    UI16 = "ui16", 2, ElementKind.UNSIGNED, "uint16"
+    UI32 = "ui32", 4, ElementKind.UNSIGNED, "uint32"
+    UI64 = "ui64", 8, ElementKind.UNSIGNED, "uint64"
+    F16 = "f16", 2, ElementKind.FLOAT, "float16", builtin.f16
+    BF16 = "bf16", 2, ElementKind.FLOAT, "bfloat16", builtin.bf16
+    F32 = "f32", 4, ElementKind.FLOAT, "float32", builtin.f32
+    # Read and verified, so that an invalid kernel is told so, but never compiled.
+    F64 = "f64", 8, ElementKind.FLOAT, "", builtin.f64
+    F8E4M3 = "f8E4M3FN", 1, ElementKind.LOW_PRECISION
+    F8E4M3_IEEE = "f8E4M3", 1, ElementKind.LOW_PRECISION
+    F8E5M2 = "f8E5M2", 1, ElementKind.LOW_PRECISION
+    F8E8M0 = "!pto.f8E8M0", 1, ElementKind.LOW_PRECISION
+    HIF8 = "!pto.hif8", 1, ElementKind.LOW_PRECISION
+    F4E1M2X2 = "!pto.f4E1M2x2", 1, ElementKind.LOW_PRECISION
+    F4E2M1X2 = "!pto.f4E2M1x2", 1, ElementKind.LOW_PRECISION
+
+    size: int
+    """Bytes in one element."""
+    kind: ElementKind
+    numpy_name: str
+    """Empty for a type that ptoc cannot run."""
+    scalar_type: Attribute
+    """The type of an SSA value that holds one element."""
+    is_integer: bool
+
+    def __new__(
+        cls,
+        spelling: str,
+        size: int = 0,
+        kind: ElementKind = ElementKind.FLOAT,
+        numpy_name: str = "",
+        scalar_type: Attribute = builtin.f32,
+    ) -> Self:
+        dtype = str.__new__(cls, spelling)
+        dtype._value_, dtype.size, dtype.kind, dtype.numpy_name = spelling, size, kind, numpy_name
+        dtype.is_integer, dtype.scalar_type = kind in _SIGNEDNESS, scalar_type
+        if dtype.is_integer:
+            dtype.scalar_type = builtin.IntegerType(8 * size, _SIGNEDNESS[kind])
+        return dtype
+
+    @property
     def is_low_precision(self) -> bool:
-        return self.startswith(("f8", "!"))
+        return self.kind is ElementKind.LOW_PRECISION
 
     @property
     def is_covered(self) -> bool:
-        return not self.is_low_precision and self is not DType.F64
-
-    @cached_property
-    def size(self) -> int:
-        """Bytes in one element."""
-        return 1 if self.is_low_precision else int(self.lstrip("subfi")) // 8
-
-    @cached_property
-    def is_integer(self) -> bool:
-        return self.startswith(("i", "si", "ui"))
+        return bool(self.numpy_name)
 
     @property
     def is_unsigned(self) -> bool:
-        return self.startswith("ui")
+        return self.kind is ElementKind.UNSIGNED
 
     @property
     def signless(self) -> "DType":
         """The integer type of the same width without a sign, or the type itself."""
-        return DType(self.lstrip("su"))
-
-    @property
-    def scalar_type(self) -> Attribute:
-        """The type of an SSA value that holds one element."""
-        if not self.is_integer:
-            return _FLOATS.get(self, builtin.f32)
-        signs = {"s": builtin.Signedness.SIGNED, "u": builtin.Signedness.UNSIGNED}
-        return builtin.IntegerType(self.size * 8, signs.get(self[0], builtin.Signedness.SIGNLESS))
+        return _SIGNLESS[self.size] if self.is_integer else self
 
 
-_FLOATS = {DType.F16: builtin.f16, DType.BF16: builtin.bf16, DType.F64: builtin.f64}
+_SIGNLESS = {dtype.size: dtype for dtype in DType if dtype.kind is ElementKind.SIGNLESS}
 _BY_SCALAR_TYPE = {dtype.scalar_type: dtype for dtype in DType if not dtype.is_low_precision}
 
 
@@ -78,19 +103,21 @@ def dtype_of(scalar_type: Attribute) -> DType | None:
     return _BY_SCALAR_TYPE.get(scalar_type)
 
 
-class ByArch:
+def per_block(dtype: DType) -> int:
+    return BLOCK_BYTES // dtype.size
+
+
+class ByArch(PerTarget[list[str]]):
     """The element types that an op takes on each target. `i32` stands for `si32` and `ui32` too."""
 
-    def __init__(self, a3: str, a5: str) -> None:
-        self._names = {"a3": a3.split(), "a5": a5.split()}
-
-    def names(self, target: Target) -> list[str]:
-        return self._names[target.name]
-
     def allows(self, target: Target, dtype: DType) -> bool:
-        names = self.names(target)
+        names = self[target]
         return dtype in names or dtype.signless in names
 
 
 def by_arch(a3: str, a5: str | None = None) -> ByArch:
-    return ByArch(a3, a3 if a5 is None else a5)
+    return ByArch(a3.split(), (a3 if a5 is None else a5).split())
+
+
+UP_TO_32_BITS = by_arch("i8 i16 i32 f16 bf16 f32")
+UP_TO_64_BITS = by_arch("i8 i16 i32 i64 f16 bf16 f32")

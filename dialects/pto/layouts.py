@@ -5,10 +5,10 @@ from enum import Enum
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.attributes import TensorLayout
-from ptoc.dialects.pto.op import TileValue, WindowValue
+from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.ops.views import MakeTensorViewOp, PartitionViewOp
 from ptoc.dialects.pto.rules import constant_of, require
-from ptoc.dialects.pto.types import Extent, Layout, TileBufType
+from ptoc.dialects.pto.types import Layout, TileBufType
 
 
 class TileFormat(Enum):
@@ -34,14 +34,6 @@ def laid_out(*forms: TileFormat, **tiles: TileValue) -> None:
         if (form := TileFormat.of(tile.type)) not in forms:
             wanted = " or ".join(map(str, forms))
             require(False, f"expects {name} to be {wanted}, not {form.name}")
-
-
-def static_window_shape(window: WindowValue) -> tuple[Extent, ...]:
-    """A window's shape, as far as its type and constants tell."""
-    shape, maker = window.type.shape, window.owner
-    if not isinstance(maker, PartitionViewOp) or len(maker.sizes) != len(shape):
-        return shape
-    return tuple(size or constant_of(given) for size, given in zip(shape, maker.sizes, strict=True))
 
 
 def layout_of(view: SSAValue) -> TensorLayout:

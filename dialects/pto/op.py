@@ -23,7 +23,9 @@ from xdsl.utils.exceptions import VerifyException
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
+from ptoc.dialects.pto.extents import WHOLE, Corner, fills, valid_shape_at
 from ptoc.dialects.pto.types import PartitionType, TileBufType
+from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Space, Target
 
 SEGMENTS = "operandSegmentSizes"
@@ -35,7 +37,7 @@ WindowValue = SSAValue[PartitionType]
 class EffectKind(Enum):
     READ = "reads"
     WRITE = "overwrites"
-    """Defines the whole valid region: what the tile held before is dead."""
+    """Surely defines the whole valid region: what the tile held before is dead."""
     UPDATE = "updates"
     """Writes, but keeps or reads some of what was there."""
     SCRATCH = "uses as scratch"
@@ -102,6 +104,8 @@ def writes_gm() -> WindowValue:
 
 
 INTEGER = Role(IntegerType | IndexType, "an integer or an index")
+FIXED_INTEGER = Role(IntegerType, "an integer")
+NUMBER = Role(IntegerType | AnyFloat, "an integer or a float")
 SCALAR = Role(IntegerType | IndexType | AnyFloat, "a scalar")
 INDEX = Role(IndexType, "an index")
 
@@ -163,6 +167,9 @@ class PipeOp(PTOOp):
     IN_PLACE: ClassVar[bool] = True
     """Whether a destination may be exactly one of the sources."""
 
+    INSTRUCTIONS: ClassVar[str] = "add"
+    """On the vector pipe, the rates in `ptoc.costs` of what it runs over its largest tile."""
+
     def pipe(self, target: Target) -> Pipe:
         return self.PIPE
 
@@ -203,11 +210,39 @@ class PipeOp(PTOOp):
 
     def effects(self, target: Target) -> Iterator[Effect]:
         """Every operand that the op may touch. It never touches bytes outside them."""
+        for effect in self.declared_effects(target):
+            if effect.access is EffectKind.WRITE:
+                tile = cast(TileValue, effect.value)
+                if not fills(self, self.produced(tile), tile):
+                    effect = Effect(tile, EffectKind.UPDATE)
+            yield effect
+
+    def produced(self, dst: TileValue) -> Corner:
+        """The part of a `writes()` operand that the op is sure to write."""
+        return WHOLE
+
+    def valid_shape(self, tile: TileValue) -> Corner:
+        return valid_shape_at(self, tile)
+
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
+        """The effects, were each destination filled."""
         for name, access, _, _ in self.slots():
             if access is None or (value := getattr(self, name)) is None:
                 continue
             if access is not EffectKind.SCRATCH or self.uses_scratch(target):
                 yield Effect(value, access)
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        """What the op costs, given the tiles that it reads and those that it writes."""
+        if pipe is Pipe.S:
+            yield "scalar", max((tile.rows * tile.cols for tile in results), default=1)
+        elif pipe is Pipe.V:
+            repeats = max((tile.repeats for tile in sources + results), default=1)
+            yield from ((name, repeats) for name in self.INSTRUCTIONS.split())
+        else:
+            path = (side[0].type.space if side else Space.GM for side in (sources, results))
+            # An extract moves what its destination holds, and an insert what its source does.
+            yield "->".join(path), min((end.bytes for end in sources[:1] + results[:1]), default=0)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         """Whether a destination may lie exactly on a source. Scratch never shares."""
@@ -242,9 +277,6 @@ class TileOp(PipeOp):
     Operands are written in the order of their declaration. Where some are optional, the first of
     those are the ones present.
     """
-
-    INLINE: ClassVar[tuple[str, ...]] = ()
-    """Attributes that are written inside `ins(...)`, before the colon."""
 
     GENERIC_OPERANDS: ClassVar[str] = ""
     """Their order in ptoas's generic form, where it differs. `a|b` counts as one segment."""
@@ -283,9 +315,13 @@ class TileOp(PipeOp):
         outs, _ = syntax.parse_group(parser, "outs")
         return cls.of(ins, outs, entries | parser.parse_optional_attr_dict())
 
+    def is_inline(self, key: str) -> bool:
+        """Whether an attribute is written inside `ins(...)`, before the colon."""
+        return False
+
     def print(self, printer: Printer) -> None:
         entries = self.entries()
-        inline = {key: entries.pop(key) for key in self.INLINE if key in entries}
+        inline = {key: entries.pop(key) for key in [*entries] if self.is_inline(key)}
         syntax.print_group(printer, "ins", self.written(in_outs=False), inline)
         syntax.print_group(printer, "outs", self.written(in_outs=True))
         printer.print_op_attributes(entries)

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Sequence
 from itertools import combinations
 
-from xdsl.dialects.arith import ConstantOp
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto.dtypes import ByArch
+from ptoc.dialects.pto.extents import constant_of as constant_of
 from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
 from ptoc.target import BLOCK_BYTES, Space, Target
@@ -17,13 +15,6 @@ from ptoc.target import BLOCK_BYTES, Space, Target
 def require(condition: object, message: str) -> None:
     if not condition:
         raise VerifyException(message)
-
-
-def constant_of(value: SSAValue | None) -> int | None:
-    """The value of an integer `arith.constant`."""
-    if value is not None and isinstance(owner := value.owner, ConstantOp):
-        return owner.value.value.data if isinstance(owner.value, IntegerAttr) else None
-    return None
 
 
 def differ(a: Extent, b: Extent) -> bool:
@@ -59,6 +50,11 @@ def rows_first(**tiles: TileValue | None) -> None:
             raise VerifyException(f"expects {name} to be row-major")
 
 
+def vectors(**tiles: TileValue | None) -> None:
+    in_space(Space.VEC, **tiles)
+    rows_first(**tiles)
+
+
 def unboxed(**tiles: TileValue | None) -> None:
     for name, tile in _present(tiles):
         if tile.is_boxed:
@@ -72,6 +68,13 @@ def same_dtype(**tiles: TileValue | None) -> None:
             raise VerifyException(
                 f"expects one element type, but {first} is {model.dtype} and {name} is {tile.dtype}"
             )
+
+
+def same_element_size(src: TileValue, dst: TileValue) -> None:
+    require(
+        src.type.dtype.size == dst.type.dtype.size,
+        f"expects elements of one size, but src is {src.type.dtype} and dst is {dst.type.dtype}",
+    )
 
 
 def _agree(
@@ -137,7 +140,7 @@ def dtype_in(allowed: ByArch, target: Target, /, **tiles: TileValue | None) -> N
     for name, tile in _present(tiles):
         if not allowed.allows(target, tile.dtype):
             raise VerifyException(
-                f"takes {', '.join(allowed.names(target))} on {target}, but {name} is {tile.dtype}"
+                f"takes {', '.join(allowed[target])} on {target}, but {name} is {tile.dtype}"
             )
 
 

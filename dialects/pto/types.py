@@ -18,7 +18,7 @@ from ptoc.dialects.asm.limits import MAX_TYPE_CHARACTERS
 from ptoc.dialects.pto.attributes import TensorLayout
 from ptoc.dialects.pto.concrete import Concrete
 from ptoc.dialects.pto.dtypes import DType
-from ptoc.target import BLOCK_BYTES, Space, alignment
+from ptoc.target import BLOCK_BYTES, Space, alignment, round_up
 
 _Enum = TypeVar("_Enum", bound=Enum)
 
@@ -177,6 +177,15 @@ class TileBufType(PTOType):
         return self.rows, self.cols
 
     @property
+    def largest_valid(self) -> tuple[int, int]:
+        return self.at_most(self.valid)
+
+    def at_most(self, valid: tuple[Extent, Extent]) -> tuple[int, int]:
+        """A valid shape, with each `?` at its limit."""
+        rows, cols = valid
+        return self.rows if rows is None else rows, self.cols if cols is None else cols
+
+    @property
     def is_boxed(self) -> bool:
         return self.slayout is not Layout.NONE_BOX
 
@@ -286,7 +295,7 @@ class MultiTileBufType(PTOType):
     @property
     def stride(self) -> int:
         """Bytes from one slot to the next."""
-        return self.slot.size + -self.slot.size % alignment(self.slot.space)
+        return round_up(self.slot.size, alignment(self.slot.space))
 
     @property
     def size(self) -> int:

@@ -9,6 +9,7 @@ from xdsl.irdl import irdl_op_definition
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.op import TileValue
+from ptoc.dialects.pto.scratch_tiles import scratch_like
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     BinaryScratchOp,
@@ -17,12 +18,12 @@ from ptoc.dialects.pto.vector import (
     ScalarScratchOp,
     UnaryVectorOp,
     VectorScalarOp,
-    scratch_like,
 )
-from ptoc.target import A3, Target
+from ptoc.target import Target
 
 
 class BitwiseOp(ElementwiseOp):
+    INSTRUCTIONS: ClassVar[str] = "and"
     DTYPES: ClassVar = by_arch("i8 i16 i32")
 
     def check_operands(self, target: Target) -> None:
@@ -39,10 +40,12 @@ class ScalarLogicOp(BitwiseOp):
 class ExclusiveOrOp(BitwiseOp):
     """A3 has no such instruction, and builds it from and, or and not."""
 
-    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        return self.IN_PLACE and target is not A3
+    INSTRUCTIONS: ClassVar[str] = "and and and and"
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        return self.IN_PLACE and target.works_in_registers
+
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         dst = self.tiles()["dst"]
         rules.rows_first(tmp=tmp)
         rules.same_dtype(dst=dst, tmp=tmp)
@@ -72,8 +75,8 @@ class TXorOp(ExclusiveOrOp, BinaryScratchOp):
 
     name = "pto.txor"
 
-    def check_scratch(self, tmp: TileValue) -> None:
-        super().check_scratch(tmp)
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
+        super().check_scratch(tmp, target)
         rules.same_valid_shape(dst=self.dst, tmp=tmp)
 
 

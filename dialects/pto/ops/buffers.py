@@ -21,6 +21,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from ptoc.dialects.pto import syntax
+from ptoc.dialects.pto.extents import Corner, GetsExtents, GivesExtents, SetsExtents, resizers
 from ptoc.dialects.pto.op import INDEX, PTOOp, Role, TileValue
 from ptoc.dialects.pto.rules import constant_of, require, storable
 from ptoc.dialects.pto.types import MAX_SLOTS as MAX_SLOTS
@@ -53,7 +54,7 @@ def _check_valid(tile: TileBufType, extents: tuple[SSAValue | None, SSAValue | N
             require(0 <= value <= size, f"expects 0 to {size} valid {name}, not {value}")
 
 
-class AllocOp(PTOOp):
+class AllocOp(PTOOp, GivesExtents):
     """Reserves on-chip memory: at `addr`, or where the planner chooses."""
 
     addr = opt_operand_def(i64)
@@ -77,6 +78,9 @@ class AllocOp(PTOOp):
     def slot_count(self) -> int:
         allocated = self.results[0].type
         return allocated.count if isinstance(allocated, MultiTileBufType) else 1
+
+    def given_extents(self) -> Corner:
+        return self.valid_row, self.valid_col
 
     def check(self, target: Target) -> None:
         tile, given = self.tile_type, (self.valid_row, self.valid_col)
@@ -145,7 +149,7 @@ class AliasOp(PTOOp):
 
 
 @irdl_op_definition
-class MultiTileGetOp(AliasOp):
+class MultiTileGetOp(AliasOp, GivesExtents):
     """One slot of a multi-slot tile."""
 
     name = "pto.multi_tile_get"
@@ -158,6 +162,10 @@ class MultiTileGetOp(AliasOp):
 
     assembly_format = "$source `[` $slot `]` attr-dict `:` type($source) `->` type($result)"
 
+    def given_extents(self) -> Corner:
+        ring = self.source.owner
+        return ring.given_extents() if isinstance(ring, AllocOp) else (None, None)
+
     def check(self, target: Target) -> None:
         ring, slot = self.source.type, constant_of(self.slot)
         require(self.result.type == ring.slot, f"expects the result to be a {ring.slot}")
@@ -165,7 +173,7 @@ class MultiTileGetOp(AliasOp):
 
 
 @irdl_op_definition
-class SubviewOp(AliasOp):
+class SubviewOp(AliasOp, GivesExtents):
     """A rectangle of a tile, which keeps the strides of that tile."""
 
     name = "pto.subview"
@@ -178,6 +186,9 @@ class SubviewOp(AliasOp):
     result = result_def(TileBufType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def given_extents(self) -> Corner:
+        return self.valid_row, self.valid_col
 
     def check(self, target: Target) -> None:
         whole, part = self.source.type, self.result.type
@@ -238,7 +249,7 @@ class SubviewOp(AliasOp):
 
 
 @irdl_op_definition
-class CarveOp(AliasOp):
+class CarveOp(AliasOp, GivesExtents):
     """A tile at a byte offset in another. It is ptoc's own: `pto-lower` gives it an address."""
 
     name = "pto.carve"
@@ -255,6 +266,9 @@ class CarveOp(AliasOp):
         "$source `[` $offset `]` (`valid_row` `=` $valid_row^)? (`valid_col` `=` $valid_col^)? "
         "attr-dict `:` type($source) `->` type($result)"
     )
+
+    def given_extents(self) -> Corner:
+        return self.valid_row, self.valid_col
 
     def check(self, target: Target) -> None:
         whole, part, offset = self.source.type, self.result.type, self.offset.value.data
@@ -345,7 +359,7 @@ class TAssignOp(PTOOp):
 
 
 @irdl_op_definition
-class SetValidShapeOp(PTOOp):
+class SetValidShapeOp(PTOOp, SetsExtents):
     """Changes a tile's valid shape for the ops that follow."""
 
     name = "pto.set_validshape"
@@ -369,7 +383,7 @@ class SetValidShapeOp(PTOOp):
 
 
 @irdl_op_definition
-class GetValidShapeOp(PTOOp):
+class GetValidShapeOp(PTOOp, GetsExtents):
     """A tile's valid rows and columns."""
 
     name = "pto.get_validshape"
@@ -383,19 +397,15 @@ class GetValidShapeOp(PTOOp):
 
 def is_resized(tile: SSAValue) -> bool:
     """Whether the tile's valid shape ever changes."""
-    dynamic = isinstance(tile.type, TileBufType) and None in tile.type.valid
-    return dynamic and any(isinstance(use.operation, SetValidShapeOp) for use in tile.uses)
+    return bool(resizers(tile))
 
 
 def static_valid_shape(tile: TileValue) -> tuple[Extent, Extent]:
     """The valid shape that a tile has at every use, as far as its type and constants tell."""
     rows, cols = tile.type.valid
-    maker = tile.owner
-    if isinstance(maker, MultiTileGetOp):
-        maker = maker.source.owner
-    if (rows is None or cols is None) and isinstance(maker, AllocOp | SubviewOp | CarveOp):
+    if None in (rows, cols) and isinstance(maker := tile.owner, GivesExtents):
         if is_resized(tile):
             return None, None
-        rows = constant_of(maker.valid_row) if rows is None else rows
-        cols = constant_of(maker.valid_col) if cols is None else cols
+        given_rows, given_cols = map(constant_of, maker.given_extents())
+        return given_rows if rows is None else rows, given_cols if cols is None else cols
     return rows, cols

@@ -8,15 +8,15 @@ from typing import ClassVar
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
-from xdsl.printer import Printer
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
-from ptoc.dialects.pto.op import TileValue, reads, scratch, writes
+from ptoc.dialects.pto.op import NUMBER, TileValue, reads, scratch, writes
+from ptoc.dialects.pto.scratch_tiles import scratch_of
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.dialects.pto.vector import NUMBER, VectorOp, print_attributes_inside, scratch_of
-from ptoc.target import A3, Target
+from ptoc.dialects.pto.vector import VectorOp
+from ptoc.target import PerTarget, Target
 
 _MASKS = by_arch("i8")
 
@@ -44,11 +44,12 @@ class CompareOp(VectorOp):
     def mode(self) -> CmpMode:
         return CmpMode.EQ if self.cmp_mode is None else self.cmp_mode.data
 
-    def print(self, printer: Printer) -> None:
-        print_attributes_inside(self, printer)
+    def is_inline(self, key: str) -> bool:
+        return True
 
 
 class SelectOp(VectorOp):
+    INSTRUCTIONS: ClassVar[str] = "select"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 bf16 f32", a5="i8 i16 i32 f16 bf16 f32")
     RULES: ClassVar = (rules.same_dtype, rules.rows_first)
     NOT_DATA: ClassVar = ("mask",)
@@ -63,6 +64,7 @@ class TCmpOp(CompareOp):
 
     name = "pto.tcmp"
     DTYPES: ClassVar = by_arch(a3="i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
+    AGREEMENT: ClassVar = PerTarget(a3=rules.same_valid_shape, a5=rules.same_shape)
 
     src0 = reads()
     src1 = reads()
@@ -71,8 +73,7 @@ class TCmpOp(CompareOp):
     def check_operands(self, target: Target) -> None:
         rules.dtype_in(_MASKS, target, dst=self.dst)
         rules.same_valid_rows(src0=self.src0, dst=self.dst)
-        agree = rules.same_valid_shape if target is A3 else rules.same_shape
-        agree(src0=self.src0, src1=self.src1)
+        self.AGREEMENT[target](src0=self.src0, src1=self.src1)
 
 
 @irdl_op_definition
@@ -105,8 +106,8 @@ class TSelOp(SelectOp):
         rules.dtype_in(_MASKS, target, mask=self.mask)
         rules.rows_first(tmp=self.tmp)
 
-    def check_scratch(self, tmp: TileValue) -> None:
-        rules.dtype_in(by_arch("i32 f32"), A3, tmp=tmp)
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
+        rules.dtype_in(by_arch("i32 f32"), target, tmp=tmp)
         rules.holds_bytes(16 if self.dst.type.dtype.size == 2 else 8, tmp=tmp)
 
     def default_scratch(self) -> TileBufType:
@@ -127,10 +128,10 @@ class TSelSOp(SelectOp):
     dst = writes()
 
     def check_operands(self, target: Target) -> None:
-        if target is not A3:
+        if target.works_in_registers:
             rules.rows_first(mask=self.mask)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.rows_first(tmp=tmp)
         rules.same_dtype(src=self.src, tmp=tmp)
         rules.holds_bytes(self.default_scratch().size, tmp=tmp)

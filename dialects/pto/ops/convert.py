@@ -12,23 +12,15 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
 )
-from xdsl.printer import Printer
 
-from ptoc.dialects.pto import rules, syntax
+from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
-from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.dtypes import UP_TO_64_BITS, DType, by_arch
 from ptoc.dialects.pto.op import Effect, EffectKind, TileOp, may_read, reads, scratch, writes
-from ptoc.dialects.pto.ops.rearrange import (
-    MAX_REPEATS,
-    UP_TO_64_BITS,
-    check_vectors,
-    round_up,
-    scratch_like,
-    scratch_row,
-)
 from ptoc.dialects.pto.rules import differ, require
+from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_row
 from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
-from ptoc.target import A3, BLOCK_BYTES, REPEAT_BYTES, Target
+from ptoc.target import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, Target, round_up
 
 
 class RoundMode(StrEnum):
@@ -75,6 +67,7 @@ class QuantTypeAttr(SpacedEnum[QuantType]):
 
 
 _F32 = by_arch("f32")
+_THROUGH_I32 = (DType.F32, DType.I16), (DType.F16, DType.I16), (DType.F16, DType.I8)
 _F4 = (DType.F4E1M2X2, DType.F4E2M1X2)
 _F8 = (DType.F8E4M3, DType.F8E5M2, DType.HIF8)
 _LOW_PRECISION_PAIRS = {(DType.F16, DType.HIF8)} | {
@@ -101,6 +94,7 @@ class TCvtOp(TileOp):
     """
 
     name = "pto.tcvt"
+    INSTRUCTIONS: ClassVar[str] = "convert"
     GENERIC_NAMES: ClassVar = {"sat_mode": "satmode"}
     DTYPES: ClassVar = UP_TO_64_BITS
 
@@ -132,10 +126,10 @@ class TCvtOp(TileOp):
             )
         if src.dtype.is_low_precision or dst.dtype.is_low_precision:
             require(
-                target is not A3 and (src.dtype, dst.dtype) in _LOW_PRECISION_PAIRS,
+                target.has_low_precision and (src.dtype, dst.dtype) in _LOW_PRECISION_PAIRS,
                 f"cannot convert {src.dtype} to {dst.dtype} on {target}",
             )
-        check_vectors(tmp=self.tmp)
+        rules.vectors(tmp=self.tmp)
         rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
         if self.uses_scratch(target):
             rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
@@ -146,8 +140,8 @@ class TCvtOp(TileOp):
 
     def uses_scratch(self, target: Target) -> bool:
         """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
-        pair = f"{self.src.type.dtype} {self.dst.type.dtype.signless}"
-        return target is A3 and not self.saturates and pair in ("f32 i16", "f16 i16", "f16 i8")
+        pair = self.src.type.dtype, self.dst.type.dtype.signless
+        return not target.works_in_registers and not self.saturates and pair in _THROUGH_I32
 
     def _scratch_bytes(self) -> int:
         src, dst, lanes = self.src.type, self.dst.type, REPEAT_BYTES // 4
@@ -178,9 +172,8 @@ class TCvtOp(TileOp):
         require(len(renamed) == len(entries), "takes satmode or sat_mode, not both")
         return super().from_parsed(operands, renamed, result_types)
 
-    def print(self, printer: Printer) -> None:
-        syntax.print_group(printer, "ins", self.written(in_outs=False), self.entries())
-        syntax.print_group(printer, "outs", [self.dst])
+    def is_inline(self, key: str) -> bool:
+        return True
 
 
 @irdl_op_definition
@@ -188,6 +181,7 @@ class TQuantOp(TileOp):
     """dst[i, j] = src[i, j] * scale[i, 0] + offset[i, 0], rounded to even and clamped to 8 bits."""
 
     name = "pto.tquant"
+    INSTRUCTIONS: ClassVar[str] = "convert mul add"
     GENERIC_OPERANDS: ClassVar[str] = "src scale offset tmp dst"
     DTYPES: ClassVar = _F32
     IN_PLACE: ClassVar[bool] = False
@@ -214,7 +208,7 @@ class TQuantOp(TileOp):
         rules.dtype_in(self.DTYPES, target, src=self.src, offset=self.offset, tmp=self.tmp)
         rules.dtype_in(UP_TO_64_BITS, target, scale=self.scale)
         rules.same_valid_shape(src=self.src, dst=self.dst)
-        if target is not A3:
+        if target.works_in_registers:
             return
         rules.rows_first(src=self.src, tmp=self.tmp, dst=self.dst)
         rules.same_valid_shape(src=self.src, tmp=self.tmp)
@@ -229,16 +223,16 @@ class TQuantOp(TileOp):
                 f"expects {name} to be one valid column of a column-major tile",
             )
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        yield from super().effects(target)
-        if target is A3:  # Its library scales src where it lies.
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
+        yield from super().declared_effects(target)
+        if not target.works_in_registers:  # Its library scales src where it lies.
             yield Effect(self.src, EffectKind.UPDATE)
 
     def uses_scratch(self, target: Target) -> bool:
-        return target is A3
+        return not target.works_in_registers
 
     def scratch_type(self, target: Target) -> TileBufType | None:
-        return scratch_like(self.src.type) if target is A3 else None
+        return scratch_like(self.src.type) if self.uses_scratch(target) else None
 
 
 @irdl_op_definition
@@ -246,6 +240,7 @@ class TDequantOp(TileOp):
     """dst[i, j] = (src[i, j] - offset[i, 0]) * scale[i, 0], in f32."""
 
     name = "pto.tdequant"
+    INSTRUCTIONS: ClassVar[str] = "convert mul add"
     DTYPES: ClassVar = by_arch("i8 i16")
     IN_PLACE: ClassVar[bool] = False
 
@@ -257,5 +252,5 @@ class TDequantOp(TileOp):
     def check(self, target: Target) -> None:
         rules.dtype_in(self.DTYPES, target, src=self.src)
         rules.dtype_in(_F32, target, scale=self.scale, offset=self.offset, dst=self.dst)
-        if target is A3:
+        if not target.works_in_registers:
             rules.rows_first(src=self.src, dst=self.dst)

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import ClassVar, Self, cast
 
-from xdsl.dialects.builtin import AnyFloat, IntegerType, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -11,11 +11,12 @@ from xdsl.printer import Printer
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import by_arch
-from ptoc.dialects.pto.op import PipeOp, Role, TileOp, TileValue
+from ptoc.dialects.pto.op import NUMBER, PipeOp, TileOp, TileValue
 from ptoc.dialects.pto.ops.indexed import check_table, gm_scratch, reads_tile_or_window
+from ptoc.dialects.pto.ops.transfer import STORED_SPACES
 from ptoc.dialects.pto.rules import dtype_in, require
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.target import A5, Pipe, Space, Target
+from ptoc.target import Pipe, Space, Target
 
 
 class PrintFormat(StrEnum):
@@ -54,7 +55,7 @@ class TPrintOp(TileOp):
         if self.staging is None:
             require(tile.space is Space.VEC, f"needs scratch in GM to print {tile.space}")
             return
-        spaces = (Space.VEC, Space.ACC) if target is A5 else (Space.VEC, Space.MAT, Space.ACC)
+        spaces = STORED_SPACES[target]
         require(tile.space in spaces, f"cannot print a tile in {tile.space} on {target}")
         check_table(tile.dtype, tmp=self.staging)
 
@@ -74,7 +75,7 @@ class PrintOp(PipeOp):
 
     name = "pto.print"
 
-    scalar = operand_def(Role(IntegerType | AnyFloat, "an integer or a float"))
+    scalar = operand_def(NUMBER)
     format = prop_def(StringAttr)
 
     PIPE: ClassVar = Pipe.S

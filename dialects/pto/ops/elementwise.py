@@ -9,22 +9,19 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
-from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch
 from ptoc.dialects.pto.op import TileValue, reads, writes
+from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_of
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
-    ANY_ELEMENT,
     FLOATS,
     PRODUCTS,
     BinaryScratchOp,
     BinaryVectorOp,
     ElementwiseOp,
     Precision,
-    largest_valid,
-    scratch_like,
-    scratch_of,
 )
-from ptoc.target import A3, REPEAT_BYTES, Target
+from ptoc.target import REPEAT_BYTES, PerTarget, Target
 
 _LANES = REPEAT_BYTES // DType.F32.size
 
@@ -64,12 +61,13 @@ def _quotient_cols(repeats: int) -> int:
 
 
 class RemainderOp(ElementwiseOp):
+    INSTRUCTIONS: ClassVar[str] = "div convert mul add"
     DTYPES: ClassVar = by_arch(a3="i32 f32", a5="i16 i32 f16 f32")
 
     def check_operands(self, target: Target) -> None:
         rules.rows_first(tmp=self.given_scratch())
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.same_dtype(dst=self.tiles()["dst"], tmp=tmp)
         cols = self.scratch_cols()
         rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
@@ -86,7 +84,9 @@ class RemainderOp(ElementwiseOp):
 
 
 class PowerOp(ElementwiseOp):
+    INSTRUCTIONS: ClassVar[str] = "ln mul exp"
     DTYPES: ClassVar = by_arch(a3="i8 i16 i32 f32", a5="i8 i16 i32 f16 bf16 f32")
+    HAS_HIGH_PRECISION: ClassVar = PerTarget(a3=False, a5=True)
 
     precision = opt_prop_def(PowPrecisionAttr, prop_name="precisionType")
 
@@ -94,7 +94,9 @@ class PowerOp(ElementwiseOp):
         dst, tmp = self.tiles()["dst"], self.given_scratch()
         dtype = dst.type.dtype
         if self.precision == PowPrecisionAttr(Precision.HIGH):
-            rules.require(target is not A3, "has no high_precision form on A3")
+            rules.require(
+                self.HAS_HIGH_PRECISION[target], f"has no high_precision form on {target}"
+            )
             rules.require(not dtype.is_integer, "has no high_precision form for integers")
         else:
             rules.require(dtype is not DType.BF16, "takes bf16 only with high_precision")
@@ -102,7 +104,7 @@ class PowerOp(ElementwiseOp):
             rules.require(not dtype.is_integer, "takes no tmp with integers")
             for rule in self.RULES:
                 rule(dst=dst, tmp=tmp)
-            rules.holds_bytes(dst.type.size if target is A3 else 0, tmp=tmp)
+            rules.holds_bytes(dst.type.size if self.uses_scratch(target) else 0, tmp=tmp)
 
     def scratch_type(self, target: Target) -> TileBufType | None:
         # ptoas wants one on A5 too, where it is never touched.
@@ -111,7 +113,8 @@ class PowerOp(ElementwiseOp):
 
 
 class TernaryVectorOp(ElementwiseOp):
-    DTYPES: ClassVar = ANY_ELEMENT
+    INSTRUCTIONS: ClassVar[str] = "add add"
+    DTYPES: ClassVar = UP_TO_32_BITS
     RULES: ClassVar = (rules.same_dtype,)
 
     src0 = reads()
@@ -139,6 +142,7 @@ class TMulOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] * src1[i, j]."""
 
     name = "pto.tmul"
+    INSTRUCTIONS: ClassVar[str] = "mul"
     DTYPES: ClassVar = PRODUCTS
 
 
@@ -147,6 +151,7 @@ class TDivOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] / src1[i, j]. Integers round toward zero."""
 
     name = "pto.tdiv"
+    INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="i16 i32 f16 f32")
 
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
@@ -188,6 +193,7 @@ class TFModOp(BinaryVectorOp):
     """dst[i, j] = the remainder of src0[i, j] / src1[i, j], with the sign of src0."""
 
     name = "pto.tfmod"
+    INSTRUCTIONS: ClassVar[str] = "div convert mul add"
     DTYPES: ClassVar = by_arch("i16 i32 f16 f32")
     IN_PLACE: ClassVar = False
 
@@ -207,22 +213,23 @@ class TPReluOp(BinaryScratchOp):
     """dst[i, j] = src0[i, j] if that is positive, else src0[i, j] * src1[i, j]."""
 
     name = "pto.tprelu"
+    INSTRUCTIONS: ClassVar[str] = "add mul select"
     DTYPES: ClassVar = FLOATS
     RULES: ClassVar = (*ElementwiseOp.RULES, rules.same_shape)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        return target is not A3
+        return target.works_in_registers
 
     def check_operands(self, target: Target) -> None:
         rules.rows_first(tmp=self.tmp)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.distinct(**self.tiles(), tmp=tmp)
-        rules.dtype_in(by_arch("i8"), A3, tmp=tmp)
+        rules.dtype_in(by_arch("i8"), target, tmp=tmp)
         rules.require(None not in self.dst.type.valid, "takes a tmp only with a static valid shape")
         least = self._mask_type()
         rules.require(tmp.type.rows >= least.rows, f"needs {least.rows} rows in tmp")
-        rules.valid_at_least(None, math.ceil(largest_valid(self.dst.type)[1] / 8), tmp=tmp)
+        rules.valid_at_least(None, math.ceil(self.dst.type.largest_valid[1] / 8), tmp=tmp)
         rules.holds_bytes(least.size, tmp=tmp)
 
     def default_scratch(self) -> TileBufType | None:
@@ -230,7 +237,7 @@ class TPReluOp(BinaryScratchOp):
 
     def _mask_type(self) -> TileBufType:
         """A bit for each element, and one more row for the select."""
-        rows, cols = largest_valid(self.dst.type)
+        rows, cols = self.dst.type.largest_valid
         return scratch_of(DType.UI8, rows + 1, math.ceil(cols / 8))
 
 
@@ -242,7 +249,9 @@ class TAddReluOp(BinaryVectorOp):
     DTYPES: ClassVar = by_arch(a3="i16 f16 f32", a5="")
 
     def check(self, target: Target) -> None:
-        rules.require(target is A3, f"does not exist on {target}: use pto.tadd, then pto.trelu")
+        rules.require(
+            self.DTYPES[target], f"does not exist on {target}: use pto.tadd, then pto.trelu"
+        )
         super().check(target)
 
 

@@ -8,18 +8,19 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import rules
-from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch, per_block
 from ptoc.dialects.pto.op import TileValue, reads, scratch, writes
 from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr
 from ptoc.dialects.pto.types import Extent
-from ptoc.dialects.pto.vector import ANY_ELEMENT, FLOATS, VectorOp, per_block
-from ptoc.target import A3, A3_HIDDEN_SCRATCH, REPEAT_BYTES, Target
+from ptoc.dialects.pto.vector import FLOATS, VectorOp
+from ptoc.target import REPEAT_BYTES, Target
 
 Valid = tuple[Extent, Extent]
 
 
 class ExpandOp(VectorOp):
-    DTYPES: ClassVar = ANY_ELEMENT
+    INSTRUCTIONS: ClassVar[str] = "copy"
+    DTYPES: ClassVar = UP_TO_32_BITS
     IN_PLACE: ClassVar = False
 
     src = reads()
@@ -62,18 +63,18 @@ class RowExpandOp(SpreadingOp):
 
     def hidden_scratch(self, target: Target) -> range | None:
         # A3 first widens each value of a column to a block.
-        widens = target is A3 and not self.spread.type.is_row_major
-        return A3_HIDDEN_SCRATCH if widens and self.tmp is None else None
+        widens = not self.spread.type.is_row_major
+        return target.hidden_scratch if widens and self.tmp is None else None
 
     def check_operands(self, target: Target) -> None:
         rules.rows_first(dst=self.dst)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         whole, spread = (self.tiles()[name].type for name in self.sources())
         rules.require(
             not (spread.is_row_major or rules.differ(spread.valid[1], 1))
             and not any(map(rules.differ, whole.valid, self.dst.type.valid)),
-            "takes a tmp on A3 only to spread one column of a column-major tile "
+            f"takes a tmp on {target} only to spread one column of a column-major tile "
             "along a source with the valid shape of dst",
         )
         rules.same_dtype(dst=self.dst, tmp=tmp)
@@ -112,9 +113,9 @@ class GuardedRowExpandOp(CheckedRowExpandOp):
             rules.not_empty(dst=self.dst)
             super().check_operands(target)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         if self.dst.type.valid != (0, 0):
-            super().check_scratch(tmp)
+            super().check_scratch(tmp, target)
 
 
 class ColumnExpandOp(SpreadingOp):
@@ -174,6 +175,7 @@ class TRowExpandMulOp(RowExpandOp):
     """dst[i, j] = src0[i, j] * src1[i, 0]."""
 
     name = "pto.trowexpandmul"
+    INSTRUCTIONS: ClassVar[str] = "mul"
 
 
 @irdl_op_definition
@@ -181,6 +183,7 @@ class TRowExpandDivOp(RowExpandOp):
     """dst[i, j] = src0[i, j] / src1[i, 0]."""
 
     name = "pto.trowexpanddiv"
+    INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="ui8 ui16 ui32 f16 bf16 f32")
 
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
@@ -205,6 +208,7 @@ class TRowExpandExpdifOp(GuardedRowExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[i, 0])."""
 
     name = "pto.trowexpandexpdif"
+    INSTRUCTIONS: ClassVar[str] = "add exp"
     DTYPES: ClassVar = FLOATS
 
     def scratch_size(self) -> int:
@@ -230,6 +234,7 @@ class TColExpandMulOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] * src1[0, j]."""
 
     name = "pto.tcolexpandmul"
+    INSTRUCTIONS: ClassVar[str] = "mul"
 
 
 @irdl_op_definition
@@ -237,6 +242,7 @@ class TColExpandDivOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] / src1[0, j]."""
 
     name = "pto.tcolexpanddiv"
+    INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="ui8 i16 i32 f16 bf16 f32")
 
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
@@ -261,4 +267,5 @@ class TColExpandExpdifOp(ColumnExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[0, j])."""
 
     name = "pto.tcolexpandexpdif"
+    INSTRUCTIONS: ClassVar[str] = "add exp"
     DTYPES: ClassVar = FLOATS

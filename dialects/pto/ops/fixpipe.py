@@ -16,7 +16,7 @@ from ptoc.dialects.pto.dtypes import ByArch, DType
 from ptoc.dialects.pto.op import TileOp, TileValue, may_read
 from ptoc.dialects.pto.rules import in_space, require
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.target import A5, Space, Target
+from ptoc.target import Space, Target
 
 
 class Relu(StrEnum):
@@ -57,13 +57,13 @@ def check_conversion(allowed: Conversions, target: Target, src: DType, dst: DTyp
     results = allowed.get(src.signless)
     require(results, f"expects an accumulator of f32 or i32, not {src}")
     if results and not results.allows(target, dst):
-        options = ", ".join(results.names(target)) or "nothing"
+        options = ", ".join(results[target]) or "nothing"
         require(False, f"in this form converts {src} to {options} on {target}, not to {dst}")
 
 
 def check_moved(target: Target, *dtypes: DType) -> None:
     for dtype in dtypes:
-        moves = dtype.is_covered or (dtype.is_low_precision and target is A5)
+        moves = dtype.is_covered or (dtype.is_low_precision and target.has_low_precision)
         require(moves, f"cannot move {dtype} on {target}")
 
 

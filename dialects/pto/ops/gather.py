@@ -19,7 +19,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import rules, syntax
 from ptoc.dialects.pto.attributes import BracketedEnum
-from ptoc.dialects.pto.dtypes import DType, by_arch, dtype_of
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, UP_TO_64_BITS, DType, by_arch, dtype_of
+from ptoc.dialects.pto.extents import NOTHING, WHOLE, Corner, known
 from ptoc.dialects.pto.op import (
     Effect,
     EffectKind,
@@ -31,21 +32,12 @@ from ptoc.dialects.pto.op import (
     scratch,
     writes,
 )
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr
-from ptoc.dialects.pto.ops.rearrange import (
-    UP_TO_32_BITS,
-    UP_TO_64_BITS,
-    SourceSizedOp,
-    check_same_size,
-    check_vectors,
-    round_up,
-    scratch_like,
-    scratch_row,
-)
 from ptoc.dialects.pto.rules import differ, require
-from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
-from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Target
+from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_row
+from ptoc.dialects.pto.types import TileBufType, show_shape
+from ptoc.dialects.pto.work import ValidRegions, Work
+from ptoc.target import BLOCK_BYTES, Pipe, Target, round_up
 
 
 class MaskPattern(StrEnum):
@@ -73,8 +65,10 @@ class MaskPatternAttr(BracketedEnum[MaskPattern]):
     name = "pto.mask_pattern"
 
 
-class MaskableOp(SourceSizedOp):
+class MaskableOp(TileOp):
     """An op that also has the form `ins(%src, {maskPattern = ...} : type, "row") outs(%dst)`."""
+
+    IN_PLACE: ClassVar[bool] = False
 
     if TYPE_CHECKING:  # Each op declares these itself, because its own operands would come first.
         src: TileValue
@@ -94,7 +88,7 @@ class MaskableOp(SourceSizedOp):
             self.axis and self.axis.data in ("row", "col"),
             'expects the axis "row" or "col" after the type of src',
         )
-        check_vectors(src=self.src, dst=self.dst)
+        rules.vectors(src=self.src, dst=self.dst)
         rows, cols = narrow.type.valid
         spread = (rows, cols and cols * mask.step)
         spread = spread if self.along_rows else (rows and rows * mask.step, cols)
@@ -139,7 +133,9 @@ class TGatherOp(MaskableOp):
     """Picks elements of src by a mask or by flat indices, or lists where src compares with k."""
 
     name = "pto.tgather"
+    INSTRUCTIONS: ClassVar[str] = "gather"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
+    MASKED_DTYPES: ClassVar = by_arch(a3="i16 i32 f16 bf16 f32", a5="i8 i16 i32 f16 bf16 f32")
 
     src = reads()
     dst = writes()
@@ -164,7 +160,7 @@ class TGatherOp(MaskableOp):
         require(self.mask or not self.axis, "takes an axis only with a maskPattern")
         if self.mask is not None:
             self.check_mask(self.mask.data, wide=self.src, narrow=self.dst)
-            check_same_size(self.src, self.dst)
+            rules.same_element_size(self.src, self.dst)
             self._check_dtypes(target, masked=True)
             self._check_dense(dst=self.dst)
         elif self.counts or self.k:
@@ -173,9 +169,9 @@ class TGatherOp(MaskableOp):
             self._check_indexed(target)
 
     def _check_dtypes(self, target: Target, *, masked: bool) -> None:
-        allowed = by_arch("i16 i32 f16 bf16 f32") if masked and target is A3 else self.DTYPES
+        allowed = self.MASKED_DTYPES if masked else self.DTYPES
         for name, tile in ("src", self.src), ("dst", self.dst):
-            if target is A3 or not tile.type.dtype.is_low_precision:
+            if not (target.has_low_precision and tile.type.dtype.is_low_precision):
                 rules.dtype_in(allowed, target, **{name: tile})
 
     def _check_dense(self, **tiles: TileValue) -> None:
@@ -191,7 +187,7 @@ class TGatherOp(MaskableOp):
         self._check_dtypes(target, masked=False)
         rules.dtype_in(by_arch(a3="i32", a5="i16 i32"), target, indices=indices)
         self._check_dense(dst=self.dst, indices=indices)
-        if target is A3:
+        if not target.works_in_registers:
             rules.rows_first(indices=indices, tmp=self.tmp, dst=self.dst)
             rules.same_dtype(indices=indices, tmp=self.tmp)
             rules.same_valid_shape(indices=indices, tmp=self.tmp)
@@ -200,7 +196,7 @@ class TGatherOp(MaskableOp):
     def _check_compare(self, target: Target) -> None:
         if self.k is None or self.counts is None or self.indices:
             raise VerifyException("compares as ins(src, k, [tmp]) outs(dst, counts)")
-        check_vectors(src=self.src, tmp=self.tmp, dst=self.dst, counts=self.counts)
+        rules.vectors(src=self.src, tmp=self.tmp, dst=self.dst, counts=self.counts)
         rules.dtype_in(by_arch(a3="i32", a5="ui32"), target, dst=self.dst)
         rules.same_dtype(dst=self.dst, counts=self.counts)
         require(self.mode in (CmpMode.EQ, CmpMode.GT), f"compares by eq or gt, not {self.mode}")
@@ -215,29 +211,40 @@ class TGatherOp(MaskableOp):
                 k.rows * k.cols >= rows, f"expects k to have an element for each of {rows} rows"
             )
 
-    def produced(self) -> tuple[Extent, Extent]:
+    def produced(self, dst: TileValue) -> Corner:
         if self.mask is None:
-            return self.dst.type.shape if self.indices else (None, None)
-        (rows, cols), step = static_valid_shape(self.src), self.mask.data.step
-        return (rows, cols and cols // step) if self.along_rows else (rows and rows // step, cols)
+            return WHOLE if self.indices else NOTHING
+        (rows, cols), step = self.valid_shape(self.src), self.mask.data.step
+        if not self.along_rows:
+            return (known(rows) or 0) // step, cols
+        kept = (known(cols) or 0) // step
+        # The rows are packed, so narrower ones than dst's do not line up with them.
+        return rows if kept >= dst.type.cols else min(known(rows) or 0, 1), kept
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        yield from super().effects(target)
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        if self.mask is None:
+            yield from super().work(pipe, sources, results)
+        else:
+            yield "copy", sources[0].repeats
+            yield "mask gather", sources[0].rows
+
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
+        yield from super().declared_effects(target)
         if self.k is not None and isinstance(self.k.type, TileBufType):
             yield Effect(self.k, EffectKind.READ)
 
     def uses_scratch(self, target: Target) -> bool:
-        return target is A3
+        return not target.works_in_registers
 
     def scratch_type(self, target: Target) -> TileBufType | None:
-        if self.mask or (self.indices and target is A5):
+        if self.mask or (self.indices and not self.uses_scratch(target)):
             return None
         if self.indices:
             return scratch_like(self.indices.type)
         # A bit and a position for each element, then k for each row.
         rows, cols = self.src.type.shape
         size = rows * (round_up(cols, 8 * BLOCK_BYTES) // 8 + 4 * cols + 4)
-        return scratch_row(DType.UI8, size if target is A3 else BLOCK_BYTES)
+        return scratch_row(DType.UI8, size if self.uses_scratch(target) else BLOCK_BYTES)
 
     def written(self, in_outs: bool) -> list[SSAValue]:
         values = (self.dst, self.counts) if in_outs else (self.src, self.indices, self.k, self.tmp)
@@ -259,6 +266,7 @@ class TGatherBOp(TileOp):
     """Block j of row i of dst is the 32 bytes that start offsets[i, j] bytes into src."""
 
     name = "pto.tgatherb"
+    INSTRUCTIONS: ClassVar[str] = "gather"
     DTYPES: ClassVar = UP_TO_32_BITS
     OFFSETS: ClassVar = by_arch("i32")
     IN_PLACE: ClassVar[bool] = False
@@ -270,7 +278,7 @@ class TGatherBOp(TileOp):
     def check(self, target: Target) -> None:
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
         rules.dtype_in(UP_TO_64_BITS, target, src=self.src, offsets=self.offsets)
-        if target is A5:
+        if target.works_in_registers:
             return
         rules.rows_first(offsets=self.offsets, dst=self.dst)
         rules.dtype_in(self.OFFSETS, target, offsets=self.offsets)
@@ -290,6 +298,7 @@ class TScatterOp(MaskableOp):
     """Zeroes dst, then spreads src over it by a mask, or to flat indices. The last write wins."""
 
     name = "pto.tscatter"
+    INSTRUCTIONS: ClassVar[str] = "gather"
     DTYPES: ClassVar = UP_TO_32_BITS
 
     src = reads()
@@ -303,14 +312,11 @@ class TScatterOp(MaskableOp):
             self.check_mask(self.mask.data, wide=self.dst, narrow=self.src)
             return
         require(self.indices and not self.axis, "expects indices, or a maskPattern and an axis")
-        check_vectors(src=self.src, indices=self.indices, dst=self.dst)
+        rules.vectors(src=self.src, indices=self.indices, dst=self.dst)
         width = "i32" if self.src.type.dtype.size == 4 else "i16"
         rules.dtype_in(by_arch(width), target, indices=self.indices)
         rules.same_valid_shape(src=self.src, indices=self.indices)
         rules.valid_at_least(*self.src.type.valid, dst=self.dst)
 
-    def produced(self) -> tuple[Extent, Extent]:
-        return self.dst.type.shape
-
     def pipe(self, target: Target) -> Pipe:
-        return Pipe.S if target is A3 and self.indices else Pipe.V
+        return Pipe.S if self.indices and not target.has_simt else Pipe.V

@@ -29,7 +29,7 @@ from ptoc.dialects.pto.op import (
 )
 from ptoc.dialects.pto.rules import differ, dtype_in, in_space, require
 from ptoc.dialects.pto.types import PartitionType, TileBufType, show_shape
-from ptoc.target import A5, Pipe, Space, Target
+from ptoc.target import Pipe, Space, Target
 
 
 class Coalesce(StrEnum):
@@ -114,7 +114,7 @@ class IndexedOp(TileOp):
 
     def pipe(self, target: Target) -> Pipe:
         # On A3 the scalar unit reads the indices, and itself orders the copies that it starts.
-        return Pipe.V if target is A5 else Pipe.S
+        return Pipe.V if target.has_simt else Pipe.S
 
     def _check_table(
         self, target: Target, data: TileValue, mem: WindowValue, idx: TileBufType | PartitionType
@@ -213,7 +213,7 @@ class MScatterOp(IndexedOp):
         checked = self.beyond and self.beyond.data is not ScatterBeyond.UNDEFINED
         if self.is_atomic or checked or self.conflict:
             require(self.coalesce, "needs coalesce beside its other attributes")
-        require(target is A5 or not self.conflict, f"takes no scatterConflict on {target}")
+        require(target.has_simt or not self.conflict, f"takes no scatterConflict on {target}")
         if self.is_atomic:
             atomic = by_arch("i32 f16 f32" if self.combine is Combine.ADD else "i32 f32")
             dtype_in(atomic, target, src=self.src)

@@ -1,7 +1,7 @@
 """Matrix products, on the cube unit."""
 
-from collections.abc import Iterator
 from enum import StrEnum
+from math import ceil
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
@@ -9,14 +9,14 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.extents import Corner, at_least
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
-from ptoc.dialects.pto.op import Effect, EffectKind, TileOp, TileValue, reads, writes
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
+from ptoc.dialects.pto.op import TileOp, TileValue, reads, writes
 from ptoc.dialects.pto.ops.fixpipe import Phase
-from ptoc.dialects.pto.ops.transfer import MAX_CUBE_EXTENT
 from ptoc.dialects.pto.rules import differ, dtype_in, exceeds, in_space, require, same_dtype
 from ptoc.dialects.pto.types import Extent, show_shape
-from ptoc.target import A5, Pipe, Space, Target
+from ptoc.dialects.pto.work import ValidRegions, Work
+from ptoc.target import BLOCK_BYTES, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
 
 _FP8 = DType.F8E4M3, DType.F8E5M2
 
@@ -38,11 +38,6 @@ class Tf32Attr(SpacedEnum[Tf32]):
     name = "pto.tf32_mode"
 
 
-def _largest_valid(tile: TileValue) -> tuple[int, int]:
-    (rows, cols), shape = tile.type.valid, tile.type.shape
-    return shape[0] if rows is None else rows, shape[1] if cols is None else cols
-
-
 class ProductOp(TileOp):
     """Multiplies m x k by k x n: m and k are the valid shape of lhs, and n is that of rhs."""
 
@@ -55,17 +50,19 @@ class ProductOp(TileOp):
     PIPE: ClassVar = Pipe.M
     DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", "i8 f16 bf16 f32 f8E4M3FN f8E5M2 !pto.hif8")
     ONE_ROW: ClassVar[bool] = False
+    IS_STRICT: ClassVar = PerTarget(a3=False, a5=True)
+    """Whether the operands' layouts are fixed, and one row is held to the rules for many."""
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        product = static_valid_shape(self.lhs)[0], static_valid_shape(self.rhs)[1]
-        fills = all(
-            wanted is None or (given is not None and given >= wanted)
-            for given, wanted in zip(product, static_valid_shape(self.dst), strict=True)
-        )
-        for value, access in super().effects(target):
-            yield Effect(
-                value, EffectKind.UPDATE if access is EffectKind.WRITE and not fills else access
-            )
+    def produced(self, dst: TileValue) -> Corner:
+        rows = self.valid_shape(self.lhs)[0]
+        return int(at_least(rows, 1)) if self.ONE_ROW else rows, self.valid_shape(self.rhs)[1]
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        by_space = {tile.type.space: tile for tile in sources}
+        left, right = by_space[Space.LEFT], by_space[Space.RIGHT]
+        depth = ceil(left.cols * left.type.dtype.size / BLOCK_BYTES)
+        passes = 2 if left.type.dtype is DType.F32 else 1
+        yield "mmad", ceil(left.rows / 16) * ceil(right.cols / 16) * depth * passes
 
     def check(self, target: Target) -> None:
         in_space(Space.LEFT, lhs=self.lhs)
@@ -73,19 +70,19 @@ class ProductOp(TileOp):
         in_space(Space.ACC, dst=self.dst)
         self._check_dtypes(target)
         if self.tf32_mode:
-            rounds = target is A5 and not self.ONE_ROW and self.lhs.type.dtype is DType.F32
+            rounds = target.has_tf32 and not self.ONE_ROW and self.lhs.type.dtype is DType.F32
             require(rounds, "takes tf32_mode only for a product of f32 matrices on A5")
         tiles = self.lhs, self.rhs, self.dst
         if self.ONE_ROW:
             rows = self.lhs.type.valid[0], self.dst.type.valid[0]
             require({*rows} <= {1, None}, "expects one valid row in lhs and in dst")
             self._check_shapes(*(tile.type.valid for tile in tiles))
-        if target is A5 or not self.ONE_ROW:
-            self._check_shapes(*map(_largest_valid, tiles))
+        if self.IS_STRICT[target] or not self.ONE_ROW:
+            self._check_shapes(*(tile.type.largest_valid for tile in tiles))
             sizes = *self.lhs.type.valid, self.rhs.type.valid[1]
             too_large = any(exceeds(size, MAX_CUBE_EXTENT) for size in sizes)
             require(not too_large, f"expects m, k and n to be at most {MAX_CUBE_EXTENT}")
-        if target is A5:
+        if self.IS_STRICT[target]:
             laid_out(TileFormat.NZ, lhs=self.lhs, dst=self.dst)
             laid_out(TileFormat.ZN, rhs=self.rhs)
 
@@ -128,7 +125,8 @@ class BiasedOp(ProductOp):
         in_space(Space.BIAS, bias=self.bias)
         same_dtype(bias=self.bias, dst=self.dst)
         require(self.bias.type.rows == 1, f"expects one row of bias, not {self.bias.type.rows}")
-        require(target is not A5 or self.bias.type.is_row_major, "expects bias to be row-major")
+        if self.IS_STRICT[target]:
+            require(self.bias.type.is_row_major, "expects bias to be row-major")
 
 
 @irdl_op_definition

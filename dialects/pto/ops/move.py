@@ -10,9 +10,9 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.extents import WHOLE, Corner
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
 from ptoc.dialects.pto.op import Effect, EffectKind, TileValue, reads, updates, writes
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.ops.fixpipe import (
     Conversions,
     FixpipeOp,
@@ -24,12 +24,18 @@ from ptoc.dialects.pto.ops.fixpipe import (
 )
 from ptoc.dialects.pto.rules import constant_of, dtype_in, in_space, require, same_dtype
 from ptoc.dialects.pto.types import Extent, show_shape
-from ptoc.target import A5, Pipe, Space, Target
+from ptoc.dialects.pto.work import ValidRegions, Work
+from ptoc.target import PerTarget, Pipe, Space, Target
 
 VEC, MAT, ACC = Space.VEC, Space.MAT, Space.ACC
 
 Routes = Mapping[tuple[Space, Space], Pipe]
 """The pipe for each pair of spaces that an op can copy between."""
+
+
+def _routes(everywhere: Routes, *, a5: Routes) -> PerTarget[Routes]:
+    return PerTarget(a3=everywhere, a5={**everywhere, **a5})
+
 
 _FP8 = "f8E4M3FN f8E5M2 !pto.hif8"
 _NARROW = f"{_FP8} !pto.f4E1M2x2 !pto.f4E2M1x2"
@@ -70,9 +76,9 @@ class GroupAxisAttr(SpacedEnum[GroupAxis]):
 class MoveOp(FixpipeOp):
     acc_to_vec = opt_prop_def(AccToVecAttr, prop_name="accToVecMode")
 
-    ROUTES: ClassVar[Routes]
-    A5_ROUTES: ClassVar[Routes]
-    """The routes that A5 adds."""
+    ROUTES: ClassVar[PerTarget[Routes]]
+    NEEDS_PLAIN_MAT: ClassVar = PerTarget(a3=True, a5=False)
+    """Whether acc can be copied to mat only in the usual boxes."""
 
     @property
     def destination(self) -> TileValue:
@@ -89,11 +95,17 @@ class MoveOp(FixpipeOp):
         return self.acc_to_vec is not None and self.acc_to_vec.data in halves
 
     def pipe(self, target: Target) -> Pipe:
-        return self.ROUTES.get(self.route) or self.A5_ROUTES[self.route]
+        return self.ROUTES[target][self.route]
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        if pipe is Pipe.V:
+            yield "move", min(tile.repeats for tile in sources + results)
+        else:
+            yield from super().work(pipe, sources, results)
 
     def check(self, target: Target) -> None:
         super().check(target)
-        routes = [*self.ROUTES, *(self.A5_ROUTES if target is A5 else ())]
+        routes = self.ROUTES[target]
         if self.route not in routes:
             known = ", ".join(f"{src} to {dst}" for src, dst in routes)
             require(False, "copies {} on {}, but not {} to {}".format(known, target, *self.route))
@@ -101,7 +113,7 @@ class MoveOp(FixpipeOp):
         check_moved(target, self.source.type.dtype, self.destination.type.dtype)
 
     def _check_fractal(self, target: Target) -> None:
-        if target is not A5 and self.route == (ACC, MAT):
+        if self.NEEDS_PLAIN_MAT[target] and self.route == (ACC, MAT):
             require(self.destination.type.fractal == 512, "expects dst to have fractal=512")
 
 
@@ -117,16 +129,19 @@ class TMovOp(MoveOp):
     phase = opt_prop_def(StorePhaseAttr, prop_name="stPhase")
 
     FP_LEAD: ClassVar = ","
-    ROUTES: ClassVar[Routes] = {
-        (VEC, VEC): Pipe.V,
-        (MAT, Space.LEFT): Pipe.MTE1,
-        (MAT, Space.RIGHT): Pipe.MTE1,
-        (MAT, Space.BIAS): Pipe.MTE1,
-        (MAT, Space.SCALING): Pipe.FIX,
-        (ACC, MAT): Pipe.FIX,
-        (ACC, VEC): Pipe.FIX,
-    }
-    A5_ROUTES: ClassVar[Routes] = {(VEC, MAT): Pipe.MTE3}
+    MAY_RESHAPE: ClassVar = PerTarget(a3=False, a5=True)
+    ROUTES: ClassVar = _routes(
+        {
+            (VEC, VEC): Pipe.V,
+            (MAT, Space.LEFT): Pipe.MTE1,
+            (MAT, Space.RIGHT): Pipe.MTE1,
+            (MAT, Space.BIAS): Pipe.MTE1,
+            (MAT, Space.SCALING): Pipe.FIX,
+            (ACC, MAT): Pipe.FIX,
+            (ACC, VEC): Pipe.FIX,
+        },
+        a5={(VEC, MAT): Pipe.MTE3},
+    )
 
     @property
     def destination(self) -> TileValue:
@@ -141,22 +156,18 @@ class TMovOp(MoveOp):
         """A third tile outside `scaling` is the scratch of the form that boxes MX exponents."""
         return self.fp if self.fp is not None and self.fp.type.space is not Space.SCALING else None
 
-    def effects(self, target: Target) -> Iterator[Effect]:
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
         yield Effect(self.src, EffectKind.READ)
-        yield Effect(self.dst, EffectKind.WRITE if self._fills_dst() else EffectKind.UPDATE)
+        yield Effect(self.dst, EffectKind.WRITE)
         if self.exponent_scratch is not None:
             yield Effect(self.src, EffectKind.UPDATE)
             yield Effect(self.exponent_scratch, EffectKind.SCRATCH)
         elif self.fp is not None:
             yield Effect(self.fp, EffectKind.READ)
 
-    def _fills_dst(self) -> bool:
+    def produced(self, dst: TileValue) -> Corner:
         """Only from mat does the copy go beyond the valid region of src."""
-        extents = static_valid_shape(self.src), static_valid_shape(self.dst), self.dst.type.shape
-        return self.src.type.space is MAT or all(
-            given is not None and given >= (most if wanted is None else wanted)
-            for given, wanted, most in zip(*extents, strict=True)
-        )
+        return WHOLE if self.src.type.space is MAT else self.valid_shape(self.src)
 
     def check(self, target: Target) -> None:
         require(
@@ -169,7 +180,7 @@ class TMovOp(MoveOp):
         src, dst = self.src.type, self.dst.type
         require(not self.group_axis, "takes grpAxis only with a scratch tile in vec")
         require(
-            src.shape == dst.shape or (target is A5 and src.space is not MAT),
+            src.shape == dst.shape or (self.MAY_RESHAPE[target] and src.space is not MAT),
             f"expects one shape, but src is {show_shape(src.shape)} "
             f"and dst is {show_shape(dst.shape)}",
         )
@@ -178,13 +189,13 @@ class TMovOp(MoveOp):
             laid_out(TileFormat.NZ, src=self.src)
         if self.fp is not None:
             dtype_in(by_arch("i32 f32"), target, src=self.src)
-            if target is not A5 and dst.space is MAT:
+            if self.NEEDS_PLAIN_MAT[target] and dst.space is MAT:
                 laid_out(TileFormat.NZ, dst=self.dst)
         self._check_fractal(target)
 
     def _check_exponents(self, tmp: TileValue, target: Target) -> None:
         src, dst = self.src.type, self.dst.type
-        require(target is A5, f"cannot box MX exponents on {target}")
+        require(target.has_low_precision, f"cannot box MX exponents on {target}")
         plain = self.pre_quant is None and not self.acc_to_vec and self.relu is Relu.NONE
         require(plain, "takes no scalar, accToVecMode or reluPreMode with a scratch tile")
         in_space(VEC, src=self.src, dst=self.dst, tmp=tmp)
@@ -213,6 +224,8 @@ class TMovOp(MoveOp):
 class PartMoveOp(MoveOp):
     """A copy between a whole tile and a rectangle of another."""
 
+    IS_STRICT: ClassVar = PerTarget(a3=False, a5=True)
+    """Whether each route takes only certain layouts."""
     CASTS: ClassVar[Conversions] = {
         DType.F32: by_arch("f16 bf16", "f16 bf16 f32"),
         DType.I32: by_arch("", "i32"),
@@ -257,17 +270,19 @@ class TExtractOp(PartMoveOp):
 
     PRE_QUANT_LEAD: ClassVar = None
     DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", f"i8 f16 bf16 f32 {_NARROW}")
-    ROUTES: ClassVar[Routes] = {
-        (VEC, VEC): Pipe.V,
-        (MAT, Space.LEFT): Pipe.MTE1,
-        (MAT, Space.RIGHT): Pipe.MTE1,
-        (ACC, MAT): Pipe.FIX,
-    }
-    A5_ROUTES: ClassVar[Routes] = {
-        (MAT, Space.SCALING): Pipe.MTE1,
-        (VEC, MAT): Pipe.MTE3,
-        (ACC, VEC): Pipe.FIX,
-    }
+    ROUTES: ClassVar = _routes(
+        {
+            (VEC, VEC): Pipe.V,
+            (MAT, Space.LEFT): Pipe.MTE1,
+            (MAT, Space.RIGHT): Pipe.MTE1,
+            (ACC, MAT): Pipe.FIX,
+        },
+        a5={
+            (MAT, Space.SCALING): Pipe.MTE1,
+            (VEC, MAT): Pipe.MTE3,
+            (ACC, VEC): Pipe.FIX,
+        },
+    )
 
     @property
     def destination(self) -> TileValue:
@@ -285,14 +300,16 @@ class TExtractOp(PartMoveOp):
             )
         if src is MAT:
             rows_first = (
-                (TileFormat.ND, TileFormat.ZZ) if target is not A5 or dst is Space.LEFT else ()
+                (TileFormat.ND, TileFormat.ZZ)
+                if dst is Space.LEFT or not self.IS_STRICT[target]
+                else ()
             )
             laid_out(TileFormat.NZ, TileFormat.ZN, *rows_first, src=self.src)
         if dst is Space.LEFT:
-            laid_out(TileFormat.NZ if target is A5 else TileFormat.ZZ, dst=self.dst)
+            laid_out(TileFormat.NZ if target.left_is_column_major else TileFormat.ZZ, dst=self.dst)
         elif dst is Space.RIGHT:
             laid_out(TileFormat.ZN, dst=self.dst)
-        elif dst is VEC and target is A5:
+        elif dst is VEC and self.IS_STRICT[target]:
             laid_out(TileFormat.ND, dst=self.dst)
             laid_out(TileFormat.ND if src is VEC else TileFormat.NZ, src=self.src)
 
@@ -311,8 +328,9 @@ class TInsertOp(PartMoveOp):
 
     PRE_QUANT_LEAD: ClassVar = "pre_quant"
     DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", f"i8 i32 f16 bf16 f32 {_NARROW}")
-    ROUTES: ClassVar[Routes] = {(VEC, VEC): Pipe.V, (ACC, MAT): Pipe.FIX}
-    A5_ROUTES: ClassVar[Routes] = {(VEC, MAT): Pipe.MTE3, (ACC, VEC): Pipe.FIX}
+    ROUTES: ClassVar = _routes(
+        {(VEC, VEC): Pipe.V, (ACC, MAT): Pipe.FIX}, a5={(VEC, MAT): Pipe.MTE3, (ACC, VEC): Pipe.FIX}
+    )
 
     @property
     def destination(self) -> TileValue:
@@ -327,7 +345,7 @@ class TInsertOp(PartMoveOp):
             laid_out(TileFormat.NZ, src=self.src)
         if src is VEC:
             dtype_in(self.DTYPES, target, src=self.src)
-        if target is A5:
+        if self.IS_STRICT[target]:
             laid_out(TileFormat.ND, TileFormat.NZ, src=self.src, dst=self.dst)
             if dst is MAT or src is VEC:
                 laid_out(

@@ -6,9 +6,10 @@ from xdsl.irdl import irdl_op_definition
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import by_arch
+from ptoc.dialects.pto.extents import Corner
 from ptoc.dialects.pto.op import TileValue, reads, writes
 from ptoc.dialects.pto.vector import PRODUCTS, VectorOp
-from ptoc.target import A3, Target
+from ptoc.target import PerTarget, Target
 
 
 def _check_regions(src0: TileValue, src1: TileValue, dst: TileValue, *, one_is_whole: bool) -> None:
@@ -21,12 +22,14 @@ def _check_regions(src0: TileValue, src1: TileValue, dst: TileValue, *, one_is_w
 
 
 class PartialOp(VectorOp):
+    ONE_IS_WHOLE: ClassVar = PerTarget(a3=True, a5=False)
+
     src0 = reads()
     src1 = reads()
     dst = writes()
 
     def check_operands(self, target: Target) -> None:
-        _check_regions(self.src0, self.src1, self.dst, one_is_whole=target is A3)
+        _check_regions(self.src0, self.src1, self.dst, one_is_whole=self.ONE_IS_WHOLE[target])
 
 
 class PartialExtremeOp(PartialOp):
@@ -42,6 +45,9 @@ class PartialArgOp(VectorOp):
     src1_idx = reads()
     dst = writes()
     dst_idx = writes()
+
+    def produced(self, dst: TileValue) -> Corner:
+        return self.valid_shape(self.dst)
 
     def check_operands(self, target: Target) -> None:
         tiles = self.tiles()
@@ -70,6 +76,7 @@ class TPartMulOp(PartialOp):
     """dst[i, j] = src0[i, j] * src1[i, j], or whichever of the two is valid."""
 
     name = "pto.tpartmul"
+    INSTRUCTIONS: ClassVar[str] = "mul"
     DTYPES: ClassVar = PRODUCTS
 
 

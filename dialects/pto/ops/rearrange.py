@@ -1,21 +1,18 @@
 """Ops that move elements to fixed new places, and ops that generate a tile from a scalar."""
 
-import math
-from collections.abc import Iterator
 from enum import StrEnum
 from typing import TYPE_CHECKING, ClassVar
 
-from xdsl.dialects.builtin import I32, BoolAttr, IntegerAttr, IntegerType
+from xdsl.dialects.builtin import I32, BoolAttr, IntegerAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import BracketedEnum
-from ptoc.dialects.pto.dtypes import DType, by_arch
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, UP_TO_64_BITS, DType, by_arch
+from ptoc.dialects.pto.extents import ALL, NOTHING, Corner, known
 from ptoc.dialects.pto.op import (
-    Effect,
-    EffectKind,
-    Role,
+    FIXED_INTEGER,
     TileOp,
     TileValue,
     may_read,
@@ -24,71 +21,20 @@ from ptoc.dialects.pto.op import (
     updates,
     writes,
 )
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.rules import differ, exceeds, require
-from ptoc.dialects.pto.types import Extent, Pad, TileBufType, show_shape
-from ptoc.target import A3, A5, BLOCK_BYTES, Pipe, Space, Target
-
-UP_TO_32_BITS = by_arch("i8 i16 i32 f16 bf16 f32")
-UP_TO_64_BITS = by_arch("i8 i16 i32 i64 f16 bf16 f32")
-INTEGER = Role(IntegerType, "an integer")
-MAX_REPEATS = 255
-
-
-def round_up(count: int, multiple: int) -> int:
-    return math.ceil(count / multiple) * multiple
-
-
-def scratch_row(dtype: DType, size: int) -> TileBufType:
-    """A one-row tile of at least `size` bytes."""
-    return TileBufType.full(dtype, 1, round_up(max(size, 1), BLOCK_BYTES) // dtype.size)
-
-
-def scratch_like(tile: TileBufType) -> TileBufType:
-    """A tile of the same shape, and the same valid shape as far as that is static."""
-    rows, cols = (size if n is None else n for n, size in zip(tile.valid, tile.shape, strict=True))
-    return TileBufType(Space.VEC, tile.dtype, *tile.shape, (rows, cols))
-
-
-def check_vectors(**tiles: TileValue | None) -> None:
-    rules.in_space(Space.VEC, **tiles)
-    rules.rows_first(**tiles)
-
-
-def check_same_size(src: TileValue, dst: TileValue) -> None:
-    require(
-        src.type.dtype.size == dst.type.dtype.size,
-        f"expects elements of one size, but src is {src.type.dtype} and dst is {dst.type.dtype}",
-    )
-
-
-class SourceSizedOp(TileOp):
-    """An op whose sources decide how much it writes, so that it may leave part of dst as it was."""
-
-    IN_PLACE: ClassVar[bool] = False
-
-    def produced(self) -> tuple[Extent, Extent]:
-        """The rows and columns of dst that the op is sure to write."""
-        raise NotImplementedError
-
-    def effects(self, target: Target) -> Iterator[Effect]:
-        for value, access in super().effects(target):
-            if access is EffectKind.WRITE and not self._fills(
-                SSAValue.get(value, type=TileBufType)
-            ):
-                access = EffectKind.UPDATE
-            yield Effect(value, access)
-
-    def _fills(self, dst: TileValue) -> bool:
-        sizes = zip(self.produced(), static_valid_shape(dst), dst.type.shape, strict=True)
-        return all((made or 0) >= (size if valid is None else valid) for made, valid, size in sizes)
+from ptoc.dialects.pto.scratch_tiles import scratch_row
+from ptoc.dialects.pto.types import Pad, TileBufType, show_shape
+from ptoc.target import BLOCK_BYTES, MAX_REPEATS, Pipe, Space, Target
+from ptoc.target import round_up as round_up
 
 
 @irdl_op_definition
-class TTransOp(SourceSizedOp):
+class TTransOp(TileOp):
     """dst[j, i] = src[i, j] over the valid region of src."""
 
     name = "pto.ttrans"
+    IN_PLACE: ClassVar[bool] = False
+    INSTRUCTIONS: ClassVar[str] = "transpose"
     DTYPES: ClassVar = UP_TO_32_BITS
 
     src = reads()
@@ -99,7 +45,7 @@ class TTransOp(SourceSizedOp):
         rules.same_dtype(src=self.src, tmp=self.tmp, dst=self.dst)
         rules.dtype_in(self.DTYPES, target, src=self.src)
         rules.distinct(src=self.src, dst=self.dst)
-        if target is A3:
+        if not target.works_in_registers:
             rules.rows_first(src=self.src)
         else:
             for name, tile in ("src", self.src.type), ("dst", self.dst.type):
@@ -113,8 +59,8 @@ class TTransOp(SourceSizedOp):
             self.src.type.size if self.uses_scratch(target) else BLOCK_BYTES, tmp=self.tmp
         )
 
-    def produced(self) -> tuple[Extent, Extent]:
-        rows, cols = static_valid_shape(self.src)
+    def produced(self, dst: TileValue) -> Corner:
+        rows, cols = self.valid_shape(self.src)
         return cols, rows
 
     @property
@@ -128,14 +74,15 @@ class TTransOp(SourceSizedOp):
     def uses_scratch(self, target: Target) -> bool:
         blocks, rest = divmod(self.src.type.cols * self.src.type.dtype.size, BLOCK_BYTES)
         aligned = self.dst.type.cols % self._strip == 0 and rest == 0
-        return target is A3 and aligned and blocks <= MAX_REPEATS
+        return not target.works_in_registers and aligned and blocks <= MAX_REPEATS
 
     def scratch_type(self, target: Target) -> TileBufType | None:
         size = self.scratch_bytes(*self.src.type.shape) if self.uses_scratch(target) else 0
-        return scratch_row(self.src.type.dtype, size) if target is A3 else None
+        return None if target.works_in_registers else scratch_row(self.src.type.dtype, size)
 
 
-class ConcatOp(SourceSizedOp):
+class ConcatOp(TileOp):
+    IN_PLACE: ClassVar[bool] = False
     DTYPES: ClassVar = UP_TO_32_BITS
 
     if TYPE_CHECKING:  # Each op declares these itself, because its own operands would come first.
@@ -148,7 +95,7 @@ class ConcatOp(SourceSizedOp):
         rules.dtype_in(self.DTYPES, target, dst=dst)
         rules.same_valid_rows(dst=dst, **sources, **counts)
         rules.in_space(Space.VEC, **sources, **counts, dst=dst)
-        if target is A5:
+        if target.works_in_registers:
             rules.rows_first(**sources, **counts, dst=dst)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
@@ -161,6 +108,7 @@ class TConcatOp(ConcatOp):
     """Each row of dst is the valid part of that row of src0, then of src1."""
 
     name = "pto.tconcat"
+    INSTRUCTIONS: ClassVar[str] = "copy"
 
     src0 = reads()
     src1 = reads()
@@ -174,9 +122,9 @@ class TConcatOp(ConcatOp):
             f"cannot fit {left} + {right} columns in the {room} of dst",
         )
 
-    def produced(self) -> tuple[Extent, Extent]:
-        widths = (static_valid_shape(src)[1] or 0 for src in (self.src0, self.src1))
-        return self.dst.type.rows, sum(widths)
+    def produced(self, dst: TileValue) -> Corner:
+        widths = (known(self.valid_shape(src)[1]) or 0 for src in (self.src0, self.src1))
+        return ALL, sum(widths)
 
 
 @irdl_op_definition
@@ -209,10 +157,16 @@ class InterleavingOp(TileOp):
     DTYPES: ClassVar = by_arch(a3="", a5="i8 i16 i32 f16 bf16 f32")
     IN_PLACE: ClassVar[bool] = False
 
+    if TYPE_CHECKING:
+        dst0: TileValue
+
+    def produced(self, dst: TileValue) -> Corner:
+        return self.valid_shape(self.dst0)
+
     def check(self, target: Target) -> None:
-        require(target is A5, f"needs A5, not {target}")
+        require(self.DTYPES[target], f"needs A5, not {target}")
         tiles = {slot.name: getattr(self, slot.name) for slot in self.slots()}
-        check_vectors(**tiles)
+        rules.vectors(**tiles)
         rules.same_dtype(**tiles)
         rules.dtype_in(self.DTYPES, target, **tiles)
         rows, cols = tiles["src0"].type.valid
@@ -269,6 +223,7 @@ class TFillPadOp(TileOp):
     """Copies the valid region of src, and fills the rest of dst with dst's pad value."""
 
     name = "pto.tfillpad"
+    INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = UP_TO_32_BITS
 
     src = reads()
@@ -278,7 +233,7 @@ class TFillPadOp(TileOp):
     def check(self, target: Target) -> None:
         src, dst = self.src.type, self.dst.type
         require("mode" not in self.attributes, "takes no mode: the shapes and addresses decide it")
-        check_same_size(self.src, self.dst)
+        rules.same_element_size(self.src, self.dst)
         if not dst.dtype.is_low_precision:
             rules.dtype_in(self.DTYPES, target, dst=self.dst)
         require(
@@ -305,13 +260,15 @@ class TFillPadOp(TileOp):
 
 
 @irdl_op_definition
-class TCIOp(SourceSizedOp):
+class TCIOp(TileOp):
     """dst[0, j] = start + j, or start - j if `descending`."""
 
     name = "pto.tci"
+    IN_PLACE: ClassVar[bool] = False
+    INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch("i16 i32")
 
-    start = operand_def(INTEGER)
+    start = operand_def(FIXED_INTEGER)
     tmp = scratch()
     dst = writes()
     descending = opt_prop_def(BoolAttr)
@@ -326,24 +283,24 @@ class TCIOp(SourceSizedOp):
         rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
         require(dst.cols != 1, "fills a row, so dst needs more than one column")
         if self.tmp is not None and (needed := self.scratch_type(target)):
-            check_vectors(tmp=self.tmp)
+            rules.vectors(tmp=self.tmp)
             rules.unboxed(tmp=self.tmp)
             rules.dtype_in(by_arch("i32 f32"), target, tmp=self.tmp)
             require(self.tmp.type.fractal == 512, "expects tmp to have fractal=512")
             rules.holds_bytes(needed.size, tmp=self.tmp)
 
-    def produced(self) -> tuple[Extent, Extent]:
-        return 1, self.dst.type.cols
+    def produced(self, dst: TileValue) -> Corner:
+        return (1, ALL) if dst.type.is_row_major or dst.type.rows == 1 else NOTHING
 
     def pipe(self, target: Target) -> Pipe:
-        return Pipe.S if target is A5 and self.tmp is None else Pipe.V
+        return Pipe.S if target.works_in_registers and self.tmp is None else Pipe.V
 
     def uses_scratch(self, target: Target) -> bool:
-        return target is A3
+        return not target.works_in_registers
 
     def scratch_type(self, target: Target) -> TileBufType | None:
         size = 768 if self.dst.type.dtype.size == 4 else 1792
-        return scratch_row(DType.F32, size) if target is A3 else None
+        return scratch_row(DType.F32, size) if self.uses_scratch(target) else None
 
 
 @irdl_op_definition
@@ -351,15 +308,18 @@ class TTriOp(TileOp):
     """dst[i, j] = 1 if j <= i + diagonal, else 0. With `upperOrLower = 1`, if j >= i + diagonal."""
 
     name = "pto.ttri"
+    INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
-    INLINE: ClassVar = ("upperOrLower",)
 
-    diagonal = operand_def(INTEGER)
+    diagonal = operand_def(FIXED_INTEGER)
     dst = writes()
     upper = opt_prop_def(IntegerAttr[I32], prop_name="upperOrLower")
 
+    def is_inline(self, key: str) -> bool:
+        return key == "upperOrLower"
+
     def check(self, target: Target) -> None:
-        check_vectors(dst=self.dst)
+        rules.vectors(dst=self.dst)
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
         require(
             self.upper is None or self.upper.value.data in (0, 1),

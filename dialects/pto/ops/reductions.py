@@ -1,27 +1,20 @@
 """Reductions of each row to one column, and of each column to one row."""
 
 import math
-from collections.abc import Iterator
 from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, opt_operand_def, opt_prop_def
-from xdsl.printer import Printer
 
 from ptoc.dialects.pto import rules
-from ptoc.dialects.pto.dtypes import DType, by_arch
-from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileValue, reads, scratch, writes
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch, per_block
+from ptoc.dialects.pto.extents import NOTHING, Corner, at_least, fills
+from ptoc.dialects.pto.op import EffectKind, Role, TileValue, reads, scratch, writes
+from ptoc.dialects.pto.scratch_tiles import scratch_of
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.dialects.pto.vector import (
-    ANY_ELEMENT,
-    PRODUCTS,
-    VectorOp,
-    largest_valid,
-    per_block,
-    print_attributes_inside,
-    scratch_of,
-)
-from ptoc.target import A3, REPEAT_BYTES, Target
+from ptoc.dialects.pto.vector import PRODUCTS, VectorOp
+from ptoc.dialects.pto.work import ValidRegions, Work
+from ptoc.target import REPEAT_BYTES, PerTarget, Pipe, Target
 
 DOWN, ACROSS = 0, 1
 
@@ -62,14 +55,28 @@ class ReductionOp(VectorOp):
     AXIS: ClassVar[int]
     """The axis that disappears."""
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        # Only the first row or column of a result is written, and more of it may be valid.
-        for value, access in super().effects(target):
-            keeps = (
-                access is EffectKind.WRITE
-                and largest_valid(cast(TileValue, value).type)[self.AXIS] > 1
-            )
-            yield Effect(value, EffectKind.UPDATE if keeps else access)
+    NEEDS_DATA: ClassVar = PerTarget(a3=False, a5=True)
+    """Whether an empty src is refused, for a column."""
+
+    def produced(self, dst: TileValue) -> Corner:
+        """One row or column, and none if src may be empty."""
+        rows, cols = self.valid_shape(self.tiles()["src"])
+        if dst is not (first := self.tiles()["dst"]):
+            is_skipped = not all(at_least(size, 1) for size in self.valid_shape(first))
+            if is_skipped and not fills(self, self.valid_shape(first), dst):
+                return NOTHING
+        if self.AXIS == ACROSS:
+            return rows, int(at_least(cols, 1))
+        return int(at_least(rows, 1)), cols
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        if self.AXIS == DOWN:
+            yield from super().work(pipe, sources, results)
+            return
+        src = sources[0]
+        if src.repeats > src.rows:
+            yield "add", src.repeats - src.rows
+        yield "reduce", src.rows
 
 
 class RowReductionOp(ReductionOp):
@@ -83,7 +90,7 @@ class RowReductionOp(ReductionOp):
     def check_operands(self, target: Target) -> None:
         _one_per_row(self.src, dst=self.dst)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.same_dtype(src=self.src, tmp=tmp)
 
     def default_scratch(self) -> TileBufType:
@@ -97,7 +104,7 @@ class ColumnReductionOp(ReductionOp):
     dst = writes()
 
     def check_operands(self, target: Target) -> None:
-        _one_per_column(self.src, needs_data=target is not A3, dst=self.dst)
+        _one_per_column(self.src, needs_data=self.NEEDS_DATA[target], dst=self.dst)
 
 
 class ArgReductionOp(ReductionOp):
@@ -117,7 +124,7 @@ class ArgReductionOp(ReductionOp):
     def results_by_name(self) -> dict[str, TileValue]:
         return {name: tile for name, tile in self.tiles().items() if name != "src"}
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.same_dtype(src=self.src, tmp=tmp)
         if tmp.type.valid != self.src.type.valid:
             self.check_compact_scratch(tmp)
@@ -142,7 +149,7 @@ class RowArgReductionOp(ArgReductionOp):
 
     def check_operands(self, target: Target) -> None:
         rules.dtype_in(_INDICES, target, dst=self.dst)
-        rules.rows_first(tmp=None if target is A3 else self.tmp)
+        rules.rows_first(tmp=None if self.uses_scratch(target) else self.tmp)
         rules.not_empty(**self.tiles())
         _one_per_row(self.src, **self.results_by_name())
 
@@ -162,7 +169,7 @@ class RowArgReductionOp(ArgReductionOp):
 
 class ColumnArgReductionOp(ArgReductionOp):
     AXIS: ClassVar = DOWN
-    DTYPES: ClassVar = ANY_ELEMENT
+    DTYPES: ClassVar = UP_TO_32_BITS
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -239,14 +246,14 @@ class TColSumOp(ReductionOp):
         return self.is_binary is not None and bool(self.is_binary.value.data)
 
     def check_operands(self, target: Target) -> None:
-        _one_per_column(self.src, needs_data=target is not A3, dst=self.dst)
+        _one_per_column(self.src, needs_data=self.NEEDS_DATA[target], dst=self.dst)
         rules.row_major(tmp=self.tmp)
         rules.same_dtype(src=self.src, tmp=self.tmp)
 
-    def check_scratch(self, tmp: TileValue) -> None:
+    def check_scratch(self, tmp: TileValue, target: Target) -> None:
         src = self.src.type
         rules.require(None not in src.valid, "takes a tmp only with a static valid shape")
-        rows, cols = largest_valid(src)
+        rows, cols = src.largest_valid
         rules.require(tmp.type.cols >= cols, f"needs {cols} columns in tmp")
         rules.holds_bytes(math.ceil(rows / 2) * cols * src.dtype.size, tmp=tmp)
 
@@ -256,11 +263,8 @@ class TColSumOp(ReductionOp):
             return None
         return scratch_of(self.src.type.dtype, math.ceil(rows / 2), cols)
 
-    def print(self, printer: Printer) -> None:
-        if self.tmp is None:
-            super().print(printer)
-        else:
-            print_attributes_inside(self, printer)
+    def is_inline(self, key: str) -> bool:
+        return self.tmp is not None
 
 
 @irdl_op_definition
@@ -268,6 +272,7 @@ class TColProdOp(ColumnReductionOp):
     """dst[0, j] = the product of column j of src."""
 
     name = "pto.tcolprod"
+    INSTRUCTIONS: ClassVar[str] = "mul"
     DTYPES: ClassVar = PRODUCTS
 
     def check_operands(self, target: Target) -> None:

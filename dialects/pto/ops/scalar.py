@@ -28,6 +28,7 @@ from ptoc.dialects.pto.op import (
 from ptoc.dialects.pto.ops.views import parse_address_types, pointer_def, resolve_address
 from ptoc.dialects.pto.rules import in_space, require
 from ptoc.dialects.pto.types import EventIdArrayType, LocalArrayType
+from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Space, Target
 
 
@@ -91,7 +92,7 @@ class LoadOp(PipeOp):
 
     PIPE: ClassVar = Pipe.S
 
-    def effects(self, target: Target) -> Iterator[Effect]:
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
         yield Effect(self.ptr, EffectKind.READ)
 
     def check(self, target: Target) -> None:
@@ -123,7 +124,7 @@ class StoreOp(PipeOp):
 
     PIPE: ClassVar = Pipe.S
 
-    def effects(self, target: Target) -> Iterator[Effect]:
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
         yield Effect(self.ptr, EffectKind.UPDATE)
 
     def check(self, target: Target) -> None:
@@ -180,6 +181,9 @@ class TSetValOp(TileOp):
 
     def check(self, target: Target) -> None:
         in_space(Space.VEC, dst=self.dst)
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        yield "scalar", 1
 
 
 class DeclareArrayOp(PTOOp):

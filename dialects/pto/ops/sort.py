@@ -14,18 +14,22 @@ from xdsl.printer import Printer
 
 from ptoc.dialects.pto import rules, syntax
 from ptoc.dialects.pto.dtypes import by_arch
-from ptoc.dialects.pto.op import Role, TileValue, may_read, reads, scratch, writes
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
-from ptoc.dialects.pto.ops.rearrange import (
-    INTEGER,
-    SourceSizedOp,
-    check_vectors,
-    round_up,
-    scratch_row,
+from ptoc.dialects.pto.extents import ALL, Corner, known
+from ptoc.dialects.pto.op import (
+    FIXED_INTEGER,
+    Role,
+    TileOp,
+    TileValue,
+    may_read,
+    reads,
+    scratch,
+    writes,
 )
 from ptoc.dialects.pto.rules import require
-from ptoc.dialects.pto.types import Extent, TileBufType
-from ptoc.target import A3, Target
+from ptoc.dialects.pto.scratch_tiles import scratch_row
+from ptoc.dialects.pto.types import TileBufType
+from ptoc.dialects.pto.work import ValidRegions, Work
+from ptoc.target import Pipe, Target, round_up
 
 PAIR_BYTES = 8
 SORTED_BLOCK = 32
@@ -39,11 +43,12 @@ _COUNTS = VectorType(i16, [MERGE_WAYS])
 
 
 @irdl_op_definition
-class TSort32Op(SourceSizedOp):
+class TSort32Op(TileOp):
     """Pairs each value of src with its index from idx, and sorts each 32 of a row into dst."""
 
     name = "pto.tsort32"
     DTYPES: ClassVar = SORTABLE
+    IN_PLACE: ClassVar[bool] = False
 
     src = reads()
     idx = reads()
@@ -51,16 +56,19 @@ class TSort32Op(SourceSizedOp):
     dst = writes()
 
     def check(self, target: Target) -> None:
-        check_vectors(src=self.src, idx=self.idx, tmp=self.tmp, dst=self.dst)
+        rules.vectors(src=self.src, idx=self.idx, tmp=self.tmp, dst=self.dst)
         rules.same_dtype(src=self.src, dst=self.dst)
         rules.dtype_in(self.DTYPES, target, src=self.src)
         rules.dtype_in(by_arch("i32"), target, idx=self.idx)
-        if target is A3:
+        if not target.works_in_registers:
             rules.holds_bytes(self.src.type.size, tmp=self.tmp)
 
-    def produced(self) -> tuple[Extent, Extent]:
-        pairs = round_up(static_valid_shape(self.src)[1] or 0, SORTED_BLOCK)
-        return self.dst.type.rows, pairs * PAIR_BYTES // self.dst.type.dtype.size
+    def produced(self, dst: TileValue) -> Corner:
+        pairs = round_up(known(self.valid_shape(self.src)[1]) or 0, SORTED_BLOCK)
+        return ALL, pairs * PAIR_BYTES // dst.type.dtype.size
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        yield "sort", sources[0].rows * round_up(sources[0].cols, SORTED_BLOCK)
 
     def uses_scratch(self, target: Target) -> bool:
         cols = self.src.type.valid[1]
@@ -71,22 +79,23 @@ class TSort32Op(SourceSizedOp):
             return None
         src = self.src.type
         row = round_up(src.cols, SORTED_BLOCK) * src.dtype.size
-        return scratch_row(src.dtype, max(row, src.size) if target is A3 else row)
+        return scratch_row(src.dtype, row if target.works_in_registers else max(row, src.size))
 
 
 @irdl_op_definition
-class TMrgSortOp(SourceSizedOp):
+class TMrgSortOp(TileOp):
     """Merges sorted pairs: every four runs of `block_len` elements in one tile, or 2 to 4 tiles."""
 
     name = "pto.tmrgsort"
     GENERIC_OPERANDS: ClassVar[str] = "src0|src1|src2|src3 block_len dst tmp executed"
     DTYPES: ClassVar = SORTABLE
+    IN_PLACE: ClassVar[bool] = False
 
     src0 = reads()
     src1 = may_read()
     src2 = may_read()
     src3 = may_read()
-    block_len = opt_operand_def(INTEGER)
+    block_len = opt_operand_def(FIXED_INTEGER)
     tmp = scratch()
     dst = writes()
     executed = opt_operand_def(Role(VectorType, str(_COUNTS), in_outs=True))
@@ -140,13 +149,18 @@ class TMrgSortOp(SourceSizedOp):
         cols = max(sum(src.type.cols for src in self.srcs), self.dst.type.cols)
         return cols * self.dst.type.dtype.size
 
-    def produced(self) -> tuple[Extent, Extent]:
-        widths = [static_valid_shape(src)[1] or 0 for src in self.srcs]
+    def produced(self, dst: TileValue) -> Corner:
+        widths = [known(self.valid_shape(src)[1]) or 0 for src in self.srcs]
         if self.block_len is None:
             per_pair = PAIR_BYTES // self.dst.type.dtype.size
             return 1, None if self.stops_early else sum(w - w % per_pair for w in widths)
         length = rules.constant_of(self.block_len)
         return 1, length and widths[0] - widths[0] % (MERGE_WAYS * length)
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        yield "merge", sum(source.bytes for source in sources) / PAIR_BYTES
+        if len(sources) > 1:  # Several lists are merged into scratch, then copied.
+            yield "move", results[0].repeats
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return self.block_len is None  # Lists are merged into tmp, and only then copied to dst.

@@ -8,22 +8,20 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
-from ptoc.dialects.pto.dtypes import DType, by_arch
-from ptoc.dialects.pto.op import Effect, EffectKind, Role, TileOp, reads, updates, writes
+from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch
+from ptoc.dialects.pto.op import NUMBER, Effect, EffectKind, Role, TileOp, reads, updates, writes
 from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr, PowerOp, RemainderOp
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
-    ANY_ELEMENT,
     ANY_LAYOUT,
     FLOATS,
-    NUMBER,
     PRODUCTS,
     ElementwiseOp,
     ScalarScratchOp,
     VectorScalarOp,
     scalar_matches,
 )
-from ptoc.target import A3, Space, Target
+from ptoc.target import Space, Target
 
 _TILE_OR_NUMBER = Role(TileBufType | NUMBER.types, "a tile or a scalar", EffectKind.READ)
 
@@ -33,7 +31,8 @@ class ScalarArithmeticOp(VectorScalarOp):
 
 
 class ScalarBetweenOp(ElementwiseOp):
-    DTYPES: ClassVar = ANY_ELEMENT
+    INSTRUCTIONS: ClassVar[str] = "add add"
+    DTYPES: ClassVar = UP_TO_32_BITS
     RULES: ClassVar = (rules.same_dtype,)
 
     src0 = reads()
@@ -47,6 +46,7 @@ class TAddSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] + scalar."""
 
     name = "pto.tadds"
+    INSTRUCTIONS: ClassVar[str] = "adds"
 
 
 @irdl_op_definition
@@ -54,6 +54,7 @@ class TSubSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] - scalar."""
 
     name = "pto.tsubs"
+    INSTRUCTIONS: ClassVar[str] = "adds"
 
 
 @irdl_op_definition
@@ -61,6 +62,7 @@ class TMulSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] * scalar."""
 
     name = "pto.tmuls"
+    INSTRUCTIONS: ClassVar[str] = "muls"
 
 
 @irdl_op_definition
@@ -68,6 +70,7 @@ class TDivSOp(ElementwiseOp):
     """dst[i, j] = dividend / divisor, of which one is a tile and the other a scalar."""
 
     name = "pto.tdivs"
+    INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
     RULES: ClassVar = ANY_LAYOUT
 
@@ -79,12 +82,16 @@ class TDivSOp(ElementwiseOp):
     def check_operands(self, target: Target) -> None:
         rules.require(len(self.tiles()) == 2, "expects one tile and one scalar, in either order")
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        return (e for e in super().effects(target) if isinstance(e.value.type, TileBufType))
+    def declared_effects(self, target: Target) -> Iterator[Effect]:
+        return (
+            e for e in super().declared_effects(target) if isinstance(e.value.type, TileBufType)
+        )
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         # A3 first fills dst with the scalar, except when it divides floats in place.
-        return target is not A3 or (read is self.dividend and not self.dst.type.dtype.is_integer)
+        return target.works_in_registers or (
+            read is self.dividend and not self.dst.type.dtype.is_integer
+        )
 
 
 @irdl_op_definition
@@ -92,6 +99,7 @@ class TMaxSOp(ScalarArithmeticOp):
     """dst[i, j] = max(src[i, j], scalar)."""
 
     name = "pto.tmaxs"
+    INSTRUCTIONS: ClassVar[str] = "maxs"
 
 
 @irdl_op_definition
@@ -99,6 +107,7 @@ class TMinSOp(ScalarArithmeticOp):
     """dst[i, j] = min(src[i, j], scalar)."""
 
     name = "pto.tmins"
+    INSTRUCTIONS: ClassVar[str] = "maxs"
 
 
 @irdl_op_definition
@@ -117,6 +126,7 @@ class TFModSOp(VectorScalarOp):
     """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of src."""
 
     name = "pto.tfmods"
+    INSTRUCTIONS: ClassVar[str] = "div convert mul add"
     DTYPES: ClassVar = PRODUCTS
     IN_PLACE: ClassVar = False
 
@@ -141,6 +151,7 @@ class TLReluOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] if that is positive, else src[i, j] * scalar."""
 
     name = "pto.tlrelu"
+    INSTRUCTIONS: ClassVar[str] = "muls"
     DTYPES: ClassVar = FLOATS
 
     def check_operands(self, target: Target) -> None:
@@ -167,6 +178,7 @@ class TAxpyOp(ElementwiseOp):
     """dst[i, j] += src[i, j] * scalar. An f32 dst may accumulate an f16 src."""
 
     name = "pto.taxpy"
+    INSTRUCTIONS: ClassVar[str] = "muls"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="f16 bf16 f32")
     RULES: ClassVar = (rules.rows_first, rules.same_shape, rules.same_valid_shape)
 
@@ -185,6 +197,7 @@ class TExpandSOp(TileOp):
     """dst[i, j] = scalar."""
 
     name = "pto.texpands"
+    INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 bf16 f32", a5="i8 i16 i32 f16 bf16 f32")
 
     scalar = operand_def(NUMBER)
@@ -195,5 +208,5 @@ class TExpandSOp(TileOp):
         rules.require(space in (Space.VEC, Space.MAT), f"expects dst in vec or mat, not in {space}")
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
         scalar_matches(self.scalar, self.dst)
-        if target is A3 and space is Space.VEC:
+        if not target.works_in_registers and space is Space.VEC:
             rules.rows_first(dst=self.dst)

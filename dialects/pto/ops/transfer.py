@@ -1,7 +1,7 @@
 """Transfers between GM and the chip."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import ClassVar, Self, cast
 
@@ -11,10 +11,9 @@ from xdsl.parser import Parser
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
 from ptoc.dialects.pto.dtypes import DType, by_arch
-from ptoc.dialects.pto.layouts import TileFormat, laid_out, static_window_shape
+from ptoc.dialects.pto.extents import WHOLE, Corner, equal, product, window_shape
+from ptoc.dialects.pto.layouts import TileFormat, laid_out
 from ptoc.dialects.pto.op import (
-    Effect,
-    EffectKind,
     TileOp,
     TileValue,
     WindowValue,
@@ -24,7 +23,6 @@ from ptoc.dialects.pto.op import (
     writes,
     writes_gm,
 )
-from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.ops.fixpipe import (
     Conversions,
     FixpipeOp,
@@ -33,13 +31,14 @@ from ptoc.dialects.pto.ops.fixpipe import (
     check_moved,
     is_phased,
 )
-from ptoc.dialects.pto.rules import differ, require
+from ptoc.dialects.pto.rules import differ, exceeds, require
 from ptoc.dialects.pto.types import Extent, Pad, show_shape
-from ptoc.target import A5, Pipe, Space, Target
+from ptoc.target import MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
 
-MAX_CUBE_EXTENT = 4095
-"""The most rows or columns that a cube instruction can name."""
+_VEC_FORMATS = PerTarget(a3=[*TileFormat], a5=[TileFormat.ND, TileFormat.DN, TileFormat.NZ])
 
+STORED_SPACES = PerTarget(a3=[Space.VEC, Space.MAT, Space.ACC], a5=[Space.VEC, Space.ACC])
+"""Where a tile can be, if it is to be copied to GM."""
 
 _LOAD_CLAUSES = {
     *("pad_mode", "pad_value", "left_padding_num", "right_padding_num"),
@@ -114,6 +113,8 @@ class TLoadOp(TileOp):
     init_out_buffer = opt_prop_def(BoolAttr)
 
     PIPE: ClassVar = Pipe.MTE2
+    SPACES: ClassVar = PerTarget(a3=[Space.VEC, Space.MAT], a5=[*Space])
+    WIDE_PADS: ClassVar = PerTarget(a3=[*Pad], a5=[Pad.NULL, Pad.ZERO])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -125,33 +126,21 @@ class TLoadOp(TileOp):
     def check(self, target: Target) -> None:
         tile = self.dst.type
         if self.l2_hint:
-            require(target is A5, f"takes no l2_hint on {target}")
+            require(target.has_l2_hints, f"takes no l2_hint on {target}")
             bypasses = self.cache_policy and self.cache_policy.data is CachePolicy.BYPASS
             require(not bypasses, "takes no l2_hint when it bypasses the cache")
-        _check_ends(
-            self.dst, self.src, target, *(Space if target is A5 else (Space.VEC, Space.MAT))
-        )
-        if target is not A5:
-            return
+        _check_ends(self.dst, self.src, target, *self.SPACES[target])
         if tile.dtype.size == 8:
-            require(tile.pad in (Pad.NULL, Pad.ZERO), "can pad 64-bit elements only with zero")
+            require(tile.pad in self.WIDE_PADS[target], "can pad 64-bit elements only with zero")
         if tile.space is Space.VEC:
-            laid_out(TileFormat.ND, TileFormat.DN, TileFormat.NZ, dst=self.dst)
+            laid_out(*_VEC_FORMATS[target], dst=self.dst)
 
-    def effects(self, target: Target) -> Iterator[Effect]:
-        yield Effect(self.src, EffectKind.READ)
-        yield Effect(self.dst, EffectKind.WRITE if self._fills_dst() else EffectKind.UPDATE)
-
-    def _fills_dst(self) -> bool:
-        """A valid extent that is set at run time is taken to be the window's, as the ISA asks."""
-        *outer, cols = static_window_shape(self.src)
-        window, valid = (_count(outer), cols), static_valid_shape(self.dst)
-        if _count(valid) is not None and _count(valid) == _count(window):
-            return True
-        return all(
-            wanted is None or (given is not None and given >= wanted)
-            for given, wanted in zip(window, valid, strict=True)
-        )
+    def produced(self, dst: TileValue) -> Corner:
+        """A window of as many elements fills dst. Otherwise their common corner moves."""
+        window, valid = window_shape(self.src), self.valid_shape(dst)
+        corner = product(window[:-1]), window[-1]
+        is_transposed = all(map(equal, corner, valid[::-1]))
+        return WHOLE if is_transposed or equal(product(window), product(valid)) else corner
 
 
 @irdl_op_definition
@@ -181,6 +170,7 @@ class TStoreOp(FixpipeOp):
     atomic_type = opt_prop_def(AtomicTypeAttr, prop_name="atomicType")
     l2_hint = opt_prop_def(StoreHintAttr)
 
+    MAX_ACC_COLS: ClassVar = PerTarget(a3=MAX_CUBE_EXTENT, a5=None)
     CASTS: ClassVar[Conversions] = dict.fromkeys(
         (DType.F32, DType.I32), by_arch("i32 f16 bf16 f32")
     )
@@ -199,10 +189,9 @@ class TStoreOp(FixpipeOp):
     def check(self, target: Target) -> None:
         super().check(target)
         tile, window = self.src.type, self.dst.type
-        spaces = (Space.VEC, Space.ACC) if target is A5 else (Space.VEC, Space.MAT, Space.ACC)
-        _check_ends(self.src, self.dst, target, *spaces)
+        _check_ends(self.src, self.dst, target, *STORED_SPACES[target])
         if self.l2_hint:
-            require(target is A5, f"takes no l2_hint on {target}")
+            require(target.has_l2_hints, f"takes no l2_hint on {target}")
             hint = self.l2_hint.data
             require(hint not in (CacheHint.KEEP, CacheHint.DROP), f"leaves {hint} to loads")
         if self.fp is not None:
@@ -215,8 +204,8 @@ class TStoreOp(FixpipeOp):
             )
         if tile.space is Space.ACC:
             self._check_accumulator(target)
-        elif target is A5 and 1 not in tile.shape:
-            laid_out(TileFormat.ND, TileFormat.DN, TileFormat.NZ, src=self.src)
+        elif 1 not in tile.shape:
+            laid_out(*_VEC_FORMATS[target], src=self.src)
 
     def _check_accumulator(self, target: Target) -> None:
         tile = self.src.type
@@ -225,6 +214,6 @@ class TStoreOp(FixpipeOp):
             allowed = self.QUANTISATIONS if self.quantises else self.CASTS
             check_conversion(allowed, target, tile.dtype, self.dst.type.dtype)
         require(
-            target is A5 or tile.cols <= MAX_CUBE_EXTENT,
+            not exceeds(tile.cols, self.MAX_ACC_COLS[target]),
             f"stores at most {MAX_CUBE_EXTENT} columns from acc, not {tile.cols}",
         )

@@ -10,7 +10,7 @@ from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.op import reads, scratch, writes
 from ptoc.dialects.pto.vector import FLOATS, ElementwiseOp, Precision, UnaryVectorOp
-from ptoc.target import A3, Target
+from ptoc.target import Target
 
 
 @irdl_attr_definition
@@ -43,6 +43,7 @@ class TAbsOp(UnaryVectorOp):
     """dst[i, j] = abs(src[i, j])."""
 
     name = "pto.tabs"
+    INSTRUCTIONS: ClassVar[str] = "abs"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="i8 i16 i32 f16 f32")
 
     def check_operands(self, target: Target) -> None:
@@ -55,10 +56,11 @@ class TNegOp(UnaryVectorOp):
     """dst[i, j] = -src[i, j]."""
 
     name = "pto.tneg"
+    INSTRUCTIONS: ClassVar[str] = "muls"
     RULES: ClassVar = (rules.same_dtype, rules.same_valid_cols)
 
     def check_operands(self, target: Target) -> None:
-        if target is A3:
+        if not target.works_in_registers:
             rules.same_valid_rows(src=self.src, dst=self.dst)
 
 
@@ -67,6 +69,7 @@ class TExpOp(UnaryVectorOp):
     """dst[i, j] = exp(src[i, j])."""
 
     name = "pto.texp"
+    INSTRUCTIONS: ClassVar[str] = "exp"
     DTYPES: ClassVar = FLOATS
 
     precision = opt_prop_def(ExpPrecisionAttr, prop_name="precisionType")
@@ -77,6 +80,7 @@ class TLogOp(UnaryVectorOp):
     """dst[i, j] = the natural logarithm of src[i, j]."""
 
     name = "pto.tlog"
+    INSTRUCTIONS: ClassVar[str] = "ln"
     DTYPES: ClassVar = FLOATS
 
     precision = opt_prop_def(LogPrecisionAttr, prop_name="precisionType")
@@ -87,6 +91,7 @@ class TSqrtOp(UnaryVectorOp):
     """dst[i, j] = sqrt(src[i, j])."""
 
     name = "pto.tsqrt"
+    INSTRUCTIONS: ClassVar[str] = "sqrt"
     DTYPES: ClassVar = FLOATS
 
     precision = opt_prop_def(SqrtPrecisionAttr, prop_name="precisionType")
@@ -97,6 +102,7 @@ class TRsqrtOp(ElementwiseOp):
     """dst[i, j] = 1 / sqrt(src[i, j])."""
 
     name = "pto.trsqrt"
+    INSTRUCTIONS: ClassVar[str] = "rsqrt"
     GENERIC_OPERANDS: ClassVar[str] = "src dst tmp"
     DTYPES: ClassVar = FLOATS
 
@@ -112,7 +118,7 @@ class TRsqrtOp(ElementwiseOp):
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         # A5 goes through registers, and front ends rely on that.
-        return target is not A3
+        return target.works_in_registers
 
 
 @irdl_op_definition
@@ -120,13 +126,14 @@ class TRecipOp(UnaryVectorOp):
     """dst[i, j] = 1 / src[i, j]."""
 
     name = "pto.trecip"
+    INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = FLOATS
     IN_PLACE: ClassVar = False
 
     precision = opt_prop_def(RecipPrecisionAttr, prop_name="precisionType")
 
     def check_operands(self, target: Target) -> None:
-        if target is A3:
+        if not target.works_in_registers:
             rules.distinct(src=self.src, dst=self.dst)
 
 
@@ -135,4 +142,5 @@ class TReluOp(UnaryVectorOp):
     """dst[i, j] = max(src[i, j], 0)."""
 
     name = "pto.trelu"
+    INSTRUCTIONS: ClassVar[str] = "maxs"
     DTYPES: ClassVar = by_arch("i32 f16 f32")

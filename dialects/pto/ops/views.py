@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import TensorLayout, TensorLayoutAttr
+from ptoc.dialects.pto.extents import GivesExtents, Size
 from ptoc.dialects.pto.op import INTEGER, PTOOp, Role
 from ptoc.dialects.pto.ops.buffers import AliasOp
 from ptoc.dialects.pto.rules import constant_of, differ, exceeds, require
@@ -170,7 +171,7 @@ class MakeTensorViewOp(AliasOp):
 
 
 @irdl_op_definition
-class PartitionViewOp(AliasOp):
+class PartitionViewOp(AliasOp, GivesExtents):
     """A window of a view."""
 
     name = "pto.partition_view"
@@ -181,6 +182,9 @@ class PartitionViewOp(AliasOp):
     result = result_def(PartitionType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def given_extents(self) -> Sequence[Size]:
+        return self.sizes
 
     def check(self, target: Target) -> None:
         view, window = self.source.type, self.result.type

@@ -1,0 +1,31 @@
+"""The terms in which an op says what it costs."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import NamedTuple
+
+from ptoc.dialects.pto.types import TileBufType
+from ptoc.target import REPEAT_BYTES
+
+Work = Iterator[tuple[str, float]]
+"""Names of the rates in `ptoc.costs`, each with a number of units."""
+
+
+class ValidRegion(NamedTuple):
+    type: TileBufType
+    rows: int
+    cols: int
+
+    @property
+    def bytes(self) -> int:
+        return self.rows * self.cols * self.type.dtype.size
+
+    @property
+    def repeats(self) -> int:
+        """A repeat cannot span two rows that have a gap between them."""
+        if self.cols == self.type.cols or not self.type.is_row_major:
+            return ceil(self.bytes / REPEAT_BYTES)
+        return self.rows * ceil(self.cols * self.type.dtype.size / REPEAT_BYTES)
+
+
+ValidRegions = list[ValidRegion]
