@@ -13,12 +13,13 @@ from xdsl.utils.exceptions import VerifyException
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.calls import Callees, check_depth
-from ptoc.dialects.module import target_of
+from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.views import CastPtrOp
 from ptoc.dialects.pto.rules import require
 from ptoc.dialects.pto.types import MultiTileBufType
+from ptoc.dialects.regions import forwardings
 
 Locator = Callable[[Operation], Location | None]
 
@@ -72,7 +73,7 @@ def _uses_memrefs(op: Operation) -> bool:
     """Whether the op is one of those to which ptoas still gives a memref."""
     if isinstance(op, LoadOp | StoreOp | CastPtrOp):
         return any(isinstance(type, MemRefType) for type in op.operand_types)
-    return op.name.startswith("memref.")
+    return op.dialect_name() == "memref"
 
 
 def _uncovered_feature(op: Operation) -> str | None:
@@ -110,18 +111,15 @@ def _check_flow(op: Operation) -> None:
             condition, again = before.last_op, after.last_op
             if not (isinstance(condition, scf.ConditionOp) and isinstance(again, scf.YieldOp)):
                 raise VerifyException("expects scf.condition, then scf.yield, to end its regions")
-            _check_passed(op.operand_types, before.arg_types)
-            _check_passed(again.operand_types, before.arg_types)
-            _check_passed(condition.operand_types[1:], after.arg_types)
-            _check_passed(condition.operand_types[1:], op.result_types)
+            _check_forwarded(op, again, condition)
         case scf.ForOp():
-            _check_passed(op.iter_args.types, op.result_types)
+            _check_forwarded(op)
         case scf.IfOp() | scf.ExecuteRegionOp():
             entries = [region.blocks[0] for region in op.regions if region.blocks]
             require(not any(block.args for block in entries), "gives no arguments to its regions")
             require(len(entries) == len(op.regions) or not op.results, "has results, but no else")
-        case scf.YieldOp() if isinstance(parent := op.parent_op(), scf.ExecuteRegionOp | scf.IfOp):
-            _check_passed(op.operand_types, parent.result_types)
+        case scf.YieldOp() if isinstance(op.parent_op(), scf.ExecuteRegionOp | scf.IfOp):
+            _check_forwarded(op)
         case ModuleOp():
             require(not op.body.block.args, "takes no arguments")
         case FuncOp() if not op.body.blocks:
@@ -140,16 +138,14 @@ def _check_predicate(op: Operation) -> None:
 
 
 def _check_branch(op: Operation) -> None:
-    if not op.successors:
-        return
-    from xdsl.dialects import cf
+    if op.successors:
+        require(all(block.prev_block for block in op.successors), "cannot go to an entry block")
+        _check_forwarded(op)
 
-    require(all(block.prev_block for block in op.successors), "cannot go to an entry block")
-    if isinstance(op, cf.BranchOp):
-        _check_passed(op.arguments.types, op.successor.arg_types)
-    elif isinstance(op, cf.ConditionalBranchOp):
-        _check_passed(op.then_arguments.types, op.then_block.arg_types)
-        _check_passed(op.else_arguments.types, op.else_block.arg_types)
+
+def _check_forwarded(*ops: Operation) -> None:
+    for given, taken in (pair for op in ops for pair in forwardings(op)):
+        _check_passed([value.type for value in given], [value.type for value in taken])
 
 
 def _check_passed(given: Sequence[Attribute], expected: Sequence[Attribute]) -> None:

@@ -4,7 +4,9 @@ import re
 
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Span, Token
-from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+from xdsl.utils.mlir_lexer import MLIRToken, MLIRTokenKind, StringLiteral
+
+from ptoc.dialects.asm.internals import HookedLexer
 
 # Possessive, as backtracking through a string that is never closed takes exponential time.
 _STRING = re.compile(r'"(?:[^"\\\n\v\f]|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
@@ -22,7 +24,7 @@ _COMMON_TOKEN = re.compile(
 _KINDS = {group: MLIRTokenKind[name] for name, group in _COMMON_TOKEN.groupindex.items()}
 
 
-class PTOLexer(MLIRLexer):
+class PTOLexer(HookedLexer):
     def lex(self) -> MLIRToken:
         # One match in place of xDSL's dozen calls for each token.
         match = _COMMON_TOKEN.match(self.input.content, self.pos)
@@ -31,7 +33,7 @@ class PTOLexer(MLIRLexer):
         start, self.pos = match.span(match.lastindex)
         return Token(_KINDS[match.lastindex], Span(start, self.pos, self.input))
 
-    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+    def lex_string_literal(self, start_pos: int) -> MLIRToken:
         spelt = _STRING.match(self.input.content, start_pos)
         if spelt is None:
             message = "this string has an unknown escape, or is not closed on its line"

@@ -4,11 +4,14 @@ import math
 import re
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, Self
+from typing import Any
 
 from xdsl.context import Context
-from xdsl.ir import Region, SSAValue, TypeAttribute
+from xdsl.ir import Region, TypeAttribute
 from xdsl.parser import Parser
+from xdsl.utils.mlir_lexer import MLIRLexer
+
+from ptoc.dialects.asm.internals import HookedParser, Scopes
 
 MAX_CHARACTERS = 1 << 26
 MAX_LINES = 2_000_000
@@ -20,33 +23,34 @@ MAX_ALIAS_CHARACTERS = 1 << 16
 MAX_TYPE_CHARACTERS = 1 << 12
 MAX_DENSE_ELEMENTS = 1 << 12
 MAX_INTEGER_BITS = 128
+MAX_COMMAS = 1 << 15
+"""In one op, outside its regions, or in one alias: this bounds every list."""
+
+TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep"
+TOO_MANY_BLOCKS = f"a region holds at most {MAX_BLOCKS_IN_REGION:,} blocks"
+TOO_DENSE = f"a dense constant holds at most {MAX_DENSE_ELEMENTS:,} elements"
+TOO_WIDE = f"an integer has 1 to {MAX_INTEGER_BITS} bits"
+TYPE_TOO_LONG = f"a type has at most {MAX_TYPE_CHARACTERS:,} characters"
 
 _ALIAS = re.compile(r"[!#][\w$.-]+")
 _BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|->|([(\[{<])|([)\]}>])')
 
 
-class _Scopes(dict[str, tuple[SSAValue, ...]]):
-    """The values in scope. xDSL would copy them all on entering each region."""
-
-    def copy(self) -> Self:
-        return self
-
-    def forget_all_but(self, count: int) -> None:
-        while len(self) > count:
-            self.popitem()
+def too_many(things: str) -> str:
+    return f"a module holds at most {MAX_OPS:,} {things}"
 
 
-class BoundedParser(Parser):
-    def __init__(self, ctx: Context) -> None:
-        super().__init__(ctx, "")
-        self.ssa_values = self._scopes = _Scopes()
+class BoundedParser(HookedParser):
+    def __init__(self, ctx: Context, lexer: MLIRLexer) -> None:
+        super().__init__(ctx, lexer)
+        self.ssa_values = self._scopes = Scopes()
         self._depth = self._ops = 0
         self._alias_lengths = dict[str, int]()
 
     def count_op(self) -> None:
         self._ops += 1
         if self._ops > MAX_OPS:
-            self.raise_error(f"a module holds at most {MAX_OPS:,} ops")
+            self.raise_error(too_many("ops"))
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
@@ -54,20 +58,20 @@ class BoundedParser(Parser):
         start, outer = self.pos, len(self._scopes)
         self._depth += 1
         if self._depth > MAX_NESTING:
-            self.raise_error(f"regions are nested more than {MAX_NESTING} deep")
+            self.raise_error(TOO_DEEP)
         region = super().parse_optional_region(arguments)
         if region is not None and len(region.blocks) > MAX_BLOCKS_IN_REGION:
-            self.raise_error(f"a region holds at most {MAX_BLOCKS_IN_REGION:,} blocks", start)
+            self.raise_error(TOO_MANY_BLOCKS, start)
         self._depth -= 1
         self._scopes.forget_all_but(outer)
         return region
 
-    def _parse_alias_def(self) -> None:
+    def parse_alias_def(self) -> None:
         # Aliases that are built from aliases can double with each line.
-        name = self._current_token
+        name = self.token
         if len(self.attribute_aliases) >= MAX_OPS:
-            self.raise_error(f"a module holds at most {MAX_OPS:,} aliases")
-        super()._parse_alias_def()
+            self.raise_error(too_many("aliases"))
+        super().parse_alias_def()
         written = self.lexer.input.content[name.span.end : self.pos]
         if written.lstrip("= \t").startswith("loc("):
             return
@@ -81,16 +85,15 @@ class BoundedParser(Parser):
             self.raise_error(f"{name.text} is nested more than {MAX_NESTING} deep", name.span)
         self._alias_lengths[name.text] = len(spelt)
 
-    def _parse_dense_literal_type(self) -> Any:
+    def parse_dense_literal_type(self) -> Any:
         # xDSL repeats a splat for each element.
-        start, type = self.pos, super()._parse_dense_literal_type()
+        start, type = self.pos, super().parse_dense_literal_type()
         if math.prod(type.get_shape()) > MAX_DENSE_ELEMENTS:
-            message = f"a dense constant holds at most {MAX_DENSE_ELEMENTS:,} elements"
-            self.raise_error(message, start)
+            self.raise_error(TOO_DENSE, start)
         return type
 
-    def _parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
-        start, type = self.pos, super()._parse_optional_integer_or_float_type()
+    def parse_optional_integer_or_float_type(self) -> TypeAttribute | None:
+        start, type = self.pos, super().parse_optional_integer_or_float_type()
         if not 1 <= getattr(type, "bitwidth", 1) <= MAX_INTEGER_BITS:
-            self.raise_error(f"an integer has 1 to {MAX_INTEGER_BITS} bits", start)
+            self.raise_error(TOO_WIDE, start)
         return type

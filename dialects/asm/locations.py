@@ -9,6 +9,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from ptoc.diagnostics import Location
+from ptoc.dialects.asm.internals import set_name as set_name
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -65,12 +66,6 @@ def location_of(op: Operation | None) -> Location | None:
     return None
 
 
-def set_name(value: SSAValue, name: str | None) -> None:
-    # xDSL's own setter would cut the suffix off `%tile_1`.
-    if SSAValue.is_valid_name(name):
-        value._name = name  # pyright: ignore[reportPrivateUsage]
-
-
 def name_of(value: SSAValue) -> str:
     """What the author called a value, even after a pass has replaced it."""
     if isinstance(value.owner, Operation) and len(value.owner.results) == 1:
@@ -80,11 +75,15 @@ def name_of(value: SSAValue) -> str:
     return f"%{value.name_hint}" if value.name_hint else "an unnamed value"
 
 
+def defined_by(op: Operation) -> tuple[SSAValue, ...]:
+    """An op's results, and the arguments of its blocks."""
+    return *op.results, *(a for region in op.regions for b in region.blocks for a in b.args)
+
+
 def clone(op: _Op, mapping: dict[SSAValue, SSAValue]) -> _Op:
     """`op.clone`, keeping names whole. Adds the op's values to the mapping."""
     copy = op.clone(mapping, clone_name_hints=False)
     for original in op.walk() if op.regions else (op,):
-        arguments = (a for region in original.regions for b in region.blocks for a in b.args)
-        for value in (*original.results, *arguments):
+        for value in defined_by(original):
             set_name(mapping[value], value.name_hint)
     return copy

@@ -7,9 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.dialects.scf import ExecuteRegionOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.printer import Printer
 
 from ptoc.dialects import axes, provenance
+from ptoc.dialects.asm.internals import NamingPrinter
 from ptoc.dialects.pto import lifetimes
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import PTOType
@@ -17,7 +17,7 @@ from ptoc.dialects.pto.types import PTOType
 _HIDDEN = *lifetimes.MARKS, *provenance.MARKS, *axes.MARKS
 
 
-class PTOPrinter(Printer):
+class PTOPrinter(NamingPrinter):
     def __init__(self, stream: IO[str], *, print_debuginfo: bool = False) -> None:
         super().__init__(stream, print_debuginfo=print_debuginfo)
 
@@ -58,11 +58,11 @@ class PTOPrinter(Printer):
 
     def print_ssa_value(self, value: SSAValue) -> str:
         # Names keep their suffixes here, so a made-up `%tile_1` may meet the author's own.
-        if value not in self._ssa_values and (hint := value.name_hint):
+        if value not in self.printed_names and (hint := value.name_hint):
             taken, name = self.ssa_names, hint
             while name in taken:
                 taken[hint] += 1
                 name = f"{hint}_{taken[hint]}"
             taken[name] = 0
-            self._ssa_values[value] = name
+            self.printed_names[value] = name
         return super().print_ssa_value(value)

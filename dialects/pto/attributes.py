@@ -1,13 +1,14 @@
 """Attributes that several families of ops share."""
 
 from enum import StrEnum
-from typing import Any, TypeVar, get_args
+from typing import TypeVar
 
 from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from ptoc.dialects.asm.internals import type_argument
 from ptoc.target import Pipe, Space
 
 _Enum = TypeVar("_Enum", bound=StrEnum)
@@ -16,8 +17,7 @@ _Enum = TypeVar("_Enum", bound=StrEnum)
 class EnumAttr(Data[_Enum]):
     @classmethod
     def enum(cls) -> type[_Enum]:
-        bases: tuple[Any, ...] = vars(cls)["__orig_bases__"]
-        return get_args(bases[0])[0]
+        return type_argument(cls)
 
     @classmethod
     def parse_member(cls, parser: AttrParser) -> _Enum:

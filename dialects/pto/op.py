@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, i32
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrConstraint,
     IRDLOperation,
@@ -15,12 +15,16 @@ from xdsl.irdl import (
     VerificationContext,
     operand_def,
     opt_operand_def,
+    traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
+from ptoc.dialects.asm.internals import constraint_of
 from ptoc.dialects.pto import syntax
+from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
 from ptoc.dialects.pto.extents import WHOLE, Corner, fills, valid_shape_at
@@ -159,8 +163,27 @@ class PTOOp(IRDLOperation, metaclass=Concrete):
         return entries
 
 
+class DeclaredEffects(MemoryEffect):
+    """A pipe op's `effects`, for xDSL's own passes."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        assert isinstance(op, PipeOp)
+        target, found = target_of(op), set[EffectInstance]()
+        for value, access in op.effects(target):
+            if access in (EffectKind.READ, EffectKind.UPDATE):
+                found.add(EffectInstance(MemoryEffectKind.READ, value))
+            if access is not EffectKind.READ:
+                found.add(EffectInstance(MemoryEffectKind.WRITE, value))
+        if not found or op.depends_on_block_order or op.hidden_scratch(target):
+            found.add(EffectInstance(MemoryEffectKind.WRITE))  # What no operand names.
+        return found
+
+
 class PipeOp(PTOOp):
     """An op that runs on one of the pipes, and touches memory."""
+
+    traits = traits_def(DeclaredEffects())
 
     PIPE: ClassVar[Pipe] = Pipe.V
 
@@ -194,10 +217,7 @@ class PipeOp(PTOOp):
     def slots(cls) -> tuple[OperandSlot, ...]:
         slots = list[OperandSlot]()
         for name, definition in cls.get_irdl_definition().operands:
-            # xDSL wraps a constraint in a range, and that in a length unless it is optional.
-            role = getattr(
-                getattr(definition.constr, "constraint", definition.constr), "constr", None
-            )
+            role = constraint_of(definition)
             access, in_outs = (
                 (role.access, role.in_outs) if isinstance(role, Role) else (None, False)
             )

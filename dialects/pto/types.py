@@ -5,20 +5,21 @@ from __future__ import annotations
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, StrEnum
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
-from xdsl.ir import Attribute, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from ptoc.dialects.asm.limits import MAX_TYPE_CHARACTERS
+from ptoc.dialects.asm.internals import PlainAttribute, resume_at
+from ptoc.dialects.asm.limits import MAX_TYPE_CHARACTERS, TYPE_TOO_LONG
 from ptoc.dialects.pto.attributes import TensorLayout
 from ptoc.dialects.pto.concrete import Concrete
 from ptoc.dialects.pto.dtypes import DType
-from ptoc.target import BLOCK_BYTES, Space, alignment, round_up
+from ptoc.target import BLOCK_BYTES, Space, Target, alignment, round_up
 
 _Enum = TypeVar("_Enum", bound=Enum)
 
@@ -99,7 +100,7 @@ def show_shape(shape: Sequence[Extent]) -> str:
 
 
 @dataclass(frozen=True)
-class PTOType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
+class PTOType(PlainAttribute, TypeAttribute, metaclass=Concrete):
     """A type whose parameters are plain Python values, which are quick to read and compare."""
 
     @classmethod
@@ -127,25 +128,22 @@ class PTOType(ParametrizedAttribute, TypeAttribute, metaclass=Concrete):
         if body is None:
             parser.raise_error(f"expected the parameters of !{cls.name} between '<' and '>'")
         if len(body[1]) > MAX_TYPE_CHARACTERS:
-            parser.raise_error(f"a type has at most {MAX_TYPE_CHARACTERS:,} characters")
+            parser.raise_error(TYPE_TOO_LONG)
         aliases = parser.attribute_aliases
         spelt = _ALIAS.sub(lambda name: str(aliases.get(name[0], name[0])), body[1])
         try:
             parsed = cls.from_text(re.sub(r"//.*|\s", "", spelt))
         except ValueError as error:
             parser.raise_error(f"in !{cls.name}: {error}", start)
-        parser._resume_from(body.end())  # pyright: ignore[reportPrivateUsage]
+        resume_at(parser, body.end())
         return [parsed]
-
-    @classmethod
-    def new(cls, params: Sequence[Any]) -> Self:
-        return params[0]
 
     def print_parameters(self, printer: Printer) -> None:
         printer.print_string(f"<{self.text()}>")
 
-    def _verify(self) -> None:
-        self.verify()
+    def for_target(self, target: Target) -> Self:
+        """The type that this spelling stands for on a target."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -222,6 +220,11 @@ class TileBufType(PTOType):
             down, across = height * width, (self.rows + gap) * width
         size = self.dtype.size
         return down * size, row * size, across * size, col * size
+
+    def for_target(self, target: Target) -> Self:
+        """The order of the boxes in L0A is the target's, whatever the text says."""
+        order = Layout.COL_MAJOR if target.left_is_column_major else Layout.ROW_MAJOR
+        return replace(self, blayout=order) if self.space is Space.LEFT else self
 
     def offset(self, row: int, col: int) -> int:
         """Bytes from the start of the tile to an element."""
@@ -300,6 +303,9 @@ class MultiTileBufType(PTOType):
     @property
     def size(self) -> int:
         return (self.count - 1) * self.stride + self.slot.size
+
+    def for_target(self, target: Target) -> Self:
+        return replace(self, slot=self.slot.for_target(target))
 
     @classmethod
     def from_text(cls, body: str) -> Self:

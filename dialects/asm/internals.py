@@ -1,0 +1,103 @@
+"""All that ptoc uses of xDSL's private API, under public names.
+
+`test/unit/test_xdsl_internals.py` tests what this assumes, for the day that xDSL is upgraded.
+"""
+
+# pyright: reportPrivateUsage=false
+
+from collections.abc import Sequence
+from typing import Any, Self, get_args
+
+from xdsl.context import Context
+from xdsl.ir import ParametrizedAttribute, SSAValue
+from xdsl.irdl import OperandDef
+from xdsl.parser import AttrParser, Parser, ParserState
+from xdsl.printer import Printer
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken
+
+
+def set_name(value: SSAValue, name: str | None) -> None:
+    # xDSL's own setter would cut the suffix off `%tile_1`.
+    if SSAValue.is_valid_name(name):
+        value._name = name
+
+
+def resume_at(parser: AttrParser, offset: int) -> None:
+    parser._resume_from(offset)
+
+
+def type_argument(cls: type) -> Any:
+    """The `T` of `class Attr(Data[T])`."""
+    return get_args(vars(cls)["__orig_bases__"][0])[0]
+
+
+def constraint_of(operand: OperandDef) -> object:
+    """The constraint with which an operand was declared."""
+    # xDSL wraps it in a range, and that in a length unless it is optional.
+    return getattr(getattr(operand.constr, "constraint", operand.constr), "constr", None)
+
+
+class PlainAttribute(ParametrizedAttribute):
+    """An attribute whose fields are not attributes. `parse_parameters` gives the whole of it."""
+
+    @classmethod
+    def new(cls, params: Sequence[Any]) -> Self:
+        return params[0]
+
+    def _verify(self) -> None:
+        self.verify()
+
+
+class NamingPrinter(Printer):
+    @property
+    def printed_names(self) -> dict[SSAValue, str]:
+        return self._ssa_values
+
+
+class Hooks:
+    """Lets a subclass override xDSL's `_method` as `method`, at no cost in each call."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name, method in [*vars(cls).items()]:
+            if callable(method) and not name.startswith("_") and hasattr(cls, f"_{name}"):
+                setattr(cls, f"_{name}", method)
+
+
+class HookedLexer(MLIRLexer, Hooks):
+    lex_string_literal = MLIRLexer._lex_string_literal
+
+
+class HookedParser(Parser, Hooks):
+    get_op_by_name = Parser._get_op_by_name
+    parse_alias_def = Parser._parse_alias_def
+    parse_block = Parser._parse_block
+    parse_dense_literal_type = Parser._parse_dense_literal_type
+    parse_dialect_type_or_attribute_body = Parser._parse_dialect_type_or_attribute_body
+    parse_generic_operation = Parser._parse_generic_operation
+    parse_location = Parser._parse_location
+    parse_optional_integer_or_float_type = Parser._parse_optional_integer_or_float_type
+    register_ssa_definition = Parser._register_ssa_definition
+
+    def __init__(self, ctx: Context, lexer: MLIRLexer) -> None:
+        super().__init__(ctx, "")
+        self._parser_state = ParserState(lexer)
+
+    @property
+    def token(self) -> MLIRToken:
+        return self._parser_state.current_token
+
+    @property
+    def dialect_stack(self) -> list[str]:
+        return self._parser_state.dialect_stack
+
+
+class Scopes(dict[str, tuple[SSAValue, ...]]):
+    """For `Parser.ssa_values`, which xDSL would copy whole on entering each region."""
+
+    def copy(self) -> Self:
+        return self
+
+    def forget_all_but(self, count: int) -> None:
+        while len(self) > count:
+            self.popitem()
