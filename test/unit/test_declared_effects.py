@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ptoc
+from ptoc.costs import A3_COSTS
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp
@@ -292,6 +293,10 @@ def test_an_op_touches_what_it_declares(form, bound):
 
 def test_every_op_has_a_form():
     assert {f"pto.{form.split()[0]}" for form in FORMS} == set(OPS)
+
+
+def test_every_op_is_charged_at_rates_that_exist():
+    assert {name for op in OPS.values() for name in op.INSTRUCTIONS.split()} <= {*A3_COSTS.rates}
 
 
 def test_a_false_claim_is_caught(bound, monkeypatch):
