@@ -23,8 +23,8 @@ MAX_ALIAS_CHARACTERS = 1 << 16
 MAX_TYPE_CHARACTERS = 1 << 12
 MAX_DENSE_ELEMENTS = 1 << 12
 MAX_INTEGER_BITS = 128
-MAX_COMMAS = 1 << 15
-"""In one op, outside its regions, or in one alias: this bounds every list."""
+MAX_OP_CHARACTERS = 1 << 17
+"""Also in an alias. Regions, strings, comments and spaces do not count. It bounds every list."""
 
 TOO_DEEP = f"regions are nested more than {MAX_NESTING} deep"
 TOO_MANY_BLOCKS = f"a region holds at most {MAX_BLOCKS_IN_REGION:,} blocks"

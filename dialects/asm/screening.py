@@ -12,8 +12,8 @@ from ptoc.dialects.asm.locations import Lines
 
 _NAME = r"[\w$.-]++"
 _MARKS = {
-    "op": r'(?:[a-z]++\.[\w.]++(?!\s*+[=,}])|"[a-z]++\.[\w.]++"(?=\()|return\b(?!\s*+[=,}])'
-    r"|call(?=\s++@))",
+    "op": r'(?:[a-z]++\.[\w.]++(?!\s*+[=,}])|"[a-z]++\.[\w.]++"(?=\([%)])|return\b(?!\s*+[=,}])'
+    r"|call(?=\s++@)|module(?=\s*+[{@]|\s++attributes))",
     "alias": rf"[!#]{_NAME}(?=\s*+=)",
     "block": rf"\^{_NAME}(?=(?:\([^()^]*+\))?+\s*+:)",
     "dense": r"dense(?=<[^<>]*+>\s*+:\s*+\w++<(?P<shape>(?:\d{1,19}x)++))",
@@ -26,7 +26,7 @@ _NEXT = re.compile(
     rf'(?:[^\w$.!#%@^"/{{}}-]{{1,999}}+|[%@]{_NAME}|!pto\.\w++<[^<>"/]{{0,999}}+>'
     rf"|(?!{re.sub(r'[?]P<[a-z]+>', '?:', '|'.join(_MARKS.values()))})[!#^]?{_NAME}){{0,999}}+"
     rf"(?P<mark>{'|'.join(f'(?P<{kind}>{mark})' for kind, mark in _MARKS.items())}"
-    rf"|{_STRING}|{_COMMENT}|{_NAME}|[^,]|)",
+    rf"|(?P<prose>{_STRING}|{_COMMENT})|{_NAME}|.|)",
     re.ASCII,
 )
 
@@ -35,22 +35,24 @@ def screen(text: str, lines: Lines) -> None:
     if len(text) > limits.MAX_CHARACTERS or text.count("\n") > limits.MAX_LINES:
         most = f"{limits.MAX_CHARACTERS:,} characters and {limits.MAX_LINES:,} lines"
         raise CompileError(lines.place(0), f"a module has at most {most}")
-    # A shorter text cannot hold too long a list, and the parser soon finds what else it holds.
-    if len(text) > 2 * limits.MAX_COMMAS and (excess := _first_excess(text)):
+    # A shorter text cannot hold too long an op, and the parser soon finds what else it holds.
+    if len(text) > limits.MAX_OP_CHARACTERS and (excess := _first_excess(text)):
         raise CompileError(lines.place(excess[0]), excess[1])
 
 
 def _first_excess(text: str) -> tuple[int, str] | None:
     """Where the text passes a limit, and which."""
-    ops = aliases = commas = statement = 0
+    ops = aliases = length = statement = 0
     regions = [[0, 0]]  # For each open brace: where it is, and the blocks so far.
     for match in _NEXT.finditer(text):
         at = match.start("mark")
-        commas += text.count(",", match.start(), at)
-        if commas > limits.MAX_COMMAS:
-            return statement, f"an op or an alias holds at most {limits.MAX_COMMAS:,} commas"
+        start, end = match.start(), at if match["prose"] else match.end()
+        length += end - start - text.count(" ", start, end) - text.count("\n", start, end)
+        if length > limits.MAX_OP_CHARACTERS:
+            most = f"{limits.MAX_OP_CHARACTERS:,} characters"
+            return statement, f"an op or an alias has at most {most}"
         if match["op"]:
-            ops, commas, statement = ops + 1, 0, at
+            ops, length, statement = ops + 1, 0, at
             if ops > limits.MAX_OPS:
                 return at, limits.too_many("ops")
             if len(regions) > limits.MAX_NESTING + 1:
@@ -60,7 +62,7 @@ def _first_excess(text: str) -> tuple[int, str] | None:
         elif match["mark"] == "}" and len(regions) > 1:
             regions.pop()
         elif match["alias"] and len(regions) == 1:
-            aliases, commas, statement = aliases + 1, 0, at
+            aliases, length, statement = aliases + 1, 0, at
             if aliases > limits.MAX_OPS:
                 return at, limits.too_many("aliases")
         elif match["block"]:

@@ -75,7 +75,7 @@ BAD_TEXTS = {
         "4:1: error: arith.cmpi has an unknown predicate",
     ),
     "many lines": ("//\n" * 3_000_000, "1:1: error: .*2,000,000 lines"),
-    "long name": ("a" * 1_000_000, "1:1: error: unknown op"),
+    "long name": ("a" * 100_000, "1:1: error: unknown op"),
     "long type": (f"!a = !pto.ptr<{'1x' * 1_000_000}>", "1:14: error: .*4,096 characters"),
     "many blocks": (function(*(f"cf.br ^b{i} ^b{i}:" for i in range(1000))), "1:.*1,000 blocks"),
 }

@@ -61,16 +61,18 @@ def test_fix_needs_a_barrier_only_on_a3(arch, barriers):
     assert sum(isinstance(op, BarrierOp) and op.pipe == "PIPE_FIX" for op in ops) == barriers
 
 
-PADDING = "pto.barrier <PIPE_V>\n" * 4000
-MANY = limits.MAX_COMMAS + 2
+PADDING = "pto.barrier <PIPE_V>\n" * 8000
+MANY = limits.MAX_OP_CHARACTERS + 2
 EXCESSES = {
     "ops": ("pto.trap\n" * limits.MAX_OPS, "200,000 ops"),
     "generic ops": ('"pto.trap"() : () -> ()\n' * limits.MAX_OPS, "200,000 ops"),
-    "array": (f"pto.trap {{a = [{'1,' * MANY}1]}}", "4002:1: .*commas"),
-    "strings": ("pto.trap {a = [" + '"a",' * MANY + "1]}", "commas"),
-    "nested lists": (f"pto.trap {{a = [{'[1,2],' * MANY}1]}}", "commas"),
-    "operands": (f"return {'%n,' * MANY}%n", "commas"),
-    "dense": ("arith.constant dense<0> : vector<65x64xi16>", "4002:16: .*4,096 elements"),
+    "array": (f"pto.trap {{a = [{'1,' * MANY}1]}}", "8002:1: .*131,072 characters"),
+    "strings": ("pto.trap {a = [" + '"a",' * MANY + "1]}", "131,072 characters"),
+    "nested lists": (f"pto.trap {{a = [{'[1,2],' * MANY}1]}}", "131,072 characters"),
+    "operands": (f"return {'%n,' * MANY}%n", "131,072 characters"),
+    "shape": (f"pto.trap {{a = tensor<{'1x' * MANY}i8>}}", "131,072 characters"),
+    "modules": ("module {" * 65, "nested more than 64"),
+    "dense": ("arith.constant dense<0> : vector<65x64xi16>", "8002:16: .*4,096 elements"),
     "nesting": ("scf.execute_region {" * 65, "nested more than 64"),
     "blocks": ("".join(f"cf.br ^b{i} ^b{i}: " for i in range(1001)), "1,000 blocks"),
     "integer": ("arith.constant 1 : i129", "128 bits"),
