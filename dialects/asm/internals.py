@@ -69,6 +69,7 @@ class HookedLexer(MLIRLexer, Hooks):
 
 
 class HookedParser(Parser, Hooks):
+    advance = Parser._consume_token
     get_op_by_name = Parser._get_op_by_name
     parse_alias_def = Parser._parse_alias_def
     parse_block = Parser._parse_block

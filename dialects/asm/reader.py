@@ -19,7 +19,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue, TypeAttribute
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input, Span
-from xdsl.utils.mlir_lexer import MLIRTokenKind
+from xdsl.utils.mlir_lexer import MLIRTokenKind, PunctuationSpelling
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
@@ -114,6 +114,15 @@ class PTOParser(BoundedParser):
     def parse_generic_operation(self, op_type: type[Operation]) -> Operation:
         op = super().parse_generic_operation(op_type)
         return from_generic(op) if isinstance(op, PTOOp) else op
+
+    def parse_punctuation(
+        self, punctuation: PunctuationSpelling, context_msg: str = ""
+    ) -> PunctuationSpelling:
+        # Two tokens in five come this way, and xDSL takes a dozen calls over each.
+        if self.token.text != punctuation:
+            return super().parse_punctuation(punctuation, context_msg)
+        self.advance()
+        return punctuation
 
     def parse_comma_separated_list(
         self, delimiter: Parser.Delimiter, parse: Callable[[], _Item], context_msg: str = ""

@@ -53,6 +53,11 @@ def test_a_parser_resumes_at_an_offset():
     assert parser.token.text == "two" and isinstance(parser.dialect_stack, list)
 
 
+def test_a_parser_advances_by_one_token():
+    (parser := parser_of("one two")).advance()
+    assert parser.token.text == "two"
+
+
 def test_a_region_saves_its_scope_by_calling_copy():
     parser = parser_of(TEXT)
     parser.ssa_values = scopes = internals.Scopes()
