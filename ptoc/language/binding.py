@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, cast
+from numbers import Integral
+from typing import cast
 
 from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
@@ -10,9 +11,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto.op import TileOp
 from ptoc.dialects.registry import context
-from ptoc.language.builder import builder, emit
-from ptoc.language.scalars import as_type, expect
+from ptoc.language.emitter import emit, emitter, expect
+from ptoc.language.scalars import Numeric, as_type, require_fit
 from ptoc.language.tiles import Tile
+
+_Operand = Tile | SSAValue | None
 
 
 @cache
@@ -28,26 +31,36 @@ def attributes(**spellings: str | None) -> dict[str, Attribute]:
     return {key: attribute(text) for key, text in spellings.items() if text}
 
 
-def element(number: Any, tile: Tile) -> SSAValue:
+def element(number: Numeric, tile: Tile) -> SSAValue:
     """A number as a scalar operand for a tile."""
-    return as_type(number, expect(tile, Tile).dtype.signless.scalar_type)
+    require_fit(number, expect(tile, Tile).dtype.scalar_type)
+    return bits(number, tile)
 
 
-def issue(name: str, out: Any, *ins: Any, **entries: str | None) -> None:
+def bits(number: Numeric, tile: Tile) -> SSAValue:
+    """The same, for a number that is a pattern of bits, and so may be signed or not."""
+    dtype = expect(tile, Tile).dtype
+    count = 1 << 8 * dtype.size
+    if dtype.is_integer and isinstance(number, Integral) and count // 2 <= int(number) < count:
+        number = int(number) - count
+    return as_type(number, dtype.signless.scalar_type)
+
+
+def issue(name: str, out: _Operand, *ins: _Operand, **entries: str | None) -> None:
     """Emits `pto.name ins(...) outs(out)`. A `tmp` that is None is left to the compiler."""
     try:
         emit(op_named(name).of(_values(ins), _values([out]), attributes(**entries)))
     except VerifyException as error:
-        raise builder().error(f"pto.{name} {error}") from None
+        raise emitter().error(f"pto.{name} {error}") from None
 
 
-def issue_named(name: str, operands: Mapping[str, Any], **entries: str | None) -> None:
+def issue_named(name: str, operands: Mapping[str, _Operand], **entries: str | None) -> None:
     """Like `issue`, for an op whose optional operands their positions would not tell apart."""
     op, given = op_named(name), {key: v for key, v in operands.items() if v is not None}
     values = dict(zip(given, _values([*given.values()]), strict=True))
     emit(op.from_parsed([values.get(slot.name) for slot in op.slots()], attributes(**entries)))
 
 
-def _values(operands: Sequence[Any]) -> list[SSAValue]:
+def _values(operands: Sequence[_Operand]) -> list[SSAValue]:
     given = (operand for operand in operands if operand is not None)
     return [each if isinstance(each, SSAValue) else expect(each, Tile).value for each in given]

@@ -5,25 +5,32 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.diagnostics import PtocError
-from ptoc.language import control, scalars
-from ptoc.language.builder import builder, christen, require
-from ptoc.language.control import UNSET, Range, Section, Unavailable, Variables, either
+from ptoc.language import structured
+from ptoc.language.emitter import Variables, emitter, name_value, require
+from ptoc.language.functions import BUILTINS
 from ptoc.language.groups import TileGroup
 from ptoc.language.helpers import is_helper
-from ptoc.language.movement import setval
-from ptoc.language.operators import operate, subscript
-from ptoc.language.scalars import Scalar, expect, truth
-from ptoc.language.source import Source, assigned_names, holds, source_of, surroundings
+from ptoc.language.operators import assign_item, operate, operate_in_place, subscript
+from ptoc.language.ranges import ValueRange
+from ptoc.language.scalars import Scalar, Truth, Whole, choose, index, range_of, truth
+from ptoc.language.source import (
+    FunctionSource,
+    assigned_names,
+    breaks,
+    holds,
+    source_of,
+    surroundings,
+)
+from ptoc.language.structured import LEAVING, RESULT, UNSET, Range, Section, Unavailable, either
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -32,51 +39,83 @@ MAX_UNROLLED = 20_000
 
 MAX_CALL_DEPTH = 32
 
-_MUTATORS = {"append", "extend", "insert", "pop", "remove", "clear", "update", "add", "reverse"}
+_NOTHING, _FUNCTION, _LOOP, _ROUND = range(4)
+"""What is being left. `scf` has no jumps, so the variable `LEAVING` guards what follows."""
+
+_END = object()
 
 
-class _Exit:
-    """What is being left. `scf` has no jumps, so this is a variable that guards what follows."""
+def _name(value: object, name: str) -> None:
+    """Tells the text of the kernel, and reports, what the author calls a value."""
+    if isinstance(value, Scalar | Tile | Ptr):
+        name_value(value.value, name)
+    elif isinstance(value, TileGroup):
+        value.name(name)
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(cast(Sequence[object], value)):
+            if isinstance(item, Tile | TileGroup):
+                _name(item, f"{name}[{position}]")
 
-    NAME, RESULT = "leaving.", "result."
-    NOTHING, ROUND, LOOP, FUNCTION = range(4)
+
+def _listed(items: object) -> list[object]:
+    return emitter().natively(list[object], items)
 
 
-@dataclass
 class _Frame:
-    """One call of a function."""
+    """One call of a function, or one comprehension."""
 
-    source: Source
-    outer: Mapping[Any, Any]
-    names: Variables
-    rounds: Iterator[int]
+    def __init__(
+        self,
+        source: FunctionSource,
+        outer: Mapping[str, object] | _Frame,
+        names: Variables,
+        rounds: Iterator[int],
+    ) -> None:
+        self.source, self.outer, self.names, self.rounds = source, outer, names, rounds
 
     def run(self, body: Sequence[ast.stmt]) -> None:
         for position, statement in enumerate(body):
-            builder().location = self.source.location(statement)
-            goes_on = self._goes_on()
-            if isinstance(goes_on, Scalar):
-                control.branch(goes_on, self.names, partial(self._resume, body[position:]), _pass)
-            if goes_on is not True:
+            emitter().location = self.source.location(statement)
+            if not self._is_under_way():
+                self._unless_leaving(partial(self.run, body[position:]))
                 return
             self._execute(statement)
 
-    def _goes_on(self) -> Any:
-        return self.names[_Exit.NAME] == _Exit.NOTHING
+    @property
+    def _leaving(self) -> Whole:
+        return cast(Whole, self.names[LEAVING])
 
-    def _resume(self, body: Sequence[ast.stmt]) -> None:
-        self.names[_Exit.NAME] = _Exit.NOTHING
-        self.run(body)
+    def _is_under_way(self) -> bool:
+        """Whether it is certain that nothing is being left."""
+        return not isinstance(self._leaving, Scalar) and self._leaving == _NOTHING
 
-    def _arrive(self, exit: int, loop: ast.stmt) -> None:
+    def _unless_leaving(self, action: Callable[[], None]) -> None:
+        def resume() -> None:
+            self.names[LEAVING] = _NOTHING
+            action()
+
+        def skip() -> None:
+            if range_of(self._leaving).high == _FUNCTION:
+                self.names[LEAVING] = _FUNCTION
+
+        if isinstance(goes_on := self._leaving == _NOTHING, Scalar):
+            structured.branch(goes_on, self.names, resume, skip)
+        elif goes_on:
+            action()
+
+    def _arrive(self, exit: int, loop: ast.For | ast.While) -> None:
         """Ends a round or a loop, and so a `continue` or a `break`."""
-        leaving = self.names[_Exit.NAME]
-        further = ast.Break | ast.Return if exit == _Exit.ROUND else ast.Return
-        arrived = leaving <= exit if holds(loop, further) else True
-        self.names[_Exit.NAME] = scalars.choose(arrived, _Exit.NOTHING, leaving)
+        leaving, furthest = self._leaving, _FUNCTION if holds(loop, ast.Return) else _NOTHING
+        furthest = _LOOP if exit == _ROUND and breaks(loop.body) else furthest
+        leaving = choose(leaving >= exit if furthest else True, _NOTHING, leaving)
+        if isinstance(leaving, Scalar):
+            leaving = Scalar(index(leaving), ValueRange(_NOTHING, furthest))
+        self.names[LEAVING] = leaving
 
     def _execute(self, statement: ast.stmt) -> None:
         match statement:
+            case ast.Expr(ast.Call() as call):
+                self._call(call)  # Its result may differ in kind from path to path.
             case ast.Expr(value):
                 self.evaluate(value)
             case ast.Assign(targets, value):
@@ -85,53 +124,53 @@ class _Frame:
                     self._assign(target, result)
             case ast.AnnAssign(target, value=value) if value is not None:
                 self._assign(target, self.evaluate(value))
+            case ast.AugAssign(ast.Subscript(owner, key), op, value):
+                place = self.evaluate(owner), self.evaluate(key)
+                assign_item(*place, operate_in_place(op, subscript(*place), self.evaluate(value)))
             case ast.AugAssign(target, op, value):
-                self._assign(target, operate(op, *self._items([target, value])))
+                self._assign(target, operate_in_place(op, *self._items([target, value])))
             case ast.If(test, yes, no):
                 condition = truth(self.evaluate(test))
                 if isinstance(condition, Scalar):
-                    control.branch(
+                    structured.branch(
                         condition, self.names, *(partial(self.run, a) for a in (yes, no))
                     )
                 else:
                     self.run(yes if condition else no)
             case ast.For(orelse=[]):
                 self._for(statement)
-                self._arrive(_Exit.LOOP, statement)
+                self._arrive(_LOOP, statement)
             case ast.While(orelse=[]):
                 self._while(statement)
-                self._arrive(_Exit.LOOP, statement)
+                self._arrive(_LOOP, statement)
             case ast.With([ast.withitem(opened, None)], body):
                 section = self.evaluate(opened)
-                require(isinstance(section, Section), "`with` takes a pl section in a kernel")
+                if not isinstance(section, Section):
+                    raise emitter().error("`with` takes a pl section in a kernel")
                 section.build(partial(self.run, body))
             case ast.Assert(test, message):
                 if not self.evaluate(test):
-                    raise builder().error(self.evaluate(message) if message else "assertion failed")
+                    raise emitter().error(str(self.evaluate(message) or "assertion failed"))
             case ast.Return(value):
-                if value is not None:
-                    self.names[_Exit.RESULT] = self.evaluate(value)
-                self.names[_Exit.NAME] = _Exit.FUNCTION
+                if self.source.has_result:
+                    self.names[RESULT] = self.evaluate(value)
+                self.names[LEAVING] = _FUNCTION
             case ast.Break():
-                self.names[_Exit.NAME] = _Exit.LOOP
+                self.names[LEAVING] = _LOOP
             case ast.Continue():
-                self.names[_Exit.NAME] = _Exit.ROUND
+                self.names[LEAVING] = _ROUND
             case ast.Pass():
                 pass
             case _:
-                raise builder().error("a kernel cannot hold this kind of statement")
+                raise emitter().error("a kernel cannot hold this kind of statement")
 
-    def _assign(self, target: ast.expr, value: Any) -> None:
+    def _assign(self, target: ast.expr, value: object) -> None:
         match target:
             case ast.Name(name):
-                if isinstance(value, Scalar | Tile | Ptr):
-                    christen(value.value, name)
-                elif isinstance(value, TileGroup):
-                    for buffer in value.buffers:
-                        christen(buffer, name)
+                _name(value, name)
                 self.names[name] = value
             case ast.Tuple(parts) | ast.List(parts):
-                values = [*value]
+                values = _listed(value)
                 for at, part in enumerate(parts):
                     if isinstance(part, ast.Starred) and len(values) >= len(parts) - 1:
                         rest = slice(at, len(values) - (len(parts) - 1 - at))
@@ -142,73 +181,90 @@ class _Frame:
             case ast.Starred(name):
                 self._assign(name, value)
             case ast.Subscript(owner, key):
-                container = expect(self.evaluate(owner), Tile, Ptr)
-                setval(container, container.offset_of(self.evaluate(key)), value)
+                assign_item(self.evaluate(owner), self.evaluate(key), value)
             case _:
-                raise builder().error("a kernel can only assign to names and to elements")
+                raise emitter().error("a kernel can only assign to names and to elements")
 
-    def _round(self, loop: ast.For | ast.While, item: Any = None) -> None:
-        if isinstance(loop, ast.For):
-            self._assign(loop.target, item)
-        self.run(loop.body)
-        self._arrive(_Exit.ROUND, loop)
-
-    def _changed_by(self, loop: ast.stmt) -> set[str]:
-        names = assigned_names(loop)
-        names |= {_Exit.NAME} if holds(loop, ast.Break | ast.Return) else set()
-        returned = (node.value for node in ast.walk(loop) if isinstance(node, ast.Return))
-        return names | {_Exit.RESULT} if any(returned) else names
+    def _changed_by(self, loop: ast.For | ast.While) -> set[str]:
+        names, returns = assigned_names(loop), holds(loop, ast.Return)
+        names |= {LEAVING} if returns or breaks(loop.body) else set()
+        return names | {RESULT} if returns and self.source.has_result else names
 
     def _for(self, loop: ast.For) -> None:
-        items = self.evaluate(loop.iter)
-        if isinstance(items, Range):
-            control.for_loop(items, self.names, self._changed_by(loop), partial(self._round, loop))
+        def start(item: object) -> None:
+            self._assign(loop.target, item)
+            self.run(loop.body)
+
+        def round(action: Callable[[], None]) -> None:
+            self._unless_leaving(action)
+            self._arrive(_ROUND, loop)
+
+        if isinstance(items := self.evaluate(loop.iter), Range):
+            changed = self._changed_by(loop)
+            structured.for_loop(items, self.names, changed, lambda i: round(partial(start, i)))
             return
-        for item in self._counted(items):
-            self._round(loop, item)
-            if self._goes_on() is False:
-                return
+        remaining, item, is_checked = self._counted(items), None, False
+
+        def advance() -> None:
+            nonlocal item, is_checked
+            if not is_certain and not is_checked:
+                # After a run-time `break`, nobody else may see how far an iterator has got.
+                is_checked = True
+                emitter().natively(iter, items)
+            if (item := next(remaining, _END)) is not _END:
+                start(item)
+
+        while item is not _END and (self._leaving == _NOTHING) is not False:
+            is_certain = self._is_under_way()
+            round(advance)
 
     def _while(self, loop: ast.While) -> None:
         """Unrolls the loop for as long as its condition is known."""
 
-        def condition() -> Any:
-            return either(self._goes_on(), lambda: truth(self.evaluate(loop.test)), lambda: False)
+        def condition() -> Truth:
+            goes_on = self._leaving == _NOTHING
+            return either(goes_on, lambda: truth(self.evaluate(loop.test)), lambda: False)
 
-        def round() -> Any:
-            self.names[_Exit.NAME] = _Exit.NOTHING
-            self._round(loop)
+        def round() -> Truth:
+            self.names[LEAVING] = _NOTHING
+            self.run(loop.body)
+            self._arrive(_ROUND, loop)
             return condition()
 
         goes_on = condition()
         for _ in self._counted(count()):
             if isinstance(goes_on, Scalar):
-                control.while_loop(goes_on, self.names, self._changed_by(loop), round)
+                structured.while_loop(goes_on, self.names, self._changed_by(loop), round)
             if goes_on is not True:
-                return
+                break
             goes_on = round()
+        if isinstance(loop.test, ast.Constant) and loop.test.value and not breaks(loop.body):
+            self.names[LEAVING] = _FUNCTION  # There is no other way out.
 
-    def _counted(self, items: Any) -> Iterator[Any]:
-        location = builder().location
-        for item in items:
-            builder().location = location
+    def _counted(self, items: object) -> Iterator[object]:
+        location = emitter().location
+
+        def counted(item: object) -> object:
+            emitter().location = location
             require(
                 next(self.rounds) < MAX_UNROLLED,
                 f"Python loops unroll to more than {MAX_UNROLLED:,} rounds",
                 help="use pl.range, which stays a loop",
             )
-            yield item
+            return item
 
-    def evaluate(self, node: ast.expr | None) -> Any:
+        return map(counted, emitter().natively(iter, cast(Iterable[object], items)))
+
+    def evaluate(self, node: ast.expr | None) -> object:
         if node is None:
             return None
         # An exception leaves the location at the innermost expression, which is its cause.
-        outer, builder().location = builder().location, self.source.location(node)
+        outer, emitter().location = emitter().location, self.source.location(node)
         value = self._value_of(node)
-        builder().location = outer
+        emitter().location = outer
         return value
 
-    def _value_of(self, node: ast.expr) -> Any:
+    def _value_of(self, node: ast.expr) -> object:
         evaluate = self.evaluate
         match node:
             case ast.Constant(value):
@@ -228,12 +284,14 @@ class _Frame:
             case ast.Dict(keys, values) if all(keys):
                 return dict(zip(map(evaluate, keys), map(evaluate, values), strict=True))
             case ast.ListComp(item, clauses) | ast.GeneratorExp(item, clauses):
-                inner = _Frame(self.source, self.outer, self.names.copy(), self.rounds)
-                return [*inner._comprehend(item, clauses)]
+                inner = _Frame(self.source, self, {}, self.rounds)
+                items = inner._comprehend(item, clauses, self._counted(evaluate(clauses[0].iter)))
+                return [*items] if isinstance(node, ast.ListComp) else items
             case ast.JoinedStr(parts):
                 return "".join(str(evaluate(part)) for part in parts)
-            case ast.FormattedValue(value, format_spec=spec):
-                return format(evaluate(value), evaluate(spec) or "")
+            case ast.FormattedValue(value, conversion, spec):
+                shown = f"!{chr(conversion)}" if conversion >= 0 else ""
+                return f"{{{shown}:{{}}}}".format(evaluate(value), evaluate(spec) or "")
             case ast.UnaryOp(op, operand):
                 return operate(op, evaluate(operand))
             case ast.BinOp(left, op, right):
@@ -245,99 +303,111 @@ class _Frame:
             case ast.IfExp(test, yes, no):
                 return either(evaluate(test), partial(evaluate, yes), partial(evaluate, no))
             case ast.Call():
-                return self._call(node)
+                if isinstance(result := self._call(node), Unavailable):
+                    raise emitter().error(f"the result of {ast.unparse(node.func)} {result.reason}")
+                return result
             case _:
-                raise builder().error("a kernel cannot hold this kind of expression")
+                raise emitter().error("a kernel cannot hold this kind of expression")
 
-    def _look_up(self, name: str) -> Any:
-        scope = self.names if name in self.names else self.outer
-        require(name in scope, f"`{name}` is not defined")
-        if isinstance(value := scope[name], Unavailable):
-            raise builder().error(f"`{name}` {value.reason}")
+    def _look_up(self, name: str) -> object:
+        if name in self.names:
+            value = self.names[name]
+        elif isinstance(self.outer, _Frame):
+            value = self.outer._look_up(name)
+        else:
+            is_global = name in self.outer and name not in self.source.local_names
+            require(is_global, f"`{name}` is not defined")
+            value = self.outer[name]
+        if isinstance(value, Unavailable):
+            raise emitter().error(f"`{name}` {value.reason}")
         return value
 
-    def _items(self, nodes: Sequence[ast.expr]) -> list[Any]:
-        items = list[Any]()
+    def _items(self, nodes: Sequence[ast.expr]) -> list[object]:
+        items = list[object]()
         for node in nodes:
             starred = isinstance(node, ast.Starred)
-            items += self.evaluate(node.value) if starred else [self.evaluate(node)]
+            items += _listed(self.evaluate(node.value)) if starred else [self.evaluate(node)]
         return items
 
-    def _comprehend(self, item: ast.expr, clauses: Sequence[ast.comprehension]) -> Iterator[Any]:
-        if not clauses:
-            yield self.evaluate(item)
-            return
-        for value in self._counted(self.evaluate(clauses[0].iter)):
-            self._assign(clauses[0].target, value)
-            if all(map(self.evaluate, clauses[0].ifs)):
-                yield from self._comprehend(item, clauses[1:])
+    def _comprehend(
+        self, item: ast.expr, clauses: Sequence[ast.comprehension], values: Iterator[object]
+    ) -> Iterator[object]:
+        clause, *inner = clauses
+        for value in values:
+            self._assign(clause.target, value)
+            if not all(map(self.evaluate, clause.ifs)):
+                continue
+            if inner:
+                yield from self._comprehend(
+                    item, inner, self._counted(self.evaluate(inner[0].iter))
+                )
+            else:
+                yield self.evaluate(item)
 
-    def _compare(self, left: Any, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]) -> Any:
+    def _compare(
+        self, left: object, ops: Sequence[ast.cmpop], others: Sequence[ast.expr]
+    ) -> object:
         right = self.evaluate(others[0])
         true = operate(ops[0], left, right)
         if len(ops) == 1:
             return true
         return either(true, lambda: self._compare(right, ops[1:], others[1:]), lambda: False)
 
-    def _short_circuit(self, op: ast.boolop, operands: Sequence[ast.expr]) -> Any:
+    def _short_circuit(self, op: ast.boolop, operands: Sequence[ast.expr]) -> object:
         first = self.evaluate(operands[0])
         if len(operands) == 1:
             return first
         arms = [lambda: self._short_circuit(op, operands[1:]), lambda: first]
         return either(first, *(arms if isinstance(op, ast.And) else arms[::-1]))
 
-    def _call(self, node: ast.Call) -> Any:
+    def _call(self, node: ast.Call) -> object:
         callee: Any = self.evaluate(node.func)
         callee = getattr(callee, "python_function", callee)  # Another kernel is a helper too.
-        args, kwargs = self._items(node.args), dict[str, Any]()
+        args, kwargs = self._items(node.args), dict[str, object]()
         for keyword in node.keywords:
             value = self.evaluate(keyword.value)
-            kwargs |= {keyword.arg: value} if keyword.arg else value
+            kwargs |= {keyword.arg: value} if keyword.arg else cast(dict[str, object], value)
         name = getattr(callee, "__name__", "")
-        if name in scalars.BUILTINS and callee is getattr(builtins, name):
-            callee = scalars.BUILTINS[name]
-        if name in _MUTATORS and isinstance(getattr(callee, "__self__", None), list | dict | set):
-            raise builder().error(
-                "a kernel cannot change a Python container", help="build a new one instead"
-            )
+        if name in BUILTINS and callee is getattr(builtins, name):
+            callee = BUILTINS[name]
         if isinstance(callee, MethodType):
             callee, args = callee.__func__, [callee.__self__, *args]
         given = [*args, *kwargs.values()]
         if not (isinstance(callee, FunctionType) and is_helper(callee, given)):
-            return callee(*args, **kwargs)
-        callers = builder().callers
+            return emitter().natively(callee, *args, **kwargs)
+        callers = emitter().callers
         require(len(callers) < MAX_CALL_DEPTH, f"calls nest more than {MAX_CALL_DEPTH} deep")
         bound = inspect.signature(callee).bind(*args, **kwargs)
         bound.apply_defaults()
-        callers.append(builder().location)
+        callers.append(emitter().location)
         result = _inline(callee, bound.arguments, self.rounds)
         callers.pop()
         return result
 
 
-def _inline(function: FunctionType, arguments: Mapping[Any, Any], rounds: Iterator[int]) -> Any:
-    source = source_of(function.__code__)
-    names: Variables = {**arguments, _Exit.NAME: _Exit.NOTHING, _Exit.RESULT: UNSET}
-    location = builder().location
-    _Frame(source, surroundings(function), names, rounds).run(source.tree.body)
-    builder().location, result = location, names[_Exit.RESULT]
-    if isinstance(result, Unavailable):
-        raise builder().error(f"the result of {function.__name__} {result.reason}")
-    return None if result is UNSET else result
+def _inline(
+    function: FunctionType, arguments: Mapping[str, object], rounds: Iterator[int]
+) -> object:
+    source, location = source_of(function.__code__), emitter().location
+    for name, value in arguments.items():
+        _name(value, name)
+    names = Variables(arguments.items()) | {LEAVING: _NOTHING, RESULT: UNSET}
+    emitter().scopes += [{None: function}, names]
+    falls_off = [ast.copy_location(ast.Return(), source.tree.body[-1])] * source.has_result
+    _Frame(source, surroundings(function), names, rounds).run(source.tree.body + falls_off)
+    del emitter().scopes[-2:]
+    emitter().location = location
+    return None if names[RESULT] is UNSET else names[RESULT]
 
 
-def _pass() -> None:
-    pass
-
-
-def build_body(function: FunctionType, arguments: Mapping[str, Any]) -> None:
+def build_body(function: FunctionType, arguments: Mapping[str, object]) -> None:
     """Emits the ops of a kernel. Whatever goes wrong is reported at its Python line."""
     try:
         result = _inline(function, arguments, count())
     except PtocError:
         raise
     except VerifyException as error:
-        raise builder().error(" ".join(str(error).split())) from None
+        raise emitter().error(" ".join(str(error).split())) from None
     except Exception as error:
-        raise builder().error(f"{type(error).__name__}: {error}") from None
+        raise emitter().error(f"{type(error).__name__}: {error}") from None
     require(result is None, "a kernel returns nothing", help="store the result in a tensor")

@@ -1,19 +1,21 @@
 """Tiles that are used in rotation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import cast
 
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, MultiTileGetOp
 from ptoc.dialects.pto.ops.sync import BUFFER_IDS
 from ptoc.dialects.pto.types import MultiTileBufType
-from ptoc.language.builder import builder, emit, intrinsic, require
-from ptoc.language.control import pick
-from ptoc.language.scalars import Scalar, expect, index
-from ptoc.language.tiles import Tile, TileType, allocate, check_address, resize
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, require
+from ptoc.language.indexing import position_in
+from ptoc.language.scalars import Whole, index
+from ptoc.language.structured import pick
+from ptoc.language.tiles import Tile, TileType, allocate, check_address
+from ptoc.language.valid_shapes import resize, set_descriptor
 
 
-def _address_of(slot: Any, addresses: Sequence[int]) -> Any:
+def _address_of(slot: Whole, addresses: Sequence[int]) -> Whole:
     gaps = {b - a for a, b in pairwise(addresses)}
     return addresses[0] + slot * gaps.pop() if len(gaps) == 1 else pick(addresses, slot)
 
@@ -22,13 +24,15 @@ class TileGroup:
     """A ring of tiles with a cursor, which starts on the last, so that `next()` gives slot 0."""
 
     def __init__(self, type: TileType, addresses: Sequence[int] | None, depth: int) -> None:
-        tile, valid = expect(type, TileType).resolved(builder().target)
+        tile, valid = expect(type, TileType).resolved(emitter().target)
         self.depth, self._type, self._addresses = depth, type, addresses
         self._given = list[Tile]()
-        self._resizable = depth > 1 and valid[0] is not None
+        self._resizable = depth > 1 and valid is not None
+        self._identity = emitter().reserve_identities(depth)
+        self._name: str | None = None
         if depth > 1:
-            builder().state[self, "cursor"] = depth - 1
-        if self._resizable:
+            emitter().state[self, "cursor"] = depth - 1
+        if valid and self._resizable:
             self._remember(valid)
         for address in addresses or ():
             check_address(tile, address)
@@ -39,48 +43,59 @@ class TileGroup:
         else:
             self.buffers = [] if addresses else [allocate(type, None) for _ in range(depth)]
 
-    def _remember(self, valid: Sequence[Any]) -> None:
-        builder().state[self, "rows"], builder().state[self, "cols"] = valid
+    def _remember(self, valid: Sequence[Whole]) -> None:
+        emitter().state[self, "rows"], emitter().state[self, "cols"] = valid
 
-    def _state(self, name: str, default: Any = None) -> Any:
-        return builder().state.get((self, name), default)
+    def _state(self, name: str) -> Whole:
+        return cast(Whole, emitter().state.get((self, name), 0))
 
-    def __getitem__(self, slot: Any) -> Tile:
-        require(
-            isinstance(slot, Scalar) or 0 <= slot < self.depth,
-            f"the group has slots 0 to {self.depth - 1}, not {slot}",
-        )
+    def name(self, name: str) -> None:
+        self._name = self._name or name
+        for buffer in self.buffers:
+            name_value(buffer, name)
+
+    def __len__(self) -> int:
+        return self.depth
+
+    def __iter__(self) -> Iterator[Tile]:
+        return (self[slot] for slot in range(self.depth))
+
+    def __getitem__(self, slot: Whole) -> Tile:
+        slot = position_in(slot, self.depth, "a group")
         if self._addresses and not self.buffers:
-            tile = Tile(allocate(self._type, _address_of(slot, self._addresses)))
+            value = allocate(self._type, _address_of(slot, self._addresses))
+            if self._name:
+                name_value(value, self._name)
         elif isinstance(ring := self.buffers[0].type, MultiTileBufType):
             operands = [self.buffers[0], index(slot)]
-            tile = Tile(
-                emit(MultiTileGetOp.build(operands=operands, result_types=[ring.slot])).result
-            )
+            value = emit(MultiTileGetOp.build(operands=operands, result_types=[ring.slot])).result
+        elif self.depth == 1 and self._given:
+            return self._given[0]
         else:
-            tile = pick([*map(Tile, self.buffers)], slot)
+            value = pick([*map(Tile, self.buffers)], slot).value
+        tile = Tile(value, self._identity + slot)
         if self._resizable:
-            resize(tile, [self._state("rows"), self._state("cols")])
+            set_descriptor(tile, [self._state("rows"), self._state("cols")])
         self._given.append(tile)
         return tile
 
     def current(self) -> Tile:
-        return self[self._state("cursor", 0) % self.depth]
+        return self[self._state("cursor") % self.depth]
 
     def previous(self) -> Tile:
-        return self[(self._state("cursor", 0) + (self.depth - 1)) % self.depth]
+        return self[(self._state("cursor") + (self.depth - 1)) % self.depth]
 
     def next(self) -> Tile:
         """Moves the cursor on, and gives the tile under it."""
         if self.depth > 1:
-            builder().state[self, "cursor"] = self._state("cursor", 0) + 1
+            emitter().state[self, "cursor"] = self._state("cursor") + 1
         return self.current()
 
-    def resize(self, valid: Sequence[Any]) -> None:
+    def resize(self, valid: Sequence[Whole]) -> None:
         if not self._resizable:
             return resize(self[0], valid)
         for tile in self._given:
-            if builder().sees(tile.value):
+            if emitter().sees(tile.value):
                 resize(tile, valid)
         return self._remember(valid)
 
@@ -102,16 +117,16 @@ def make_tile_group(
     for ids in mutex_ids or ():
         for id in ids if isinstance(ids, Sequence) else [ids]:
             require(id in range(BUFFER_IDS), f"a mutex id is 0 to {BUFFER_IDS - 1}, not {id}")
-        builder().has_mutexes = True
+        emitter().has_mutexes = True
 
     if addrs is None or isinstance(addrs, Sequence):
         return TileGroup(type, addrs, depth)
-    size = expect(type, TileType).resolved(builder().target)[0].size
+    size = expect(type, TileType).resolved(emitter().target)[0].size
     return TileGroup(type, range(addrs, addrs + depth * size, size), depth)
 
 
 @intrinsic
-def set_validshape(tile: Tile | TileGroup, shape: Sequence[Any]) -> None:
+def set_validshape(tile: Tile | TileGroup, shape: Sequence[Whole]) -> None:
     """Sets the rows and columns that hold data, in a tile or in every tile of a group."""
     if isinstance(tile, TileGroup):
         tile.resize(shape)

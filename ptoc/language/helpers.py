@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, cast
+from typing import cast
 
 from ptoc.language.groups import TileGroup
 from ptoc.language.scalars import Scalar
@@ -11,7 +11,7 @@ from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
 
-def is_helper(function: FunctionType, arguments: Iterable[Any]) -> bool:
+def is_helper(function: FunctionType, arguments: Iterable[object]) -> bool:
     """A function is one if it is given run-time values, or uses `pl`, however indirectly."""
     code = function.__code__
     if _in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":

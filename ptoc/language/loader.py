@@ -5,11 +5,12 @@ from pathlib import Path
 from runpy import run_path
 from traceback import extract_tb
 
-from ptoc.diagnostics import CompileError, Location, PtocError
+from ptoc.diagnostics import CompileError, Location, PtocError, user_facing
 from ptoc.dialects.module import Module
 from ptoc.language.kernel import JitKernel
 
 
+@user_facing
 def load_module(path: Path, name: str, arch: str | None = None) -> Module:
     """Runs a Python file, but not as `__main__`, and gives one of its kernels, uncompiled."""
     sys.path.insert(0, folder := str(path.parent))

@@ -1,8 +1,8 @@
 """The ops that move data: to and from GM, between tiles, and an element at a time."""
 
 import struct
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import f32, i32, i64
@@ -10,10 +10,11 @@ from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp, TGetValOp
+from ptoc.dialects.pto.types import PartitionType, TileBufType
 from ptoc.language.binding import issue, issue_named
-from ptoc.language.builder import emit, intrinsic, require
-from ptoc.language.names import AccToVecMode, AtomicType, ReluPreMode, STPhase
-from ptoc.language.scalars import Scalar, as_type, expect, index
+from ptoc.language.emitter import emit, expect, intrinsic, require
+from ptoc.language.names import AccToVecMode, AtomicMode, ReluPreMode, STPhase
+from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
 from ptoc.language.tensors import Ptr, Tensor
 from ptoc.language.tiles import Tile
 
@@ -22,7 +23,11 @@ _SIGNED_OUTPUT = 1 << 46
 
 
 def _window(
-    tensor: Tensor, tile: Tile, offsets: Sequence[Any], order: Sequence[int] | None, in_tiles: bool
+    tensor: Tensor,
+    tile: Tile,
+    offsets: Sequence[Whole],
+    order: Sequence[int] | None,
+    in_tiles: bool,
 ) -> SSAValue:
     axes = expect(tensor, Tensor).axes(order, is_column=expect(tile, Tile).shape[1] == 1)
     require(
@@ -36,7 +41,7 @@ def _window(
     return tensor.window(offsets, axes, tile.valid_shape)
 
 
-def _quantisation(scale: Any, dtype: DType) -> SSAValue:
+def _quantisation(scale: Numeric, dtype: DType) -> SSAValue:
     signed = _SIGNED_OUTPUT if dtype is DType.I8 else 0
     if not isinstance(scale, Scalar):
         return as_type(int.from_bytes(struct.pack(">f", scale)) | signed, i64)
@@ -48,11 +53,11 @@ def _quantisation(scale: Any, dtype: DType) -> SSAValue:
 
 def _drain(
     name: str,
-    dst: Any,
+    dst: SSAValue,
     src: Tile,
-    at: Sequence[Any] | None,
+    at: Sequence[Whole] | None,
     relu: ReluPreMode | None,
-    scale: Any,
+    scale: Tile | Numeric | None,
     **entries: str | None,
 ) -> None:
     """Emits an op that can apply ReLU and a scale if its source is an accumulator."""
@@ -63,16 +68,19 @@ def _drain(
     if isinstance(scale, Tile):
         operands["fp"] = scale.value
     elif scale is not None:
-        operands["pre_quant"] = _quantisation(scale, dst.type.dtype)
+        operands["pre_quant"] = _quantisation(
+            scale, cast(TileBufType | PartitionType, dst.type).dtype
+        )
     entries["reluPreMode"] = relu and f"#pto<relu_pre_mode {ReluPreMode(relu)}>"
     issue_named(name, operands, **entries)
 
 
-def _load(name: str, in_tiles: bool) -> Callable[..., None]:
+# The result types of these two are inferred, so that an editor shows the whole signature.
+def _load(name: str, in_tiles: bool):
     def load(
         dst_tile: Tile,
         src_tensor: Tensor,
-        offsets: Sequence[Any],
+        offsets: Sequence[Whole],
         *,
         order: Sequence[int] | None = None,
     ) -> None:
@@ -82,20 +90,20 @@ def _load(name: str, in_tiles: bool) -> Callable[..., None]:
     return intrinsic(load, name)
 
 
-def _store(name: str, in_tiles: bool) -> Callable[..., None]:
+def _store(name: str, in_tiles: bool):
     def store(
         dst_tensor: Tensor,
         src_tile: Tile,
-        offsets: Sequence[Any],
+        offsets: Sequence[Whole],
         *,
         relu_pre_mode: ReluPreMode | None = None,
-        scale: Any = None,
+        scale: Tile | Numeric | None = None,
         order: Sequence[int] | None = None,
-        atomic: AtomicType = AtomicType.AtomicNone,
+        atomic: AtomicMode = AtomicMode.AtomicNone,
         phase: STPhase | None = None,
     ) -> None:
         """Writes a tile's valid region. `order` names the tensor's axis behind each of its own."""
-        adds = AtomicType(atomic) is AtomicType.AtomicAdd
+        adds = AtomicMode(atomic) is AtomicMode.AtomicAdd
         _drain(
             "tstore",
             _window(dst_tensor, src_tile, offsets, order, in_tiles),
@@ -118,11 +126,11 @@ store, store_tile = _store("store", in_tiles=False), _store("store_tile", in_til
 def move(
     dst_tile: Tile,
     src_tile: Tile,
-    offset: Sequence[Any] | None = None,
+    offset: Sequence[Whole] | None = None,
     *,
     acc_to_vec_mode: AccToVecMode | None = None,
     relu_pre_mode: ReluPreMode | None = None,
-    scale: Any = None,
+    scale: Tile | Numeric | None = None,
 ) -> None:
     """Copies a tile, or the part of it that starts at `offset`, to another."""
     name, dst = "tmov" if offset is None else "textract", expect(dst_tile, Tile).value
@@ -131,13 +139,13 @@ def move(
 
 
 @intrinsic
-def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Any]) -> None:
+def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Whole]) -> None:
     """Copies a tile into another, at an offset."""
     _drain("tinsert", expect(dst_tile, Tile).value, src_tile, offset, None, None)
 
 
 @intrinsic
-def getval(container: Tile | Ptr, offset: Any) -> Any:
+def getval(container: Tile | Ptr, offset: Whole) -> Scalar:
     """The element at a flat offset into a tile or a tensor."""
     op = TGetValOp if isinstance(expect(container, Tile, Ptr), Tile) else LoadOp
     operands = [container.value, index(offset)]
@@ -146,7 +154,7 @@ def getval(container: Tile | Ptr, offset: Any) -> Any:
 
 
 @intrinsic
-def setval(container: Tile | Ptr, offset: Any, value: Any) -> None:
+def setval(container: Tile | Ptr, offset: Whole, value: Numeric) -> None:
     """Writes the element at a flat offset into a tile or a tensor."""
     element = as_type(value, expect(container, Tile, Ptr).dtype.scalar_type)
     if isinstance(container, Tile):

@@ -12,7 +12,6 @@ DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
 
 DataType = DType
 PipeType = Pipe
-TensorLayout = TileFormat
 ND, DN, NZ, ZN, ZZ, NN = (
     TileFormat.ND,
     TileFormat.DN,
@@ -50,7 +49,9 @@ class TilePad(IntEnum):
     min = 3
 
 
-class RoundMode(StrEnum):
+class CastMode(StrEnum):
+    """`pl.RoundMode`: the dialect's ways to round, as PyPTO spells them."""
+
     CAST_NONE = "NONE"
     CAST_RINT = "RINT"
     CAST_ROUND = "ROUND"
@@ -66,7 +67,9 @@ class FillPadMode(StrEnum):
     INPLACE = "inplace"
 
 
-class AtomicType(StrEnum):
+class AtomicMode(StrEnum):
+    """`pl.AtomicType`: what a store does with the data in GM, as PyPTO spells it."""
+
     AtomicNone = "atomic_none"
     AtomicAdd = "atomic_add"
 

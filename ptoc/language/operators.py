@@ -3,11 +3,16 @@
 import ast
 import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, cast
 
-from ptoc.language.control import pick
-from ptoc.language.movement import getval
-from ptoc.language.scalars import Scalar, truth
+from xdsl.dialects.builtin import i1
+
+from ptoc.language.emitter import emitter, require
+from ptoc.language.indexing import position_in
+from ptoc.language.movement import getval, setval
+from ptoc.language.scalars import Numeric, Scalar, Truth, is_number, kind_of, truth
+from ptoc.language.structured import pick
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -34,28 +39,57 @@ _FUNCTIONS: dict[type[ast.AST], str] = {
     ast.LtE: "le",
     ast.Gt: "gt",
     ast.GtE: "ge",
-    ast.Is: "is_",
-    ast.IsNot: "is_not",
 }
 
 
-def operate(op: ast.AST, *operands: Any) -> Any:
+def operate(op: ast.AST, *operands: object) -> object:
     match op:
         case ast.Not():
             return truth(operands[0]) ^ True
-        case ast.In():
-            return operands[0] in operands[1]
-        case ast.NotIn():
-            return operands[0] not in operands[1]
+        case ast.In() | ast.NotIn():
+            return _is_in(*operands) ^ isinstance(op, ast.NotIn)
+        case ast.Is() | ast.IsNot():
+            return _is(*operands) ^ isinstance(op, ast.IsNot)
         case _:
             return getattr(operator, _FUNCTIONS[type(op)])(*operands)
 
 
-def subscript(owner: Any, key: Any) -> Any:
+def operate_in_place(op: ast.operator, target: object, value: object) -> object:
+    function = getattr(operator, f"i{_FUNCTIONS[type(op)].rstrip('_')}")
+    return emitter().natively(function, target, value)
+
+
+def _is(a: object, b: object) -> Truth:
+    if isinstance(a, Tile):
+        return a == b
+    if a is b or not (is_number(a) and is_number(b) and Scalar in (type(a), type(b))):
+        return a is b
+    require(kind_of(a, b) == i1, "`is` cannot tell run-time numbers apart", help="use ==")
+    return a == b
+
+
+def _is_in(item: object, container: Any) -> Truth:
+    if isinstance(container, list | tuple | set | frozenset):
+        items = [*cast(Sequence[object], container)]
+        if any(isinstance(each, Scalar | Tile) for each in (item, *items)):
+            return reduce(operator.or_, (truth(item == each) for each in items), False)
+    return emitter().natively(operator.contains, container, item)
+
+
+def subscript(owner: Any, key: object) -> object:
     """Beyond Python's own: an element of a tile or a tensor, and a run-time choice from a list."""
-    keys = cast(tuple[Any, ...], key) if isinstance(key, tuple) else (key,)
+    keys = cast(tuple[object, ...], key) if isinstance(key, tuple) else (key,)
     if isinstance(owner, Tile | Ptr) and not any(isinstance(each, slice) for each in keys):
-        return getval(owner, owner.offset_of(key))
+        return getval(owner, owner.offset_of(cast(object, key)))
     if isinstance(key, Scalar) and isinstance(owner, list | tuple):
-        return pick(cast(Sequence[Any], owner), key)
+        items = cast(Sequence[object], owner)
+        require(items, "there is nothing to pick from")
+        return pick(items, position_in(key, len(items), f"a {type(items).__name__}"))
     return cast(Any, owner)[key]
+
+
+def assign_item(owner: object, key: object, value: object) -> None:
+    if isinstance(owner, Tile | Ptr):
+        setval(owner, owner.offset_of(key), cast(Numeric, value))
+    else:
+        emitter().natively(operator.setitem, owner, key, value)

@@ -2,11 +2,13 @@
 
 import ast
 import inspect
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, is_dataclass
+from functools import cached_property
 from types import FunctionType
-from typing import Annotated, Any, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast, get_args, get_origin
 
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ptoc.diagnostics import ArgumentError, CompileError, Location
@@ -14,9 +16,13 @@ from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, show_shape
 from ptoc.language.names import DYNAMIC, STATIC
-from ptoc.language.scalars import INDEX, Scalar
-from ptoc.language.source import Source, surroundings
+from ptoc.language.ranges import NATURAL
+from ptoc.language.scalars import INDEX, Scalar, values_of
+from ptoc.language.source import FunctionSource, surroundings
 from ptoc.language.tensors import Ptr, Spec, Tensor
+
+if TYPE_CHECKING:
+    from ptoc.interp.machine.values import Array
 
 
 def _add_argument(block: Block, type: Attribute, name: str) -> SSAValue:
@@ -25,19 +31,38 @@ def _add_argument(block: Block, type: Attribute, name: str) -> SSAValue:
     return argument
 
 
+class _Constant(NamedTuple):
+    kind: type
+    value: object
+    spelling: str
+
+
+class _ArrayType(NamedTuple):
+    dtype: DType
+    shape: tuple[int | None, ...]
+    """Each DYNAMIC extent is None."""
+
+
+def constants_in(signature: Iterable[Hashable]) -> list[object]:
+    return [variant.value for variant in signature if isinstance(variant, _Constant)]
+
+
 @dataclass(frozen=True)
 class Parameter:
     """A compile-time constant, unless a subclass says otherwise."""
 
     name: str
     location: Location
-    default: Any
+    default: object
 
-    def variant(self, argument: Any, passed: list[Any], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
         """What compiling needs to know of an argument. Adds what a launch passes to the lists."""
         if not isinstance(argument, Hashable):
             raise self.refusal(f"is a constant, so it must be hashable, unlike {argument!r}")
-        return type(argument), argument
+        # Values can be equal and yet act differently, as (1, 0.0) and (True, -0.0) do.
+        value = cast(object, argument)
+        is_told_apart = isinstance(argument, tuple | frozenset | float) or is_dataclass(argument)
+        return _Constant(type(value), value, repr(value) if is_told_apart else "")
 
     def only_variant(self) -> Hashable:
         """The variant, if it does not depend on the argument."""
@@ -45,13 +70,13 @@ class Parameter:
             raise self.undetermined()
         return self.variant(self.default, [], [])
 
-    def declare(self, variant: Any, block: Block) -> Any:
+    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
         """Adds the function's argument for it."""
-        return variant[1]
+        return None
 
-    def value(self, variant: Any, declared: Any, block: Block) -> Any:
+    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
         """What the kernel sees. Any more arguments that this adds follow all declared ones."""
-        return declared
+        return cast(_Constant, variant).value
 
     def refusal(self, message: str) -> ArgumentError:
         return ArgumentError(self.location, f"`{self.name}` {message}")
@@ -68,37 +93,49 @@ class Parameter:
 class ScalarParameter(Parameter):
     type: Attribute
 
-    def variant(self, argument: Any, passed: list[Any], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+        number = cast(Any, argument).item() if getattr(argument, "shape", None) == () else argument
+        if self._values and isinstance(number, int) and int(number) not in self._values:
+            raise self.refusal(f"must be from {self._values[0]} to {self._values[-1]}")
         passed.append(argument)
         return None
+
+    @cached_property
+    def _values(self) -> range | None:
+        """The integers that its type holds, and that are still themselves when widened."""
+        if isinstance(self.type, AnyFloat):
+            return None
+        values = values_of(self.type)
+        return range(values.start, min(values.stop, values_of(INDEX).stop))
 
     def only_variant(self) -> Hashable:
         return None
 
-    def declare(self, variant: Any, block: Block) -> Any:
+    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
         return _add_argument(block, self.type, self.name)
 
-    def value(self, variant: Any, declared: Any, block: Block) -> Any:
+    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
+        assert declared is not None
         return Scalar.widened(declared)
 
 
 @dataclass(frozen=True)
 class ArrayParameter(Parameter):
-    """Its variant is an element type and a shape, in which each DYNAMIC extent is None."""
-
     spec: Spec
     is_tensor: bool
 
-    def variant(self, argument: Any, passed: list[Any], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
         # Imported here because compiling never needs NumPy.
-        from ptoc.language.arrays import as_array, element_type
+        from ptoc.language.host_arrays import as_array, element_type
 
-        if not hasattr(argument, "is_planned"):
-            argument = as_array(argument, f"`{self.name}`")
-        passed.append(argument)
+        name = f"`{self.name}`"
+        array = (
+            cast("Array", argument) if hasattr(argument, "is_planned") else as_array(argument, name)
+        )
+        passed.append(array)
         dtype = self.spec.dtype
-        dtype = element_type(argument.dtype, f"`{self.name}`") if dtype is STATIC else dtype
-        return dtype, self._match(argument.shape, extents) if self.is_tensor else ()
+        dtype = dtype if isinstance(dtype, DType) else element_type(array.dtype, name)
+        return _ArrayType(dtype, self._match(array.shape, extents) if self.is_tensor else ())
 
     def _match(self, shape: tuple[int, ...], extents: list[int]) -> tuple[int | None, ...]:
         wanted = [*self.spec.extents]
@@ -114,25 +151,27 @@ class ArrayParameter(Parameter):
         shape = self.spec.shape if self.is_tensor else ()
         if {STATIC, ...} & {*shape, self.spec.dtype}:
             raise self.undetermined()
-        return self.spec.dtype, tuple(None if extent is DYNAMIC else extent for extent in shape)
+        sizes = tuple(extent if isinstance(extent, int) else None for extent in shape)
+        return _ArrayType(cast(DType, self.spec.dtype), sizes)
 
-    def declare(self, variant: Any, block: Block) -> Any:
-        return _add_argument(block, PtrType(variant[0]), self.name)
+    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
+        return _add_argument(block, PtrType(cast(_ArrayType, variant).dtype), self.name)
 
-    def value(self, variant: Any, declared: Any, block: Block) -> Any:
+    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
+        assert declared is not None
         if not self.is_tensor:
             return Ptr(declared)
-        sizes: Any = variant[1] or (1,)
+        sizes = cast(_ArrayType, variant).shape or (1,)
         shape = [
-            Scalar(_add_argument(block, INDEX, f"{self.name}_dim{axis}"), natural=True)
+            Scalar(_add_argument(block, INDEX, f"{self.name}_dim{axis}"), NATURAL)
             if size is None
             else size
             for axis, size in enumerate(sizes)
         ]
-        return Tensor(declared, shape)
+        return Tensor(declared, shape, is_whole_array=True)
 
 
-def parameters_of(function: FunctionType, source: Source) -> list[Parameter]:
+def parameters_of(function: FunctionType, source: FunctionSource) -> list[Parameter]:
     nodes = {n.arg: n for n in ast.walk(source.tree.args) if isinstance(n, ast.arg)}
     parameters = list[Parameter]()
     for name, given in inspect.signature(function).parameters.items():
@@ -152,7 +191,8 @@ def parameters_of(function: FunctionType, source: Source) -> list[Parameter]:
     return parameters
 
 
-def _parameter(annotation: Any, *common: Any) -> Parameter:
+def _parameter(annotation: object, name: str, location: Location, default: object) -> Parameter:
+    common = name, location, default
     kind, spec = annotation, Spec()
     if get_origin(annotation) is Annotated:
         kind, spec = get_args(annotation)[:2]

@@ -1,20 +1,19 @@
-"""Synchronisation by hand: `pl.system`."""
+"""Synchronisation by hand: `pl.system`. Inferred result types let an editor show signatures."""
 
 from collections.abc import Callable
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute
 
 from ptoc.dialects.pto.attributes import PipeAttr
 from ptoc.dialects.pto.ops import sync
-from ptoc.language.builder import emit, intrinsic, require
-from ptoc.language.scalars import index, static
+from ptoc.language.emitter import emit, intrinsic, require
+from ptoc.language.scalars import Whole, index, static
 from ptoc.target import EVENT_IDS, Pipe
 
 
-def _flag(name: str, sets: bool) -> Callable[..., None]:
-    def flag(*, set_pipe: Pipe, wait_pipe: Pipe, event_id: Any) -> None:
+def _flag(name: str, sets: bool):
+    def flag(*, set_pipe: Pipe, wait_pipe: Pipe, event_id: Whole) -> None:
         known = static(event_id)
         require(0 <= (known or 0) < EVENT_IDS, f"an event id is 0 to {EVENT_IDS - 1}, not {known}")
         pipes = Pipe(set_pipe), Pipe(wait_pipe)
@@ -30,10 +29,8 @@ def _barrier(pipe: Pipe) -> Callable[[], None]:
     return intrinsic(barrier, f"system.bar_{pipe.name.lower()}")
 
 
-def _lock(
-    name: str, fixed: type[sync.BufferLockOp], computed: type[sync.BufferLockOp]
-) -> Callable[..., None]:
-    def lock(*, pipe: Pipe, mutex_id: Any, mode: int = 0) -> None:
+def _lock(name: str, fixed: type[sync.BufferLockOp], computed: type[sync.BufferLockOp]):
+    def lock(*, pipe: Pipe, mutex_id: Whole, mode: int = 0) -> None:
         fields: dict[str, Attribute] = {
             "op_type": PipeAttr(Pipe(pipe)),
             "mode": IntegerAttr(mode, i32),

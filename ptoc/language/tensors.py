@@ -6,28 +6,34 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from operator import mul
+from types import EllipsisType
 from typing import Annotated, Any, cast
 
 from xdsl.ir import Attribute, SSAValue
 
 from ptoc.dialects.asm.locations import set_name
+from ptoc.dialects.axes import mark_axes
 from ptoc.dialects.pto.attributes import TensorLayout, TensorLayoutAttr
 from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops.views import AddPtrOp, CastPtrOp, MakeTensorViewOp, PartitionViewOp
 from ptoc.dialects.pto.types import Extent, PartitionType, PtrType, TensorViewType
-from ptoc.language.builder import builder, christen, emit, intrinsic, require
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, require
+from ptoc.language.indexing import flat_offset
 from ptoc.language.names import DYNAMIC, ND, STATIC, Binding
-from ptoc.language.names import TensorLayout as Form
-from ptoc.language.scalars import expect, flat_offset, index, static
+from ptoc.language.scalars import Whole, index, static
+
+_FAR_AWAY = 1 << 56
+"""An offset that lies outside any array."""
 
 
 @dataclass(frozen=True)
 class Spec:
     """What an annotation asks of an array. Whatever it leaves open is STATIC."""
 
-    shape: Sequence[Any] = (...,)
+    shape: Sequence[int | Binding | EllipsisType] = (...,)
     dtype: DType | Binding = STATIC
-    layout: Form = ND
+    layout: TileFormat = ND
 
     def __post_init__(self) -> None:
         if not isinstance(self.shape, list | tuple):  # pyright: ignore[reportUnnecessaryIsInstance]
@@ -47,7 +53,7 @@ class Spec:
         return self.shape[-1:] == (...,)
 
     @property
-    def extents(self) -> Sequence[Any]:
+    def extents(self) -> Sequence[int | Binding | EllipsisType]:
         return self.shape[:-1] if self.is_open else self.shape
 
 
@@ -58,31 +64,40 @@ class Ptr:
         self.value = SSAValue.get(value, type=PtrType)
         self.dtype = self.value.type.dtype
 
-    def __class_getitem__(cls, dtype: DType) -> Any:
+    def __class_getitem__(cls, dtype: DType) -> object:
         return Annotated[cls, Spec(dtype=dtype)]
 
-    def offset_of(self, key: Any) -> Any:
-        return key
+    def offset_of(self, key: object) -> Whole:
+        return cast(Whole, key)
 
 
 class Tensor(Ptr):
     """A strided tensor in GM. `pl.Tensor[[64, pl.DYNAMIC], pl.DT_FP16]` annotates a parameter."""
 
     def __init__(
-        self, value: SSAValue, shape: Sequence[Any], strides: Sequence[Any] | None = None
+        self,
+        value: SSAValue,
+        shape: Sequence[Whole],
+        strides: Sequence[Whole] | None = None,
+        *,
+        is_whole_array: bool = False,
     ) -> None:
         super().__init__(value)
+        self._is_whole_array = is_whole_array
         self.shape = tuple(shape)
         dense = [*accumulate(reversed(shape[1:]), mul, initial=1)][::-1]
         self.strides = tuple(dense if strides is None else strides)
         self._views = dict[tuple[int | None, ...], SSAValue]()
 
-    def __class_getitem__(cls, item: Any) -> Any:
+    def __class_getitem__(cls, item: object) -> object:
         items = cast(tuple[Any, ...], item) if isinstance(item, tuple) else (item,)
         return Annotated[cls, Spec(*items)]
 
-    def offset_of(self, key: Any) -> Any:
-        return flat_offset(key, self.strides)
+    def offset_of(self, key: object) -> Whole:
+        if not self._is_whole_array:
+            return flat_offset(key, self.shape, self.strides, beyond=_FAR_AWAY)
+        end = self.shape[0] * self.strides[0]
+        return flat_offset(key, self.shape, self.strides, beyond=end, checked=1)
 
     def axes(self, order: Sequence[int] | None, is_column: bool = False) -> list[int | None]:
         """The axes behind a tile's rows and its columns. None is an added axis of one element."""
@@ -95,7 +110,7 @@ class Tensor(Ptr):
         return axes if len(axes) == 2 else [*axes, None] if is_column else [None, *axes]
 
     def window(
-        self, offsets: Sequence[Any], axes: Sequence[int | None], sizes: Sequence[Any]
+        self, offsets: Sequence[Whole], axes: Sequence[int | None], sizes: Sequence[Whole]
     ) -> SSAValue:
         """A rectangle over two axes."""
         rank = len(self.shape)
@@ -110,7 +125,7 @@ class Tensor(Ptr):
 
     def view(self, order: tuple[int | None, ...]) -> SSAValue:
         """The tensor with its axes in this order."""
-        if order not in self._views or not builder().sees(self._views[order]):
+        if order not in self._views or not emitter().sees(self._views[order]):
             *_, down, across = 0, *order
             by_column = down is not None and (across is None or down > across)
             layout = TensorLayoutAttr(TensorLayout.DN if by_column else TensorLayout.ND)
@@ -124,24 +139,31 @@ class Tensor(Ptr):
                 properties=dict[str, Attribute](layout=layout) if by_column else {},
                 result_types=[TensorViewType((None,) * len(order), self.dtype)],
             )
+            # An added axis counts as one after the tensor's last.
+            axes = [len(self.shape) if axis is None else axis for axis in order]
+            if axes != sorted(axes):
+                mark_axes(op, axes)
             self._views[order] = emit(op).result
             if name := self.value.name_hint:
-                christen(op.result, name)
+                name_value(op.result, name)
                 set_name(op.result, f"{name}.view")
         return self._views[order]
 
 
-def _along(order: Sequence[int | None], values: Sequence[Any], added: Any) -> list[SSAValue]:
+def _along(order: Sequence[int | None], values: Sequence[Whole], added: Whole) -> list[SSAValue]:
     return [index(added if axis is None else values[axis]) for axis in order]
 
 
-def _extents(sizes: Sequence[Any]) -> tuple[Extent, ...]:
+def _extents(sizes: Sequence[Whole]) -> tuple[Extent, ...]:
     return tuple(static(size) or None for size in sizes)
 
 
 @intrinsic
 def make_tensor(
-    ptr: Ptr, shape: Sequence[Any], stride: Sequence[Any] | None = None, dtype: DType | None = None
+    ptr: Ptr,
+    shape: Sequence[Whole],
+    stride: Sequence[Whole] | None = None,
+    dtype: DType | None = None,
 ) -> Tensor:
     """A tensor at a pointer, or over another tensor's memory. By default it is dense."""
     value = expect(ptr, Ptr).value
@@ -153,7 +175,7 @@ def make_tensor(
 
 
 @intrinsic
-def addptr(ptr: Ptr, offset: Any) -> Ptr:
+def addptr(ptr: Ptr, offset: Whole) -> Ptr:
     """A pointer, moved on by a number of elements."""
     operands = [expect(ptr, Ptr).value, index(offset)]
     return Ptr(emit(AddPtrOp.build(operands=operands, result_types=[ptr.value.type])).result)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import index as as_int
-from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
@@ -14,9 +13,12 @@ from ptoc.dialects.pto import types
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops import buffers
-from ptoc.language.builder import builder, emit, intrinsic, require
+from ptoc.language import functions
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
+from ptoc.language.indexing import flat_offset
 from ptoc.language.names import MemorySpace, TilePad
-from ptoc.language.scalars import Scalar, as_type, expect, flat_offset, index, static
+from ptoc.language.ranges import ValueRange
+from ptoc.language.scalars import Scalar, Truth, Whole, as_type, index, static
 from ptoc.target import A5, Space, Target, alignment
 
 _LAYOUTS = {
@@ -34,13 +36,13 @@ class TileType:
     shape: Sequence[int]
     dtype: DType
     target_memory: MemorySpace = MemorySpace.Vec
-    valid_shape: Sequence[Any] | None = None
+    valid_shape: Sequence[Whole] | None = None
     layout: TileFormat | None = None
     fractal: int | None = None
     pad: TilePad | int | None = None
     compact: int | None = None
 
-    def resolved(self, target: Target) -> tuple[types.TileBufType, list[Any]]:
+    def resolved(self, target: Target) -> tuple[types.TileBufType, list[Whole] | None]:
         """The dialect's type, and the valid extents that it leaves to run time, or None."""
         shape = [*map(as_int, self.shape)]
         require(len(shape) == 2 and min(shape) > 0, f"a tile has rows and columns, not {shape}")
@@ -67,52 +69,105 @@ class TileType:
             types.Pad(self.pad or 0),
             types.Compact(self.compact or 0),
         )
-        return tile, [None, None] if fixed else valid
+        return tile, None if fixed else valid
 
 
 class Tile:
     """A buffer on chip. `tile[:, 64:128]` is a part of it."""
 
-    def __init__(self, value: SSAValue) -> None:
+    def __init__(self, value: SSAValue, identity: Whole | None = None) -> None:
         self.value = SSAValue.get(value, type=types.TileBufType)
         self.shape, self.dtype = self.value.type.shape, self.value.type.dtype
+        self.number = emitter().reserve_identities(1)
+        self.identity: Whole = self.number if identity is None else identity
+        """Equal for two tiles if Python would see one object. What `is` compares."""
+        self.sources = list[Tile]()
+        """The tiles that it may be, if a loop or a branch gave it."""
+
+    @staticmethod
+    def chosen(value: SSAValue, identity: Whole, sources: list[Tile]) -> Tile:
+        tile = Tile(value, identity)
+        tile.sources = sources
+        if None in tile.value.type.valid:
+            emitter().choices[tile.number] = tile
+        return tile
+
+    def lineage(self) -> dict[int, Tile]:
+        """This tile and all that it may be, by number."""
+        found, pending = dict[int, Tile](), list[Tile]([self])
+        while pending:
+            if (tile := pending.pop()).number not in found:
+                found[tile.number] = tile
+                pending += tile.sources
+        return found
+
+    def __eq__(self, other: object) -> Truth:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return isinstance(other, Tile) and (self is other or self.identity == other.identity)
+
+    def __ne__(self, other: object) -> Truth:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return (self == other) ^ True
+
+    def __hash__(self) -> int:
+        return hash(self.identity)
 
     @property
-    def valid_shape(self) -> tuple[Any, Any]:
+    def valid_shape(self) -> tuple[Whole, Whole]:
         """The rows and columns that hold data now."""
-        if None not in self.value.type.valid:
-            return self.value.type.valid
-        op = buffers.GetValidShapeOp.build(operands=[self.value], result_types=[IndexType()] * 2)
-        return Scalar(emit(op).valid_row, natural=True), Scalar(op.valid_col, natural=True)
+        rows, cols = self.value.type.valid
+        if rows is None or cols is None:
+            op = buffers.GetValidShapeOp.build(
+                operands=[self.value], result_types=[IndexType()] * 2
+            )
+            emit(op)
+            rows = Scalar(op.valid_row, ValueRange(0, self.shape[0])) if rows is None else rows
+            cols = Scalar(op.valid_col, ValueRange(0, self.shape[1])) if cols is None else cols
+        return rows, cols
 
-    def offset_of(self, key: Any) -> Any:
-        rows, cols = self.shape
-        whole = not isinstance(self.value.owner, buffers.SubviewOp)
-        require(whole or rows == 1, "index the whole tile, not a part of it")
-        return flat_offset(key, (cols, 1) if self.value.type.is_row_major else (1, rows))
+    def offset_of(self, key: object) -> Whole:
+        (rows, cols), tile = self.shape, self.value.type
+        is_part = any(isinstance(t.value.owner, buffers.SubviewOp) for t in self.lineage().values())
+        is_line = rows == 1 and tile.is_row_major
+        require(not is_part or is_line, "index the whole tile, not a part of it")
+        require(not tile.is_boxed, "a boxed tile has no rows to index", help="use pl.getval")
+        strides = (cols, 1) if tile.is_row_major else (1, rows)
+        return flat_offset(key, self.shape, strides, beyond=tile.size // self.dtype.size)
 
     def __getitem__(self, slices: tuple[slice, slice]) -> Tile:
-        parts = [expect(part, slice) for part in expect(slices, tuple)]
-        require(len(parts) == 2 and not any(p.step for p in parts), "expected tile[a:b, c:d]")
-        starts = [0 if part.start is None else part.start for part in parts]
-        stops = [n if p.stop is None else p.stop for p, n in zip(parts, self.shape, strict=True)]
-        return part(self, starts, [b - a for a, b in zip(starts, stops, strict=True)])
+        parts = [expect(part, slice) for part in (slices if type(slices) is tuple else [slices])]
+        require(len(parts) == 2, "expected tile[a:b, c:d]")
+        spans = [range(size)[part] for part, size in zip(parts, self.shape, strict=True)]
+        require(all(span.step == 1 for span in spans), "a slice of a tile takes no step")
+        return part(self, [span.start for span in spans], [*map(len, spans)])
+
+
+def _valid_part(valid: Whole, whole: int, offset: Whole, size: int) -> Whole:
+    """How much of a part's extent on one axis is valid in the tile that it is cut from."""
+    if static(valid) == whole:
+        return size
+    return functions.max(0, functions.min(size, valid - offset))
 
 
 @intrinsic
 def part(
     tile: Tile,
-    offsets: Sequence[Any],
+    offsets: Sequence[Whole],
     shape: Sequence[int],
-    valid_shape: Sequence[Any] | None = None,
+    valid_shape: Sequence[Whole] | None = None,
 ) -> Tile:
-    """A rectangle of a tile. Unlike a slice's, its offsets may be run-time values."""
+    """A rectangle of a tile. Unlike a slice's, its offsets may be run-time values.
+
+    By default it is valid where the tile is.
+    """
     rows, cols = map(as_int, shape)
     require(min(rows, cols) > 0, f"a part of a tile cannot be {rows}x{cols}")
     whole = expect(tile, Tile).value
-    valid = [*map(index, valid_shape)] if valid_shape else [None, None]
-    known = [*map(static, valid_shape or shape)]
-    known = (None, None) if None in known else (known[0], known[1])
+    require(len(offsets) == 2, "expected a row offset and a column offset")
+    extents = valid_shape or [
+        *map(_valid_part, tile.valid_shape, tile.shape, offsets, (rows, cols))
+    ]
+    require(len(extents) == 2, "`valid_shape` has two extents")
+    known = static(extents[0]), static(extents[1])
+    valid = [None, None] if known == (rows, cols) else [*map(index, extents)]
     op = buffers.SubviewOp.build(
         operands=[whole, [*map(index, offsets)], *valid],
         properties={"sizes": ArrayAttr(IntegerAttr(size, i64) for size in (rows, cols))},
@@ -129,7 +184,7 @@ def reinterpret(tile: Tile, dtype: DType, shape: Sequence[int] | None = None) ->
         op, new = buffers.BitcastOp, replace(old, dtype=DType(dtype))
     else:
         op = buffers.TReshapeOp
-        new, _ = TileType(shape, dtype, MemorySpace(old.space)).resolved(builder().target)
+        new, _ = TileType(shape, dtype, MemorySpace(old.space)).resolved(emitter().target)
     return (
         tile
         if new == old
@@ -137,27 +192,17 @@ def reinterpret(tile: Tile, dtype: DType, shape: Sequence[int] | None = None) ->
     )
 
 
-def resize(tile: Tile, shape: Sequence[Any]) -> None:
-    require(len(shape) == 2, "a valid shape has two extents")
-    require(
-        None in tile.value.type.valid,
-        "this tile's valid shape is fixed",
-        help="give its TileType valid_shape=[-1, -1]",
-    )
-    emit(buffers.SetValidShapeOp.build(operands=[tile.value, *map(index, shape)]))
-
-
-def check_address(tile: types.TileBufType, address: Any) -> None:
+def check_address(tile: types.TileBufType, address: Whole) -> None:
     step, known = alignment(tile.space), static(address) or 0
     require(known % step == 0, f"an address in {tile.space} is a multiple of {step}, not {known}")
 
 
-def allocate(tile_type: TileType, address: Any, slots: int = 1) -> SSAValue:
-    tile, valid = expect(tile_type, TileType).resolved(builder().target)
+def allocate(tile_type: TileType, address: Whole | None, slots: int = 1) -> SSAValue:
+    tile, valid = expect(tile_type, TileType).resolved(emitter().target)
     if address is not None:
         check_address(tile, address)
     operands = [None if address is None else as_type(address, i64)]
-    operands += [None if extent is None else index(extent) for extent in valid]
+    operands += [None, None] if valid is None else map(index, valid)
     if slots == 1:
         return emit(buffers.AllocTileOp.build(operands=operands, result_types=[tile])).result
     ring = types.MultiTileBufType(tile, slots)
@@ -165,7 +210,7 @@ def allocate(tile_type: TileType, address: Any, slots: int = 1) -> SSAValue:
 
 
 @intrinsic
-def make_tile(tile_type: TileType, *, addr: int | None = None, size: int | None = None) -> Tile:
+def make_tile(tile_type: TileType, *, addr: Whole | None = None, size: int | None = None) -> Tile:
     """A tile at a byte address. Without one, the compiler places it, and may double-buffer it."""
     tile = Tile(allocate(tile_type, addr))
     needed = tile.value.type.size

@@ -5,7 +5,7 @@ from ptoc.ops.layout import Transpose, transpose
 from ptoc.ops.operation import Graph, Operator, StaticGraph
 from ptoc.ops.plan import OperatorError, Plan, Planned, Status, TensorDesc
 from ptoc.ops.pointwise import Add, Cast, add, cast
-from ptoc.ops.sort import Sort, TopK, topk
+from ptoc.ops.selection import Sort, TopK, topk
 
 __all__ = [
     "Add",

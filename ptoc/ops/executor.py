@@ -6,8 +6,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from ptoc.diagnostics import user_facing
 from ptoc.interp.machine.values import Array
-from ptoc.language.arrays import as_array
+from ptoc.language.host_arrays import as_array
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 
 ALIGNMENT = 512
@@ -87,6 +88,7 @@ class Executor:
         self._places = _lay_out(plan, external)
         self.workspace_size: int = max((place.stop for place in self._places.values()), default=0)
 
+    @user_facing
     def launch(self, workspace: Any, *inputs: Any, out: Any = None) -> Any:
         """Gives the outputs: new arrays, or `out`. A workspace of no bytes may be None."""
         scratch = np.empty(0, np.uint8) if workspace is None else workspace

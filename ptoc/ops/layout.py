@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import ptoc.language as pl
+from ptoc.diagnostics import user_facing
 from ptoc.ops.kernels import layout as kernels
 from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
@@ -35,5 +36,6 @@ class Transpose(Operator):
         plan.launch(kernels.transpose, down * across, x, out, across)
 
 
+@user_facing
 def transpose(x: Any, *, arch: str | None = None, out: Any = None) -> Any:
     return Transpose(arch=arch)(x, out=out)

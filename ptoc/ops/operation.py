@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 import ptoc.language as pl
+from ptoc.diagnostics import user_facing
 from ptoc.dialects.module import target_named
 from ptoc.interp.machine.values import NUMPY_TYPES
 from ptoc.ops.executor import Executor, as_sequence, one_or_all
@@ -27,6 +28,7 @@ class Computation(ABC):
     def extend(self, plan: Plan, inputs: Sequence[Planned]) -> Sequence[Planned]:
         """Adds its launches to a plan, and gives its outputs."""
 
+    @user_facing
     def plan(self, *inputs: Any) -> tuple[int, Executor]:
         """The bytes of workspace, and an executor, for these tensors or `TensorDesc`s."""
         plan = Plan(self.target or target_named("a3"))
@@ -34,6 +36,7 @@ class Computation(ABC):
         executor = Executor(plan, planned, self.extend(plan, planned))
         return executor.workspace_size, executor
 
+    @user_facing
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         """Plans and launches at once. Inside a graph, it only adds to the graph's plan."""
         plans = [tensor.plan for tensor in inputs if isinstance(tensor, Planned)]
@@ -81,6 +84,7 @@ class Operator(Computation):
     tile: Callable[..., None]
     """Given the plan, the inputs and the outputs, chooses kernels and shares out the work."""
 
+    @user_facing
     def infer_shape(self, *inputs: Any) -> Sequence[TensorDesc]:
         """Describes the outputs for tensors like these, without compiling anything."""
         name, descs = type(self).__name__, _describe(inputs)
@@ -113,6 +117,7 @@ class Graph(Computation):
         _require_planned(outputs, plan, "a graph returns")
         return outputs
 
+    @user_facing
     def load(self, *inputs: Any) -> StaticGraph:
         """Fixes the shapes, the tiling and the memory for tensors like these."""
         return StaticGraph(self.plan(*inputs)[1])
@@ -125,5 +130,6 @@ class StaticGraph:
         self.executor = executor
         self.workspace = np.empty(executor.workspace_size, np.uint8)
 
+    @user_facing
     def __call__(self, *inputs: Any, out: Any = None) -> Any:
         return self.executor.launch(self.workspace, *inputs, out=out)

@@ -15,7 +15,7 @@ from ptoc.api import Launcher
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto.types import show_shape
 from ptoc.interp.machine.values import NUMPY_TYPES
-from ptoc.language.arrays import as_array, element_type
+from ptoc.language.host_arrays import as_array, element_type
 from ptoc.target import Target
 
 

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import ptoc.language as pl
+from ptoc.diagnostics import user_facing
 from ptoc.ops.kernels import pointwise as kernels
 from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
@@ -52,9 +53,11 @@ class Cast(Operator):
         _launch(plan, kernels.cast, [x, out])
 
 
+@user_facing
 def add(a: Any, b: Any, *, arch: str | None = None, out: Any = None) -> Any:
     return Add(arch=arch)(a, b, out=out)
 
 
+@user_facing
 def cast(x: Any, dtype: Any, *, arch: str | None = None, out: Any = None) -> Any:
     return Cast(dtype, arch=arch)(x, out=out)

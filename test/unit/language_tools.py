@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 from official import assert_accepted
 
-from ptoc.language.arrays import type_code
+from ptoc.language.host_arrays import type_code
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 

@@ -286,7 +286,9 @@ def bad_section(x, n):
 
 
 def bad_list(x, n):
-    [n].append(1)  # cannot change a Python container
+    items = []
+    for i in pl.range(n):
+        items.append(i)  # changes a list from outside a run-time loop
 
 
 def bad_statement(x, n):

@@ -9,7 +9,9 @@ from language_tools import BF16, Foreign, assert_ptoas_accepts
 import ptoc
 import ptoc.language as pl
 from ptoc import ops
-from ptoc.ops.kernels import layout, pointwise, sort
+from ptoc.ops.kernels import layout
+from ptoc.ops.kernels import pointwise
+from ptoc.ops.kernels import selection
 
 RNG = np.random.default_rng(0)
 A, B = RNG.standard_normal((2, 130, 70), np.float32)
@@ -140,7 +142,7 @@ def test_a_graph_reuses_the_memory_of_dead_tensors():
 
 @pytest.mark.parametrize("arch", ["a3", "a5"])
 def test_ptoas_accepts_the_kernels(arch, monkeypatch):
-    kernels = [sort.topk_rows, sort.sort_runs, sort.merge_runs, sort.unpack_runs]
+    kernels = [selection.topk_rows, selection.sort_runs, selection.merge_runs, selection.unpack_runs]
     kernels = [k.on(arch) for k in (*kernels, layout.transpose, pointwise.add, pointwise.cast)]
     for kernel in kernels:
         monkeypatch.setattr(kernel, "compiled", {})

@@ -35,14 +35,14 @@ class _Exporter:
     tensor: Any
     is_bf16: bool = False
 
-    def __dlpack__(self, **options: Any) -> object:
+    def __dlpack__(self, **options: object) -> object:
         capsule = self.tensor.__dlpack__(**options)
         if (code := type_code(capsule)).value == _DL_BFLOAT:
             code.value, self.is_bf16 = _DL_UINT, True
         return capsule
 
 
-def as_array(value: Any, name: str) -> Array:
+def as_array(value: object, name: str) -> Array:
     """The same memory, as a NumPy array."""
     if isinstance(value, np.ndarray):
         return cast(Array, value)

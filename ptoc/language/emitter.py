@@ -1,18 +1,27 @@
 """Where the ops of the kernel that is being built go, and the Python line that they come from."""
 
-from collections.abc import Callable, Generator, Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Generator, Hashable, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from numbers import Real
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import AnyFloat, FloatAttr, IndexType, IntegerAttr, IntegerType
 from xdsl.ir import Block, Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Location, note
 from ptoc.dialects.asm.locations import locate, location_of, set_name
+from ptoc.language.snapshot import Snapshot
 from ptoc.target import Target
+
+if TYPE_CHECKING:
+    from ptoc.language.tiles import Tile
+
+Variables = dict[Hashable, object]
 
 _Op = TypeVar("_Op", bound=Operation)
 _Parameters = ParamSpec("_Parameters")
@@ -21,14 +30,22 @@ _Result = TypeVar("_Result")
 _SHOWN_CALLERS = 4
 
 
-class Builder:
+class Emitter:
     def __init__(self, target: Target, entry: Block, location: Location) -> None:
         self.target = target
         self.location = location
         self.callers = list[Location]()
-        self.state = dict[Hashable, Any]()
+        self.state = Variables()
         """Variables without a Python name, such as cursors. Loops and branches carry them too."""
+        self.scopes = list[Variables]()
+        """The variables of each call in progress."""
+        self.choices: dict[int, Tile] = {}
+        """The tiles with an open valid shape that a loop or a branch gave, by number."""
+        self.last_checks = list[Callable[[], None]]()
+        """What cannot be judged until the kernel is whole."""
         self.has_mutexes = False
+        self._identities = 0
+        self._outside: list[object] | None = None
         self._blocks = [entry]
         self._constants = dict[str, SSAValue]()
 
@@ -55,7 +72,9 @@ class Builder:
     def place(self, op: Operation) -> None:
         self._blocks[-1].add_op(op)
 
-    def constant(self, attribute: IntegerAttr[Any] | FloatAttr[Any]) -> SSAValue:
+    def constant(
+        self, attribute: IntegerAttr[IntegerType | IndexType] | FloatAttr[AnyFloat]
+    ) -> SSAValue:
         """Constants stand at the top of the function, once each."""
         if (key := str(attribute)) not in self._constants:
             op, entry = arith.ConstantOp(attribute), self._blocks[0]
@@ -76,6 +95,36 @@ class Builder:
         self._blocks.pop()
         self.location = location
 
+    def reserve_identities(self, count: int) -> int:
+        """The first of some numbers that no other tile has."""
+        self._identities += count
+        return self._identities - count
+
+    @contextmanager
+    def conditional(self) -> Generator[None]:
+        """For code that Python sees once, but that may run any number of times."""
+        outer, self._outside = self._outside, [v for scope in self.scopes for v in scope.values()]
+        yield
+        self._outside = outer
+
+    def natively(
+        self, function: Callable[..., _Result], /, *args: object, **named: object
+    ) -> _Result:
+        """Lets Python make a call, unless it changes what outlives the loop or branch it is in."""
+        if self._outside is None:
+            return function(*args, **named)
+        given = Snapshot([function, *args, *named.values()])
+        result = function(*args, **named)
+        if changed := [*given.changed()]:
+            older = Snapshot(self._outside).objects
+            for value in changed:
+                require(
+                    id(value) not in older,
+                    f"this changes {describe(value)} from outside a run-time loop or branch",
+                    help="Python would change it once, while compiling; keep the state in numbers",
+                )
+        return result
+
     @contextmanager
     def active(self) -> Generator[None]:
         token = _ACTIVE.set(self)
@@ -85,10 +134,10 @@ class Builder:
             _ACTIVE.reset(token)
 
 
-_ACTIVE = ContextVar[Builder | None]("builder", default=None)
+_ACTIVE = ContextVar[Emitter | None]("emitter", default=None)
 
 
-def builder(user: str = "this value") -> Builder:
+def emitter(user: str = "this value") -> Emitter:
     if (active := _ACTIVE.get()) is None:
         raise OutsideKernel(
             None,
@@ -103,32 +152,57 @@ class OutsideKernel(CompileError, RuntimeError):
 
 
 def emit(op: _Op) -> _Op:
-    return builder().emit(op)
+    return emitter().emit(op)
 
 
 def require(condition: object, message: str, help: str = "") -> None:
     if not condition:
-        raise builder().error(message, help)
+        raise emitter().error(message, help)
+
+
+def describe(value: object) -> str:
+    return repr(value) if isinstance(value, Real | str | None) else f"a {type(value).__name__}"
+
+
+def expect(value: object, *kinds: type[_Result]) -> _Result:
+    """The value, if it is of one of these classes."""
+    if not isinstance(value, kinds):
+        wanted = " or a ".join(kind.__name__ for kind in kinds)
+        raise emitter().error(f"expected a {wanted}, not {describe(value)}")
+    return value
+
+
+def _rename(function: object, name: str) -> None:
+    while function is not None:
+        function = cast(Callable[..., object], function)
+        function.__name__, function.__qualname__ = name, f"pl.{name}"
+        function = getattr(function, "__wrapped__", None)
+
+
+def name_intrinsics(names: Mapping[str, object]) -> None:
+    """Calls each public function of a module by the name that it has there."""
+    for name, function in names.items():
+        if not name.startswith("_"):
+            _rename(function, name)
 
 
 def intrinsic(
     function: Callable[_Parameters, _Result], name: str | None = None
 ) -> Callable[_Parameters, _Result]:
     """Makes a function a part of the language, which only a kernel may call."""
-    function.__name__ = name or function.__name__
-    function.__qualname__ = f"pl.{function.__name__}"
+    _rename(function, name or function.__name__)
 
     @wraps(function)
     def checked(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        builder(function.__qualname__)
+        emitter(function.__qualname__)
         return function(*args, **kwargs)
 
     return checked
 
 
-def christen(value: SSAValue, name: str) -> None:
+def name_value(value: SSAValue, name: str) -> None:
     """Gives a value its first Python name, for the text of the kernel and for reports."""
     if value.name_hint is None:
-        set_name(value, name if name.isascii() else None)
+        set_name(value, name.replace("[", "_").rstrip("]") if name.isascii() else None)
         if isinstance(value.owner, Operation) and (location := location_of(value.owner)):
             locate(value.owner, location._replace(name=name))

@@ -6,10 +6,10 @@ of a row into runs in GM, which are merged two by two. No branch depends on the 
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import ptoc.language as pl
 from ptoc.dialects.pto.ops.sort import MERGE_WAYS, PAIR_BYTES, SORTED_BLOCK
+from ptoc.language.scalars import Whole
 from ptoc.ops.kernels import Matrix, new_tile, share_of
 from ptoc.ops.kernels.pointwise import converted
 
@@ -37,7 +37,7 @@ class Tiling:
         return PAIR_BYTES // self.key.size
 
 
-def _padded_chunk(x: pl.Tensor, row: Any, column: Any, tiling: Tiling) -> pl.Tile:
+def _padded_chunk(x: pl.Tensor, row: Whole, column: Whole, tiling: Tiling) -> pl.Tile:
     shape = [tiling.batch, tiling.chunk]
     cols = pl.max(0, pl.min(tiling.chunk, x.shape[1] - column))
     valid = [pl.min(tiling.batch, x.shape[0] - row), cols]
@@ -71,7 +71,7 @@ def _best_of_chunk(values: pl.Tile, indices: pl.Tile, tiling: Tiling) -> pl.Tile
 
 
 def _best_of_columns(
-    x: pl.Tensor, row: Any, start: Any, stop: Any, indices: pl.Tile, tiling: Tiling
+    x: pl.Tensor, row: Whole, start: Whole, stop: Whole, indices: pl.Tile, tiling: Tiling
 ) -> pl.Tile:
     """`indices` counts from `start`, for one chunk."""
     best = _best_of_chunk(_padded_chunk(x, row, start, tiling), indices, tiling)
@@ -84,7 +84,7 @@ def _best_of_columns(
     return best
 
 
-def _counting_from(start: Any, length: int) -> pl.Tile:
+def _counting_from(start: Whole, length: int) -> pl.Tile:
     indices = new_tile([1, length], pl.DT_INT32)
     pl.fill_index(indices, start)
     return indices
@@ -98,7 +98,7 @@ def _field(pairs: pl.Tile, dtype: pl.DataType, mask: int) -> pl.Tile:
     return field
 
 
-def _store_result(pairs: pl.Tile, values: pl.Tensor, indices: pl.Tensor, at: list[Any]) -> None:
+def _store_result(pairs: pl.Tile, values: pl.Tensor, indices: pl.Tensor, at: list[Whole]) -> None:
     numbers = _field(pairs, values.dtype, _VALUE_LANES[values.dtype])
     places = converted(_field(pairs, pl.DT_INT32, _INDEX_LANES), indices.dtype)
     valid = [pl.min(numbers.shape[axis], values.shape[axis] - at[axis]) for axis in (0, 1)]
@@ -129,7 +129,7 @@ def sort_runs(x: Matrix, runs: Matrix, segments: int, span: int, tiling: Tiling)
             pl.store(runs, best, [run, 0])
 
 
-def _count_before(pairs: pl.Tile, boundary: Any) -> Any:
+def _count_before(pairs: pl.Tile, boundary: Whole) -> Whole:
     """How many of the pairs have an index below the boundary."""
     beyond = _field(pairs, pl.DT_INT32, _INDEX_LANES)
     pl.add(beyond, beyond, 1 - boundary)

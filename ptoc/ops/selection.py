@@ -6,8 +6,9 @@ from numbers import Integral
 from typing import Any, ClassVar
 
 import ptoc.language as pl
-from ptoc.ops.kernels import sort as kernels
-from ptoc.ops.kernels.sort import CHUNKS, Tiling
+from ptoc.diagnostics import user_facing
+from ptoc.ops.kernels import selection as kernels
+from ptoc.ops.kernels.selection import CHUNKS, Tiling
 from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
 from ptoc.ops.pointwise import Cast
@@ -124,6 +125,7 @@ class Sort(TopK):
         return Cast(self.INDEX_TYPE).tile(plan, wide, indices)
 
 
+@user_facing
 def topk(x: Any, k: int, *, arch: str | None = None, out: Any = None) -> Any:
     """The k largest values along the last axis, descending, and their int32 indices."""
     return Sort(k, arch=arch)(x, out=out)
