@@ -209,7 +209,7 @@ class _Frame:
             nonlocal item, is_checked
             if not is_certain and not is_checked:
                 # After a run-time `break`, nobody else may see how far an iterator has got.
-                is_checked = True
+                is_checked, emitter().location = True, self.source.location(loop)
                 emitter().natively(iter, items)
             if (item := next(remaining, _END)) is not _END:
                 start(item)
@@ -392,7 +392,7 @@ def _inline(
     for name, value in arguments.items():
         _name(value, name)
     names = Variables(arguments.items()) | {LEAVING: _NOTHING, RESULT: UNSET}
-    emitter().scopes += [{None: function}, names]
+    emitter().scopes.extend([{None: function}, names])
     falls_off = [ast.copy_location(ast.Return(), source.tree.body[-1])] * source.has_result
     _Frame(source, surroundings(function), names, rounds).run(source.tree.body + falls_off)
     del emitter().scopes[-2:]

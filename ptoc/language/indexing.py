@@ -1,15 +1,13 @@
 """Python's rules for an index: a negative one counts from the end, and none may be out of range."""
 
 from collections.abc import Sequence
-from functools import reduce
-from operator import or_
 from typing import cast
 
 from xdsl.dialects.builtin import f32
 
 from ptoc.language.emitter import describe, require
 from ptoc.language.ranges import ValueRange
-from ptoc.language.scalars import Scalar, Truth, Whole, choose, kind_of, range_of, stop_if
+from ptoc.language.scalars import Scalar, Truth, Whole, any_of, choose, kind_of, range_of, stop_if
 
 
 def wrap(position: Whole, extent: Whole) -> tuple[Whole, Truth]:
@@ -23,7 +21,7 @@ def wrap(position: Whole, extent: Whole) -> tuple[Whole, Truth]:
     if low < 0:
         position = choose(position < 0, position + extent, position)
         outside += [position < 0] if low < -least else []
-    return position, reduce(or_, outside) if outside else False
+    return position, any_of(outside)
 
 
 def position_in(position: Whole, count: int, subject: str) -> Whole:
@@ -46,5 +44,4 @@ def flat_offset(
     require(len(indices) == len(strides), f"expected {len(strides)} indices")
     wrapped = [*map(wrap, indices, shape)]
     offset = sum(position * stride for (position, _), stride in zip(wrapped, strides, strict=True))
-    outside = [each for _, each in wrapped[checked:] if each is not False]
-    return choose(reduce(or_, outside), beyond, offset) if outside else offset
+    return choose(any_of(outside for _, outside in wrapped[checked:]), beyond, offset)

@@ -3,7 +3,6 @@
 import ast
 import operator
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, cast
 
 from xdsl.dialects.builtin import i1
@@ -11,7 +10,7 @@ from xdsl.dialects.builtin import i1
 from ptoc.language.emitter import emitter, require
 from ptoc.language.indexing import position_in
 from ptoc.language.movement import getval, setval
-from ptoc.language.scalars import Numeric, Scalar, Truth, is_number, kind_of, truth
+from ptoc.language.scalars import Numeric, Scalar, Truth, any_of, is_number, kind_of, truth
 from ptoc.language.structured import pick
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
@@ -68,15 +67,15 @@ def _is(a: object, b: object) -> Truth:
     return a == b
 
 
-def _is_in(item: object, container: Any) -> Truth:
+def _is_in(item: object, container: object) -> Truth:
     if isinstance(container, list | tuple | set | frozenset):
         items = [*cast(Sequence[object], container)]
         if any(isinstance(each, Scalar | Tile) for each in (item, *items)):
-            return reduce(operator.or_, (truth(item == each) for each in items), False)
-    return emitter().natively(operator.contains, container, item)
+            return any_of(truth(item == each) for each in items)
+    return emitter().natively(operator.contains, cast(Any, container), item)
 
 
-def subscript(owner: Any, key: object) -> object:
+def subscript(owner: object, key: object) -> object:
     """Beyond Python's own: an element of a tile or a tensor, and a run-time choice from a list."""
     keys = cast(tuple[object, ...], key) if isinstance(key, tuple) else (key,)
     if isinstance(owner, Tile | Ptr) and not any(isinstance(each, slice) for each in keys):

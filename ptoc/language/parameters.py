@@ -60,7 +60,7 @@ class Parameter:
         if not isinstance(argument, Hashable):
             raise self.refusal(f"is a constant, so it must be hashable, unlike {argument!r}")
         # Values can be equal and yet act differently, as (1, 0.0) and (True, -0.0) do.
-        value = cast(object, argument)
+        value: object = argument
         is_told_apart = isinstance(argument, tuple | frozenset | float) or is_dataclass(argument)
         return _Constant(type(value), value, repr(value) if is_told_apart else "")
 

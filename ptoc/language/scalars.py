@@ -7,7 +7,7 @@ and narrow as they are used. Python's own numbers stay Python numbers until an o
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from numbers import Integral, Real
 from typing import NoReturn, TypeGuard, TypeVar, Union, cast
 
@@ -65,7 +65,7 @@ def kind_of(*numbers: object) -> Attribute:
     def rank(number: object) -> int:
         if isinstance(number, Scalar):
             return _KINDS.index(number.value.type)
-        if not isinstance(number, Real):
+        if not is_number(number):
             raise emitter().error(f"expected a number, not {describe(number)}")
         return 0 if isinstance(number, bool) else 1 if isinstance(number, Integral) else 2
 
@@ -291,13 +291,26 @@ class Scalar:
             help="loop with pl.range, or make the extent or parameter pl.STATIC",
         )
 
-    __bool__ = __index__ = __float__ = __hash__ = unknown
+    def __bool__(self) -> bool:
+        return self.unknown()
+
+    __index__ = __float__ = __hash__ = unknown
 
 
 def truth(value: object) -> Truth:
     if not isinstance(value, Scalar):
         return bool(value)
     return value if value.value.type == i1 else value != 0
+
+
+def any_of(conditions: Iterable[Truth]) -> Truth:
+    """Like `any`, but it looks at them all."""
+    result: Truth = False
+    for condition in conditions:
+        result = (
+            condition if result is False else result if condition is False else result | condition
+        )
+    return result
 
 
 def choose(condition: Truth, a: _Number, b: _Number) -> _Number | Scalar:

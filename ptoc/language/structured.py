@@ -192,10 +192,10 @@ class _LoopBody:
 
     def _drop(self, key: Hashable, argument: SSAValue, entering: object) -> None:
         if isinstance(key, _Identity) or self._after[key] is entering:
-            argument.replace_all_uses_with(same := _lower(self._before[key], argument.type))
-            cast(Scalar | Tile, entering).value = same
+            argument.replace_all_uses_with(_lower(self._before[key], argument.type))
             if isinstance(entering, Tile):
-                entering.identity = cast(Tile, self._before[key]).identity
+                tile = cast(Tile, self._before[key])
+                entering.value, entering.identity = tile.value, tile.identity
         require(
             argument.first_use is None,
             f"`{key}` changes its type from one round of this loop to the next",

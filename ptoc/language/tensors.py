@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from operator import mul
 from types import EllipsisType
 from typing import Annotated, Any, cast
 
@@ -85,12 +84,12 @@ class Tensor(Ptr):
         super().__init__(value)
         self._is_whole_array = is_whole_array
         self.shape = tuple(shape)
-        dense = [*accumulate(reversed(shape[1:]), mul, initial=1)][::-1]
+        dense = [*accumulate(reversed(shape[1:]), lambda a, b: a * b, initial=cast(Whole, 1))][::-1]
         self.strides = tuple(dense if strides is None else strides)
         self._views = dict[tuple[int | None, ...], SSAValue]()
 
     def __class_getitem__(cls, item: object) -> object:
-        items = cast(tuple[Any, ...], item) if isinstance(item, tuple) else (item,)
+        items = cast(tuple[Any, ...], item if isinstance(item, tuple) else (item,))
         return Annotated[cls, Spec(*items)]
 
     def offset_of(self, key: object) -> Whole:

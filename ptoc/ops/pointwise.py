@@ -5,10 +5,10 @@ from typing import Any
 
 import ptoc.language as pl
 from ptoc.diagnostics import user_facing
+from ptoc.dialects.pto.ops.elementwise import TAddOp
 from ptoc.ops.kernels import pointwise as kernels
 from ptoc.ops.operation import Operator
 from ptoc.ops.plan import Plan, Planned, Status, TensorDesc, require
-from ptoc.target import A3
 
 
 def _launch(plan: Plan, kernel: pl.JitKernel, tensors: list[Planned], *constants: Any) -> None:
@@ -31,7 +31,7 @@ class Add(Operator):
 
     def tile(self, plan: Plan, a: Planned, b: Planned, out: Planned) -> None:
         element = TensorDesc.of(out, "the sum").element
-        widens = element is pl.DT_BF16 and plan.target is A3
+        widens = not TAddOp.DTYPES.allows(plan.target, element)
         _launch(plan, kernels.add, [a, b, out], pl.DT_FP32 if widens else element)
 
 

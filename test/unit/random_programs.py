@@ -71,8 +71,18 @@ class Writer:
             return self.fill("$variable", "$variable", "$small")
         forms = [
             *(f"($integer {sign} $integer)" for sign in "+-*&|^"),
-            *("($integer // $integer)", "($integer % 3)", "($integer // -2)", "($small % $variable)"),
-            *("($integer << $variable % 3)", "($integer >> $variable)", "(~$variable)", "(-$integer)"),
+            *(
+                "($integer // $integer)",
+                "($integer % 3)",
+                "($integer // -2)",
+                "($small % $variable)",
+            ),
+            *(
+                "($integer << $variable % 3)",
+                "($integer >> $variable)",
+                "(~$variable)",
+                "(-$integer)",
+            ),
             *("min($integer, $integer)", "max($integer, 1, $integer)", "abs($integer)"),
             *("($integer if $truth else $integer)", "($integer or $integer)", "($truth + 0)"),
             *("($integer and $integer)", "int($real)", "x[$index, $index]", "$variable"),
@@ -149,7 +159,8 @@ class Writer:
             yield from self.block(depth - 1, True)
         else:
             self.whiles += 1
-            yield f"{(count := f'n{self.whiles}')} = {self.fill('$variable % 2', 'abs(x[0, 0]) % 3')}"
+            count = f"n{self.whiles}"
+            yield self.fill(f"{count} = $variable % 2", f"{count} = abs(x[0, 0]) % 3")
             test = self.fill("True", f"{count} < 3", f"{count} < 3 and $truth", depth=2)
             yield f"while {test}:"
             yield f"    {count} += 1"
@@ -171,9 +182,14 @@ class Writer:
         lines += [f"def kernel(x: X, y: Y, z: X, a: {a}, b: {b}, f: {f}):", start, "    p = a < b"]
         lines += ["    s, t, u = fresh(1), fresh(2), fresh(3)"] * self.has_tiles
         lines += self.block(self.random.choice((1, 2, 2, 3)), False)
-        lines += ["    y[3] = (((a * 31 + b) * 31 + i) * 31 + int(f * 4)) * 2 + p"]
+        lines += [
+            self.fill("    y[3] = $variable", "    y[3] = a * 31 + i", "    y[3] = p + int(f * 4)")
+        ]
+        lines += ["    y[2] += b"] * self.random.randint(0, 1)
         if self.has_tiles:
-            lines += [self.fill("    pl.store(z, s, [0, 0])\n    pl.store(z, $tile[1:, :], [2, 0])")]
+            lines += [
+                self.fill("    pl.store(z, s, [0, 0])\n    pl.store(z, $tile[1:, :], [2, 0])")
+            ]
         return "\n".join(lines) + "\n"
 
 
@@ -223,9 +239,13 @@ def define(text, language):
     return names["kernel"]
 
 
+def blank_arrays():
+    return np.zeros((4, 8), np.int32), np.zeros(4, np.int64), np.zeros((4, 8), np.int32)
+
+
 def outcome(run, errors, x, numbers):
     """The arrays that a run leaves, or None if it stops with one of the errors."""
-    arrays = x.copy(), np.zeros(4, np.int64), np.zeros((4, 8), np.int32)
+    arrays = x.copy(), *blank_arrays()[1:]
     try:
         run(arrays, numbers)
     except errors as error:
@@ -238,7 +258,7 @@ def compare(seed):
     text = Writer(seed).program()
     plain, kernel = define(text, PLAIN), pl.jit(define(text, pl))
     try:
-        assert kernel.ir
+        kernel.specialize(*blank_arrays(), 0, 0, 0.0)
     except ptoc.CompileError as error:
         reason = next((each for each in REASONS if each in error.diagnostic.message), None)
         assert reason and error.diagnostic.location.file == FILE, f"{seed}: {error}\n{text}"

@@ -9,9 +9,7 @@ from language_tools import BF16, Foreign, assert_ptoas_accepts
 import ptoc
 import ptoc.language as pl
 from ptoc import ops
-from ptoc.ops.kernels import layout
-from ptoc.ops.kernels import pointwise
-from ptoc.ops.kernels import selection
+from ptoc.ops.kernels import layout, pointwise, selection
 
 RNG = np.random.default_rng(0)
 A, B = RNG.standard_normal((2, 130, 70), np.float32)
@@ -55,6 +53,16 @@ def test_cast_between_any_two_types():
     for source, goal in [(BF16, BF16), *permutations(FLOATS + INTEGERS, 2)]:
         x = converted(numbers, source)
         same(ops.cast(x, goal), converted(x, goal))
+
+
+@pytest.mark.parametrize(("dtype", "arch"), [(np.int32, "a3"), (np.int64, "a3"), (np.int64, "a5")])
+def test_an_integer_is_rounded_once_to_bf16(dtype, arch):
+    shifts = range(17, np.iinfo(dtype).bits - 9)
+    # Just below, at and just above the points halfway between 128, 129 and 130 steps.
+    cases = [(257, -1, 128), (257, 0, 128), (257, 1, 129), (259, -1, 129), (259, 0, 130)]
+    x = np.array([(half << s - 1) + nudge for s in shifts for half, nudge, _ in cases], dtype)
+    wanted = np.array([float(steps << s) for s in shifts for *_, steps in cases]).astype(BF16)
+    same(ops.cast(np.append(x, -x), BF16, arch=arch), np.append(wanted, -wanted))
 
 
 def test_arguments_may_be_dlpack_or_strided():
@@ -142,7 +150,12 @@ def test_a_graph_reuses_the_memory_of_dead_tensors():
 
 @pytest.mark.parametrize("arch", ["a3", "a5"])
 def test_ptoas_accepts_the_kernels(arch, monkeypatch):
-    kernels = [selection.topk_rows, selection.sort_runs, selection.merge_runs, selection.unpack_runs]
+    kernels = [
+        selection.topk_rows,
+        selection.sort_runs,
+        selection.merge_runs,
+        selection.unpack_runs,
+    ]
     kernels = [k.on(arch) for k in (*kernels, layout.transpose, pointwise.add, pointwise.cast)]
     for kernel in kernels:
         monkeypatch.setattr(kernel, "compiled", {})
