@@ -15,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Location, note
 from ptoc.dialects.asm.locations import locate, location_of, set_name
-from ptoc.language.snapshot import Snapshot
+from ptoc.language.object_graph import ObjectGraph
 from ptoc.target import Target
 
 if TYPE_CHECKING:
@@ -113,10 +113,10 @@ class Emitter:
         """Lets Python make a call, unless it changes what outlives the loop or branch it is in."""
         if self._outside is None:
             return function(*args, **named)
-        given = Snapshot([function, *args, *named.values()])
+        given = ObjectGraph([function, *args, *named.values()])
         result = function(*args, **named)
         if changed := [*given.changed()]:
-            older = Snapshot(self._outside).objects
+            older = ObjectGraph(self._outside).objects
             for value in changed:
                 require(
                     id(value) not in older,

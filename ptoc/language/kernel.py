@@ -27,8 +27,8 @@ from ptoc.dialects.verifier import verify
 from ptoc.language.cleanup import prune
 from ptoc.language.emitter import Emitter
 from ptoc.language.evaluator import build_body
+from ptoc.language.object_graph import ObjectGraph
 from ptoc.language.parameters import Parameter, constants_in, parameters_of
-from ptoc.language.snapshot import Snapshot
 from ptoc.language.source import source_of
 from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Target
@@ -70,7 +70,7 @@ class JitKernel:
         self.target = target_named(arch, self._location)
         self.compiled = dict[Signature, api.Kernel]()
         self._siblings: dict[Target, JitKernel] = {self.target: self}
-        self._inputs = dict[Signature, Snapshot]()
+        self._inputs = dict[Signature, ObjectGraph]()
         """The Python objects that each compilation could read, as they were then."""
         self._lock = RLock()
         update_wrapper(self, function)
@@ -135,7 +135,7 @@ class JitKernel:
     def _compile(self, signature: Signature) -> api.Kernel:
         with self._lock:
             if signature not in self.compiled or not self._inputs[signature].is_current():
-                inputs = Snapshot([self.python_function, *constants_in(signature)])
+                inputs = ObjectGraph([self.python_function, *constants_in(signature)])
                 kernel = api.compile(self.module(signature))
                 self.compiled.pop(signature, None)
                 self.compiled[signature], self._inputs[signature] = kernel, inputs

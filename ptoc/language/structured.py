@@ -14,6 +14,7 @@ from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVect
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.purity import may_trap
 from ptoc.language.emitter import Variables, emit, emitter, intrinsic, require
+from ptoc.language.object_graph import is_same
 from ptoc.language.ranges import ANY, NATURAL, ValueRange
 from ptoc.language.scalars import (
     INDEX,
@@ -31,7 +32,6 @@ from ptoc.language.scalars import (
     stop_if,
     truth,
 )
-from ptoc.language.snapshot import is_same
 from ptoc.language.tiles import Tile
 
 _Item = TypeVar("_Item")

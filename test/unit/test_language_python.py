@@ -212,6 +212,7 @@ def bad_resize(n, loop):
         pl.set_validshape(b, [1, 8])  # a loop may carry this tile
         pl.expands(current, 0)
         current = b
+    return 0
 
 
 @pytest.mark.parametrize("mistake", [f for name, f in globals().items() if name.startswith("bad_")])

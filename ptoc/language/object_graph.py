@@ -28,7 +28,7 @@ def is_same(a: object, b: object) -> bool:
     return repr(a) == repr(b) if type(a) is float else a == b
 
 
-class Snapshot:
+class ObjectGraph:
     """What everything that can be reached from some objects holds at one time."""
 
     def __init__(self, roots: Iterable[object]) -> None:
