@@ -15,7 +15,7 @@ _Item = TypeVar("_Item")
 _CARRIERS = scf.IfOp, scf.ForOp, scf.WhileOp
 
 
-def can_fail(op: Operation) -> bool:
+def _can_fail(op: Operation) -> bool:
     return may_trap(op) and not constant_of(op.operands[1])
 
 
@@ -57,12 +57,12 @@ def _carrier_of(value: SSAValue) -> Operation | Block | None:
 
 
 def _is_removable(op: Operation) -> bool:
-    return is_pure(op) and not op.regions and not can_fail(op)
+    return is_pure(op) and not op.regions and not _can_fail(op)
 
 
 def prune(entry: Block) -> None:
     needed, ops = _needed(entry), [*entry.walk()]
-    for op in ops:
+    for op in reversed(ops):
         if _is_removable(op) and needed.isdisjoint(op.results):
             Rewriter.erase_op(op, safe_erase=False)
     for op in ops:

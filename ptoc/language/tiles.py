@@ -19,7 +19,7 @@ from ptoc.language.indexing import flat_offset
 from ptoc.language.names import MemorySpace, TilePad
 from ptoc.language.ranges import ValueRange
 from ptoc.language.scalars import Scalar, Truth, Whole, as_type, index, static
-from ptoc.target import A5, Space, Target, alignment
+from ptoc.target import Space, Target, alignment
 
 _LAYOUTS = {
     Space.MAT: TileFormat.NZ,
@@ -55,7 +55,7 @@ class TileType:
 
         space = Space(self.target_memory)
         layout = _LAYOUTS.get(space, TileFormat.DN if shape[1] == 1 else TileFormat.ND)
-        layout = TileFormat.NZ if space is Space.LEFT and target is A5 else layout
+        layout = TileFormat.NZ if space is Space.LEFT and target.left_is_column_major else layout
         # A left tile has one legal layout on each target, so a kernel may name either.
         layout = layout if self.layout is None or space is Space.LEFT else TileFormat(self.layout)
         tile = types.TileBufType(
