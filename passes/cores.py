@@ -14,6 +14,7 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AliasOp, AllocOp, TReshapeOp, is_resized
 from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
 from ptoc.dialects.purity import is_pure
+from ptoc.passes.analysis.access_tree import blocks_in
 from ptoc.passes.analysis.footprints import lineage
 from ptoc.passes.base import Pass
 from ptoc.passes.modes import Mode, is_manual
@@ -33,13 +34,14 @@ class FormSectionsPass(Pass):
         if (stretches := _stretches(function)) and not is_manual(function, self.mode):
             for kind, body in stretches:
                 _wrap(kind, body)
-        if any(isinstance(op, SectionOp) for op in function.walk()):
+        if _has_sections(function):
             _sink_reshapes(function)
 
 
 def name_core(function: FuncOp) -> None:
     """Marks a function that is all for one kind of core."""
-    if not _is_assigned(function) and len(kinds := _kinds(function)) == 1:
+    is_assigned = _is_marked(function) or _has_sections(function)
+    if not is_assigned and len(kinds := _kinds(function)) == 1:
         function.attributes[KernelKindAttr.name] = KernelKindAttr(kinds.pop())
 
 
@@ -51,13 +53,13 @@ def require_sections(function: FuncOp) -> None:
 
 def _stretches(function: FuncOp) -> list[tuple[KernelKind, list[Operation]]]:
     """The ops of each section that a function lacks. Empty unless it has both kinds of core."""
-    if len(function.body.blocks) > 1:
+    if len(function.body.blocks) > 1 or _is_marked(function):
         return []
     kinds = {op: found for op in function.body.block.ops if (found := _kinds(op))}
     if any(len(found) > 1 for found in kinds.values()):
         return []
     runs = [(kind, [*ops]) for kind, ops in groupby(kinds, key=lambda op: min(kinds[op]))]
-    if len(runs) < 2 or _is_assigned(function):
+    if len(runs) < 2 or _has_sections(function):
         return []
     stretches = [(kind, _body(ops[0], ops[-1])) for kind, ops in runs]
     return stretches if all(_keeps_its_results(body) for _, body in stretches) else []
@@ -100,11 +102,14 @@ def _section_of(op: Operation | None) -> SectionOp | None:
     return op
 
 
-def _is_assigned(function: FuncOp) -> bool:
-    marked = (
+def _is_marked(function: FuncOp) -> bool:
+    return any(
         op and KernelKindAttr.name in op.attributes for op in (function, function.parent_op())
     )
-    return any(marked) or any(isinstance(op, SectionOp) for op in function.walk())
+
+
+def _has_sections(function: FuncOp) -> bool:
+    return any(isinstance(block.parent_op(), SectionOp) for block in blocks_in(function))
 
 
 def _kinds(op: Operation) -> set[KernelKind]:

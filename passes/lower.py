@@ -34,7 +34,7 @@ class LowerPass(Pass):
 
     def rewrite(self, function: FuncOp) -> None:
         rings, carved, constants = list[AllocMultiTileOp](), list[CarveOp](), Constants(function)
-        for op in list(function.walk()):
+        for op in (ops := list(function.walk())):
             if isinstance(op, AllocOp) and op.addr is None:
                 message = f"{name_of(op.results[0])} has no address"
                 raise CompileError(location_of(op), message, help="run pto-plan-memory first")
@@ -51,7 +51,7 @@ class LowerPass(Pass):
         if rings:
             _lower_rings(rings, constants)
         _lower_carves(carved, constants)
-        if any(isinstance(op, FlagOp) for op in function.walk()):
+        if any(isinstance(op, FlagOp) for op in ops):
             name_core(function)
 
 

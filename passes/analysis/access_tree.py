@@ -194,3 +194,12 @@ class AccessTree:
         if isinstance(op, LoadOp | StoreOp):
             return (self.windows.element(value, op.offset),)
         return (Window(self.windows[value].root),)
+
+
+def blocks_in(op: Operation) -> Iterator[Block]:
+    """Every block inside an op. This is much quicker than a walk of all the ops."""
+    for block in (block for region in op.regions for block in region.blocks):
+        yield block
+        for inner in block.ops:
+            if inner.regions:
+                yield from blocks_in(inner)

@@ -20,8 +20,8 @@ from ptoc.dialects.pto.ops.buffers import (
 )
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import MAX_SLOTS, Compact, MultiTileBufType
-from ptoc.passes.analysis.access_tree import AccessTree
-from ptoc.passes.analysis.footprints import bytes_type, is_tile
+from ptoc.passes.analysis.access_tree import AccessTree, blocks_in
+from ptoc.passes.analysis.footprints import bytes_type, passed_on
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
 from ptoc.passes.carried.generations import Loss, carriers, losses
@@ -36,8 +36,7 @@ class ExpandCarriedPass(Pass):
     name = "pto-expand-carried"
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        ends = (op for op in function.walk() if op.next_op is None)
-        if not any(is_tile(value) for op in ends for value in op.operands):
+        if not passed_on(blocks_in(function)):
             return []
         tree = AccessTree(function)
         found = losses(tree)
