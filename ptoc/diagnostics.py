@@ -96,7 +96,7 @@ class ExecutionError(PtocError):
     """A run cannot go on: a trap, a division by zero, or a limit was passed."""
 
 
-FaultKind = Literal["race", "deadlock", "flag", "leak", "bounds", "uninit", "alias"]
+FaultKind = Literal["race", "deadlock", "flag", "leak", "bounds", "uninit", "alias", "device"]
 
 
 class KernelFault(PtocError):

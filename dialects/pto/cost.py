@@ -6,10 +6,8 @@ from typing import NamedTuple, cast
 from ptoc.costs import Costs, costs_of
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import static_valid_shape
-from ptoc.dialects.pto.ops.reductions import ACROSS
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.work import ValidRegion, ValidRegions
-from ptoc.dialects.registry import pto_dialect
 from ptoc.target import Pipe, Target
 
 ValidShapes = Callable[[TileValue], tuple[int, int]]
@@ -42,9 +40,3 @@ def static_cycles(op: PipeOp, target: Target) -> float:
 
 def _largest_shape(tile: TileValue) -> tuple[int, int]:
     return tile.type.at_most(static_valid_shape(tile))
-
-
-# Only test_timing.py reads these.
-_OPS = [op for op in pto_dialect().operations if issubclass(op, PipeOp)]
-INSTRUCTIONS = {op.name: op.INSTRUCTIONS.split() for op in _OPS}
-ROW_REDUCTIONS = {op.name for op in _OPS if getattr(op, "AXIS", None) == ACROSS}

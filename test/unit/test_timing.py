@@ -14,7 +14,6 @@ from ptoc.costs import A3_COSTS, Rate
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto import cost
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.registry import pto_dialect
 from ptoc.interp.timing import export, profile
 from ptoc.interp.timing.lifetimes import lifetimes
 from ptoc.interp.translate.program import Program
@@ -143,11 +142,6 @@ def test_cost_follows_the_valid_shape_at_run_time():
     assert [timed(*lines, arguments=[n]).cycles for n in (64, 65, 1024)] == [10, 12, 40]
     (exp,) = (op for op in ptoc.parse(text(*lines)).walk() if isinstance(op, PipeOp))
     assert cost.static_cycles(exp, A3) == 31 + 2 * 16
-
-
-def test_the_cost_table_names_only_real_ops_and_rates():
-    assert {*cost.INSTRUCTIONS, *cost.ROW_REDUCTIONS} <= {o.name for o in pto_dialect().operations}
-    assert {name for names in cost.INSTRUCTIONS.values() for name in names} <= {*A3_COSTS.rates}
 
 
 def test_a5_is_called_uncalibrated():

@@ -15,7 +15,7 @@ from ptoc.interp.checks.suspects import Suspects
 from ptoc.interp.checks.vector_clocks import VectorClocks
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Report, stop
+from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Report, finding, stop
 from ptoc.interp.machine.synchroniser import PIPE_OF
 from ptoc.interp.machine.values import HostArray, TileDescriptor
 
@@ -135,6 +135,8 @@ class Checker(VectorClocks):
             [(self._history(access), access) for access in summary.by_local],
             [i for i, access in enumerate(bound.accesses) if isinstance(access.memory, HostArray)],
         )
+        for message, help in bound.breaches:
+            self.report(finding("device", ExecutionPoint.of(bound.op, batch), message, help=help))
         if summary.overlap:
             self.report(summary.overlap.finding(ExecutionPoint.of(bound.op, batch)))
         if len(self._prepared) >= _CACHED_OPS:

@@ -31,4 +31,6 @@ class BoundOp:
     """The registers that the action computes with, each with the array that it finds them in."""
     narrowing: tuple[int, Narrowing] | None = None
     """The position of an access that depends on data, and what finds it when there is data."""
+    breaches: Sequence[tuple[str, str]] = ()
+    """For each of the device's conditions that it breaks: what would happen, and a remedy."""
     may_recur: bool = False

@@ -24,6 +24,7 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import Action, BoundOp, Narrowing
 from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
+from ptoc.interp.semantics import device
 from ptoc.target import BLOCK_BYTES, Pipe, Space
 
 Shape = tuple[int, int]
@@ -71,13 +72,14 @@ class Binder:
 
     def bind(self) -> BoundOp:
         op = self._op
+        breaches = device.breaches(op, self.target, self.value)
         action = SEMANTICS[type(op)](op, self)
         del self._batch  # An action may hold its binder, but must not keep the batch alive.
         if hidden := op.hidden_scratch(self.target):
             access = Access(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
             self._accesses.append(access)
         pipe, moving = op.pipe(self.target), (self._windows, self._scalars)
-        return BoundOp(op, pipe, self._accesses, action, *moving, self._narrowing)
+        return BoundOp(op, pipe, self._accesses, action, *moving, self._narrowing, breaches)
 
     def fault(self, kind: FaultKind, message: str) -> KernelFault:
         """A fault to raise, from the semantics or its action. The message reads on from the op."""
