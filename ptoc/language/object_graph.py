@@ -73,7 +73,8 @@ def _readers(value: object) -> list[_Reader]:
     if _package(kind) in ("xdsl", "typing", "logging"):
         return []
     if _package(kind) == "ptoc" and not is_dataclass(kind):
-        return [lambda: [getattr(value, "__wrapped__", None)]]  # A kernel wraps its function.
+        inner = getattr(value, "__wrapped__", None)  # A kernel wraps its function.
+        return [lambda: [inner]] if inner else []
     if isinstance(value, dict):
         mapping = cast(dict[object, object], value)
         return [lambda: chain(mapping, mapping.values())]

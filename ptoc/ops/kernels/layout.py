@@ -10,7 +10,8 @@ SIDE = 64
 def transpose(x: Matrix, out: Matrix, cores_across: int) -> None:
     """The cores form a grid, so only its last row and column of work meet a ragged edge."""
     height, width = x.shape
-    core, cores_down = pl.get_block_idx(), pl.get_block_num() // cores_across
+    cores_across = pl.max(1, cores_across)  # So that the loops need no check of their steps.
+    core, cores_down = pl.get_block_idx(), pl.max(1, pl.get_block_num() // cores_across)
     with pl.section_vector():
         for top in pl.range(core // cores_across * SIDE, height, cores_down * SIDE):
             for left in pl.range(core % cores_across * SIDE, width, cores_across * SIDE):
