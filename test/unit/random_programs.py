@@ -32,6 +32,7 @@ REASONS = (
     "a loop may carry this tile under another name",
     "expects a tile from pto.alloc_tile",
     "NoneType",
+    "not None",
     "is out of range for",
     "must not be zero",
     "division by zero",
@@ -39,7 +40,7 @@ REASONS = (
     "IndexError",
     "ZeroDivisionError",
 )
-"""Why a program may be refused. The last seven are Python's errors, met while compiling."""
+"""Why a program may be refused. The last eight are Python's errors, met while compiling."""
 
 
 class Writer:
