@@ -28,6 +28,7 @@ REASONS = (
     "changes its type from one round",
     "which cannot carry it here",
     "from both arms",
+    "expected two numbers",
     "from outside a run-time loop or branch",
     "a loop may carry this tile under another name",
     "expects a tile from pto.alloc_tile",
