@@ -14,6 +14,7 @@ from ptoc.language.compute import (
     mrgsort2,
     select,
 )
+from ptoc.language.decorator import jit
 from ptoc.language.functions import (
     const,
     get_block_idx,
@@ -24,12 +25,14 @@ from ptoc.language.functions import (
     min,
 )
 from ptoc.language.groups import TileGroup, make_tile_group, set_validshape
-from ptoc.language.kernel import JitKernel, jit
+from ptoc.language.kernel import JitKernel
+from ptoc.language.keys import TilingKeyField
 from ptoc.language.loader import load_module
 from ptoc.language.movement import getval, insert, load, load_tile, move, setval, store, store_tile
 from ptoc.language.names import (
     DN,
     DT_BF16,
+    DT_BOOL,
     DT_FP16,
     DT_FP32,
     DT_INT8,
@@ -59,7 +62,9 @@ from ptoc.language.names import (
 )
 from ptoc.language.names import AtomicMode as AtomicType
 from ptoc.language.names import CastMode as RoundMode
+from ptoc.language.pypto_names import stand_in
 from ptoc.language.scalars import Scalar
+from ptoc.language.structs import make_tuple
 from ptoc.language.structured import range, section_cube, section_vector
 from ptoc.language.table import *  # noqa: F403
 from ptoc.language.tensors import Ptr, Spec, Tensor, addptr, make_tensor
@@ -68,6 +73,7 @@ from ptoc.language.tiles import Tile, TileType, make_tile, part, reinterpret
 __all__ = [
     "DN",
     "DT_BF16",
+    "DT_BOOL",
     "DT_FP16",
     "DT_FP32",
     "DT_INT8",
@@ -105,6 +111,7 @@ __all__ = [
     "TileGroup",
     "TilePad",
     "TileType",
+    "TilingKeyField",
     "addptr",
     "cast",
     "const",
@@ -125,6 +132,7 @@ __all__ = [
     "make_tensor",
     "make_tile",
     "make_tile_group",
+    "make_tuple",
     "matmul",
     "matmul_acc",
     "max",
@@ -140,6 +148,7 @@ __all__ = [
     "select",
     "set_validshape",
     "setval",
+    "stand_in",
     "store",
     "store_tile",
     "system",

@@ -43,6 +43,8 @@ class Emitter:
         """The tiles with an open valid shape that a loop or a branch gave, by number."""
         self.last_checks = list[Callable[[], None]]()
         """What cannot be judged until the kernel is whole."""
+        self.keys = dict[str, object]()
+        """Constants that the launch chose. The kernel and its helpers see them as globals."""
         self.has_mutexes = False
         self._identities = 0
         self._outside: list[object] | None = None

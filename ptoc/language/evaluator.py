@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 import inspect
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -394,7 +395,8 @@ def _inline(
     names = Variables(arguments.items()) | {LEAVING: _NOTHING, RESULT: UNSET}
     emitter().scopes.extend([{None: function}, names])
     falls_off = [ast.copy_location(ast.Return(), source.tree.body[-1])] * source.has_result
-    _Frame(source, surroundings(function), names, rounds).run(source.tree.body + falls_off)
+    outer = ChainMap(emitter().keys, surroundings(function))
+    _Frame(source, outer, names, rounds).run(source.tree.body + falls_off)
     del emitter().scopes[-2:]
     emitter().location = location
     return None if names[RESULT] is UNSET else names[RESULT]

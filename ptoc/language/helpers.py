@@ -5,6 +5,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import cast
 
 from ptoc.language.groups import TileGroup
+from ptoc.language.object_graph import ObjectGraph
 from ptoc.language.scalars import Scalar
 from ptoc.language.source import surroundings
 from ptoc.language.tensors import Ptr
@@ -17,6 +18,13 @@ def is_helper(function: FunctionType, arguments: Iterable[object]) -> bool:
     if _in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":
         return False
     return any(map(_is_run_time, arguments)) or _uses_language(function, set())
+
+
+def launches_kernels(function: FunctionType) -> bool:
+    """Whether a function reaches a kernel, and has no use for `pl` itself."""
+    reached = ObjectGraph([function]).objects.values()
+    kernels = (each for each in reached if hasattr(type(each), "specialize"))
+    return any(kernels) and not _uses_language(function, set())
 
 
 def _is_run_time(value: object) -> bool:

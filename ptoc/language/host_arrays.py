@@ -49,12 +49,27 @@ def as_array(value: object, name: str) -> Array:
     if not hasattr(value, "__dlpack__"):
         given = type(value).__name__
         raise ArgumentError(None, f"{name} must be a NumPy array or support DLPack, unlike {given}")
-    exporter: Any = _Exporter(value)
+    # PyTorch exports no such tensor. A write would go behind the back of its gradients.
+    is_tracked = getattr(value, "requires_grad", False)
+    exporter: Any = _Exporter(cast(Any, value).detach() if is_tracked else value)
     try:
         array = np.from_dlpack(exporter)
     except (BufferError, RuntimeError) as error:
         raise ArgumentError(None, f"cannot share the memory of {name}: {error}") from None
+    if is_tracked:
+        array.flags.writeable = False
     return array.view(NUMPY_TYPES[DType.BF16]) if exporter.is_bf16 else array
+
+
+def from_numbers(numbers: Any, dtype: DType, name: str) -> Array:
+    """A read-only copy of a list."""
+    try:
+        kind = np.bool_ if dtype is DType.UI8 else NUMPY_TYPES[dtype]
+        array = np.asarray(numbers).astype(kind, casting="safe" if dtype is DType.I64 else "unsafe")
+    except (TypeError, ValueError):
+        raise ArgumentError(None, f"{name} must be a list of numbers that fit {dtype}") from None
+    array.flags.writeable = False
+    return array.view(NUMPY_TYPES[dtype])
 
 
 _DTYPES = [dtype for dtype in NUMPY_TYPES if not dtype.startswith("si")]

@@ -10,6 +10,14 @@ DT_INT8, DT_INT16, DT_INT32, DT_INT64 = DType.I8, DType.I16, DType.I32, DType.I6
 DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = DType.UI8, DType.UI16, DType.UI32, DType.UI64
 DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
 
+
+class TruthType(Enum):
+    """A truth value. In memory it is a byte."""
+
+    BOOL = DType.UI8
+
+
+DT_BOOL = TruthType.BOOL
 DataType = DType
 PipeType = Pipe
 ND, DN, NZ, ZN, ZZ, NN = (

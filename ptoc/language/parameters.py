@@ -2,23 +2,26 @@
 
 import ast
 import inspect
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, is_dataclass
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast, get_args, get_origin
 
-from xdsl.dialects.builtin import AnyFloat
+from xdsl.dialects.builtin import AnyFloat, f32, i1
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ptoc.diagnostics import ArgumentError, CompileError, Location
 from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, show_shape
-from ptoc.language.names import DYNAMIC, STATIC
+from ptoc.language.emitter import describe
+from ptoc.language.names import DT_BOOL, DYNAMIC, STATIC
 from ptoc.language.ranges import NATURAL
 from ptoc.language.scalars import INDEX, Scalar, values_of
 from ptoc.language.source import FunctionSource, surroundings
+from ptoc.language.structs import make_tuple
 from ptoc.language.tensors import Ptr, Spec, Tensor
 
 if TYPE_CHECKING:
@@ -70,11 +73,11 @@ class Parameter:
             raise self.undetermined()
         return self.variant(self.default, [], [])
 
-    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
-        """Adds the function's argument for it."""
-        return None
+    def declare(self, variant: Hashable, block: Block) -> list[SSAValue]:
+        """Adds the function's arguments for it."""
+        return []
 
-    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
+    def value(self, variant: Hashable, declared: Iterator[SSAValue], block: Block) -> object:
         """What the kernel sees. Any more arguments that this adds follow all declared ones."""
         return cast(_Constant, variant).value
 
@@ -111,12 +114,11 @@ class ScalarParameter(Parameter):
     def only_variant(self) -> Hashable:
         return None
 
-    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
-        return _add_argument(block, self.type, self.name)
+    def declare(self, variant: Hashable, block: Block) -> list[SSAValue]:
+        return [_add_argument(block, self.type, self.name)]
 
-    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
-        assert declared is not None
-        return Scalar.widened(declared)
+    def value(self, variant: Hashable, declared: Iterator[SSAValue], block: Block) -> object:
+        return Scalar.widened(next(declared))
 
 
 @dataclass(frozen=True)
@@ -154,13 +156,12 @@ class ArrayParameter(Parameter):
         sizes = tuple(extent if isinstance(extent, int) else None for extent in shape)
         return _ArrayType(cast(DType, self.spec.dtype), sizes)
 
-    def declare(self, variant: Hashable, block: Block) -> SSAValue | None:
-        return _add_argument(block, PtrType(cast(_ArrayType, variant).dtype), self.name)
+    def declare(self, variant: Hashable, block: Block) -> list[SSAValue]:
+        return [_add_argument(block, PtrType(cast(_ArrayType, variant).dtype), self.name)]
 
-    def value(self, variant: Hashable, declared: SSAValue | None, block: Block) -> object:
-        assert declared is not None
+    def value(self, variant: Hashable, declared: Iterator[SSAValue], block: Block) -> object:
         if not self.is_tensor:
-            return Ptr(declared)
+            return Ptr(next(declared))
         sizes = cast(_ArrayType, variant).shape or (1,)
         shape = [
             Scalar(_add_argument(block, INDEX, f"{self.name}_dim{axis}"), NATURAL)
@@ -168,7 +169,70 @@ class ArrayParameter(Parameter):
             else size
             for axis, size in enumerate(sizes)
         ]
-        return Tensor(declared, shape, is_whole_array=True)
+        return Tensor(next(declared), shape, is_whole_array=True)
+
+
+@dataclass(frozen=True)
+class ListParameter(ArrayParameter):
+    """A field such as `int[4]`, which reaches the kernel as a tensor."""
+
+    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+        from ptoc.language.host_arrays import from_numbers
+
+        array = from_numbers(argument, cast(DType, self.spec.dtype), f"`{self.name}`")
+        return super().variant(array, passed, extents)
+
+
+@dataclass(frozen=True)
+class TilingParameter(Parameter):
+    """A dataclass of run-time numbers. Each field is a parameter of the compiled kernel."""
+
+    kind: type
+    fields: dict[str, Parameter]
+
+    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+        if not isinstance(argument, self.kind):
+            raise self.refusal(f"must be a {self.kind.__name__}, not {describe(argument)}")
+        for name, field in self.fields.items():
+            field.variant(getattr(argument, name), passed, extents)
+        return None
+
+    def only_variant(self) -> Hashable:
+        return None
+
+    def declare(self, variant: Hashable, block: Block) -> list[SSAValue]:
+        return [
+            v for each in self.fields.values() for v in each.declare(each.only_variant(), block)
+        ]
+
+    def value(self, variant: Hashable, declared: Iterator[SSAValue], block: Block) -> object:
+        fields = self.fields.items()
+        return make_tuple(
+            **{k: each.value(each.only_variant(), declared, block) for k, each in fields}
+        )
+
+
+_FIELD = re.compile(r"(int|float|bool)(?:\[([1-9][0-9]*)\])?")
+_FIELD_TYPES = {"int": (INDEX, DType.I64), "float": (f32, DType.F32), "bool": (i1, DType.UI8)}
+
+
+def _tiling_fields(kind: object, name: str, location: Location) -> dict[str, Parameter]:
+    """Empty unless this is a dataclass of numbers whose instances cannot be constants."""
+    found = dict[str, Parameter]()
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        return {}
+    for field in fields(kind):
+        spelling = field.type.__name__ if type(field.type) is type else str(field.type)
+        if not (match := _FIELD.fullmatch(spelling)):
+            return {}
+        common, (scalar, element) = (f"{name}_{field.name}", location, None), _FIELD_TYPES[match[1]]
+        found[field.name] = (
+            ListParameter(*common, spec=Spec([int(match[2])], element), is_tensor=True)
+            if match[2]
+            else ScalarParameter(*common, type=scalar)
+        )
+    has_list = any(isinstance(each, ListParameter) for each in found.values())
+    return found if has_list or cast(Any, kind).__hash__ is None else {}
 
 
 def parameters_of(function: FunctionType, source: FunctionSource) -> list[Parameter]:
@@ -202,4 +266,8 @@ def _parameter(annotation: object, name: str, location: Location, default: objec
         return ScalarParameter(*common, type=INDEX)
     if isinstance(dtype := DType.F32 if kind is float else kind, DType):
         return ScalarParameter(*common, type=dtype.scalar_type)
+    if kind is DT_BOOL:
+        return ScalarParameter(*common, type=i1)
+    if tiling := _tiling_fields(kind, name, location):
+        return TilingParameter(*common, kind=cast(type, kind), fields=tiling)
     return Parameter(*common)

@@ -5,7 +5,7 @@ import builtins
 import inspect
 import linecache
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -63,7 +63,7 @@ def source_of(code: CodeType) -> FunctionSource:
         ) from None
 
 
-def surroundings(function: FunctionType) -> Mapping[str, object]:
+def surroundings(function: FunctionType) -> ChainMap[str, object]:
     """The names that a function sees but does not define."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     closure = dict[str, object]()
