@@ -33,13 +33,12 @@ _NOT_COVERED = {
     "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
     "MX formats": r".+\.mx(\.\w+)?|tget_scale_addr",
     "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel"
-    r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|assert|unspecified_value",
+    r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|unspecified_value",
     "the micro-instruction and SIMT layers": (
         r"(ub\.|mte_|mad|copy_|load_(cbuf|l1)|create_|raw_|atomic_|redux_|shuffle_|spr|sbitset).*"
         r"|v(?!iew)[\w.]+|p(?!art|rint)\w+|(set|get)_(?!fl|val|buf|block_(idx|num)$|sub|tensor)\w+"
         r"|.*(simt|vecscope|thread).*|(tile|tensor_view)_(buf_)?(addr|valid_\w+)|mem_bar|init_align"
-        r"|(abs|add|sub|mul|div|rem|neg|min|max|cmp)[fi]|(add|mul)\w*_\w+|(max|min)imum|[cd]histv2"
-        r"|and|x?or|sh[lr]|select|constant|index_cast|exti|trunci|[fi]to[fi]|(ceil|floor)(div)?"
+        r"|mul_i32toi64|[cd]histv2|ceil|floor"
         r"|exp|log|sqrt|sin|cos|fma|rint|round|mulhi|(ld|st)(g|_dev)|uvld|keep|resume|ctrl_\w+"
     ),
 }

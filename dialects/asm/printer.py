@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
-from xdsl.dialects.scf import ExecuteRegionOp
+from xdsl.dialects.scf import ExecuteRegionOp, WhileOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from ptoc.dialects import axes, provenance
@@ -29,6 +29,13 @@ class PTOPrinter(NamingPrinter):
         else:
             self.print_generic_format = isinstance(op, PTOOp) and not op.has_custom_syntax
             super().print_op(op)
+
+    def print_operation_type(self, op: Operation) -> None:
+        if isinstance(op, WhileOp):
+            # xDSL would add the op's location here, before its regions, as well as after them.
+            self.print_function_type(op.operand_types, op.result_types)
+        else:
+            super().print_operation_type(op)
 
     def print_op_attributes(self, attributes: Mapping[str, Attribute], **options: Any) -> bool:
         return super().print_op_attributes(self._shown(attributes), **options)

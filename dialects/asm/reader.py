@@ -23,10 +23,12 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind, PunctuationSpelling
 
 from ptoc.diagnostics import CompileError, Location, Unsupported
 from ptoc.dialects import registry
+from ptoc.dialects.asm import scalar_ops
 from ptoc.dialects.asm.generic import from_generic
 from ptoc.dialects.asm.internals import resume_at
 from ptoc.dialects.asm.lexer import PTOLexer
 from ptoc.dialects.asm.limits import BoundedParser
+from ptoc.dialects.asm.linking import link
 from ptoc.dialects.asm.locations import Lines, locate, set_name
 from ptoc.dialects.asm.screening import screen
 from ptoc.dialects.pto.arch import set_target, target_named
@@ -54,6 +56,7 @@ class PTOParser(BoundedParser):
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(text)}
         self._locations = dict[str, LocationAttr]()
         self._op_name = ""
+        self._scalar_ops = list[Operation]()
         self.written_at = dict[Operation, Location]()
         """Where each op stands in this text, whatever its `loc(...)` says."""
         try:
@@ -73,6 +76,9 @@ class PTOParser(BoundedParser):
         except RecursionError:
             raise CompileError(self._place(self.pos), "this is nested too deeply") from None
         module = kind(parsed.detach_region(0), dict(parsed.attributes), parsed.sym_name)
+        for op in self._scalar_ops:
+            scalar_ops.replace_with_arith(op)
+        link(module)
         set_target(module, self._target)
         locate(module, self.written_at.get(parsed, self._place(0)))
         return module
@@ -109,6 +115,8 @@ class PTOParser(BoundedParser):
         self.written_at[op] = place
         origin = _file_location(op.location)
         locate(op, origin._replace(name=place.name) if origin else place)
+        if isinstance(op, scalar_ops.FrontEndOp):
+            self._scalar_ops.append(op)
         return op
 
     def parse_generic_operation(self, op_type: type[Operation]) -> Operation:
@@ -149,6 +157,8 @@ class PTOParser(BoundedParser):
 
     def get_op_by_name(self, name: str) -> type[Operation]:
         self._op_name = registry.OLDER_SPELLINGS.get(name, name)
+        if scalar_ops.is_scalar_op(name, self.lexer.input.content, self.pos):
+            return scalar_ops.front_end_op(name)
         stack = self.dialect_stack
         if op_type := self.ctx.get_optional_op(self._op_name, dialect_stack=stack):
             return op_type
@@ -170,6 +180,8 @@ class PTOParser(BoundedParser):
     def parse_dialect_type_or_attribute_body(
         self, attr_name: str, is_type: bool, is_opaque: bool, starting_opaque_pos: int | None
     ) -> Any:
+        if not is_type and attr_name in scalar_ops.WORD_ATTRIBUTES:
+            return scalar_ops.parse_words(self)
         lookup = self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
         if attr_name.startswith(("pto.", "llvm.", "emitc.")) and lookup(attr_name) is None:
             kind = "type" if is_type else "attribute"

@@ -12,3 +12,15 @@ func.func @places() {
 }
 #line = loc("kernel.py":7:8)
 #fused = loc(fused[unknown, #line])
+
+// A `while` has its location once, after its regions.
+func.func @loop(%more: i1) {
+  // CHECK: scf.while () : () -> () {
+  // CHECK: } loc("kernel.py":9:1)
+  scf.while : () -> () {
+    scf.condition(%more)
+  } do {
+    scf.yield
+  } loc("kernel.py":9:1)
+  return
+}
