@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from io import StringIO
 
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
-from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.dialects.func import FuncOp
 
-from ptoc.diagnostics import CompileError, Location
+from ptoc.diagnostics import Location
 from ptoc.dialects.asm.locations import clone, defined_by, locate, location_of, set_name
 from ptoc.dialects.asm.printer import PTOPrinter
 from ptoc.dialects.asm.reader import PTOParser
@@ -77,32 +77,3 @@ def functions(module: ModuleOp) -> Iterator[FuncOp]:
             yield from functions(op)
         elif isinstance(op, FuncOp) and op.body.blocks:
             yield op
-
-
-def kernels(module: ModuleOp) -> list[FuncOp]:
-    """The functions that may be launched: those marked `pto.entry`, and those that none calls."""
-    defined = list(functions(module))
-    called = {
-        op.callee.string_value()
-        for function in defined
-        for op in function.walk()
-        if isinstance(op, CallOp) and op.callee.string_value() != function.sym_name.data
-    }
-    helpers = {f for f in defined if f.sym_name.data in called or INLINED in f.attributes}
-    return [f for f in defined if f not in helpers or ENTRY in f.attributes] or defined
-
-
-def entry_function(module: ModuleOp, name: str | None = None) -> FuncOp:
-    """The function with this name; else the one marked `pto.entry`; else the one not called."""
-    defined = list(functions(module))
-    if name is not None:
-        candidates = [f for f in defined if f.sym_name.data == name.removeprefix("@")]
-    else:
-        candidates = [f for f in defined if ENTRY in f.attributes] or kernels(module)
-    if len(candidates) == 1:
-        return candidates[0]
-    names = ", ".join(f.sym_name.data for f in defined) or "none"
-    problem = f"no function is called '{name}'" if name else "it is not clear which function to run"
-    raise CompileError(
-        location_of(module), problem, help=f"name the entry; the functions are: {names}"
-    )

@@ -24,12 +24,7 @@ OLDER_SPELLINGS = {
 }
 
 _NOT_COVERED = {
-    "pipes between cube and vector cores": (
-        r"t(push|pop|free|alloc)(_\w+)?|\w*initialize_\w*pipe|(import_)?reserved?_buffer"
-        r"|declare_(tile|global)|set_quant_\w+"
-    ),
-    "synchronisation between cores": r"sync\.\w+|syncall|\w+_(cross|intra)_block|set_ffts"
-    r"|cmo\..+|fence\..+|dcci|dsb",
+    "synchronisation between cores": r"dcci|dsb",
     "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
     "MX formats": r".+\.mx(\.\w+)?|tget_scale_addr",
     "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel"

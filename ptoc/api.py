@@ -15,7 +15,8 @@ from xdsl.dialects.func import FuncOp
 from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, user_facing
 from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
-from ptoc.dialects.module import Module, entry_function
+from ptoc.dialects.entries import entry_function
+from ptoc.dialects.module import Module
 from ptoc.passes.pipeline import Mode, run_pipeline
 
 if TYPE_CHECKING:

@@ -24,6 +24,14 @@ MAX_CUBE_EXTENT = 4095
 EVENT_IDS = 8
 """Flags for each ordered pair of pipes."""
 
+CROSS_CORE_IDS = 16
+"""Counters through which cores signal one another."""
+
+MAX_CROSS_CORE_COUNT = 15
+
+CACHE_LINE_BYTES = 64
+"""Scalar accesses to GM go through a write-back cache in each core."""
+
 CHAINED_BYTES = 16 * REPEAT_BYTES
 """A V op that reads exactly what a V op of at least this size wrote needs no barrier."""
 
@@ -77,6 +85,10 @@ class Target:
     """Whether the vector unit can follow indices itself. If not, the scalar unit does."""
     has_low_precision: bool
     """Floats of 8 bits or fewer, and the MX formats."""
+    has_direct_links: bool
+    """Whether the cores of a block can write one another's memories, and signal one at a time."""
+    waits_stall_core: bool
+    """Whether a wait for another core holds every pipe, and not only the one that it names."""
     has_tf32: bool
     has_l2_hints: bool
 
@@ -125,6 +137,8 @@ A3 = Target(
     left_is_column_major=False,
     has_simt=False,
     has_low_precision=False,
+    has_direct_links=False,
+    waits_stall_core=True,
     has_tf32=False,
     has_l2_hints=False,
 )
@@ -140,6 +154,8 @@ A5 = Target(
     left_is_column_major=True,
     has_simt=True,
     has_low_precision=True,
+    has_direct_links=True,
+    waits_stall_core=False,
     has_tf32=True,
     has_l2_hints=True,
 )

@@ -21,7 +21,7 @@ import pytest
 from xdsl.printer import Printer
 
 import ptoc
-from ptoc.dialects.module import kernels
+from ptoc.dialects.entries import kernels
 from ptoc.dialects.registry import context
 from ptoc.interp.explore import explore
 from ptoc.interp.machine.values import NUMPY_TYPES

@@ -7,7 +7,7 @@ import click
 from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import ArgumentError, PtocError
-from ptoc.dialects.module import kernels
+from ptoc.dialects.entries import kernels
 from ptoc.interp.explore import STEPS, Exploration, explore
 from ptoc.interp.runtime.arguments import bind_argument, scalars_by_name
 from ptoc.passes.modes import Mode

@@ -5,7 +5,8 @@ import sys
 import click
 from xdsl.dialects.builtin import StringAttr
 
-from ptoc.dialects.module import Module, functions, kernels
+from ptoc.dialects.entries import kernels
+from ptoc.dialects.module import Module, functions
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options

@@ -68,14 +68,14 @@ class GetBlockNumOp(IdentityOp):
 
 @irdl_op_definition
 class GetSubblockIdxOp(IdentityOp):
-    """This vector core's index in its block: 0, as a block is one core."""
+    """This vector core's index in its block: 0 or 1 beside a cube, and otherwise 0."""
 
     name = "pto.get_subblock_idx"
 
 
 @irdl_op_definition
 class GetSubblockNumOp(IdentityOp):
-    """The number of vector cores in a block: 1."""
+    """The number of cores of this kind in a block: 2 for vector cores beside a cube, else 1."""
 
     name = "pto.get_subblock_num"
 

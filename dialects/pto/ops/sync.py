@@ -91,7 +91,7 @@ def pipe_of(endpoint: Endpoint) -> Pipe:
     return endpoint.data if isinstance(endpoint, PipeAttr) else _STAGE_PIPES[endpoint.data]
 
 
-def _parse_enum(parser: Parser, kind: type[BracketedEnum[Any]]) -> Attribute:
+def parse_enum(parser: Parser, kind: type[BracketedEnum[Any]]) -> Attribute:
     """Reads `#pto.pipe<PIPE_V>`, or a short form: `<PIPE_V>` or `"PIPE_V"`."""
     parsed = parser.parse_optional_attribute() or kind(kind.parse_parameter(parser))
     return _BY_NAME.get(parsed.data, parsed) if isinstance(parsed, StringAttr) else parsed
@@ -119,7 +119,7 @@ class SyncOp(PTOOp):
             elif kind is int:
                 entries[name] = IntegerAttr(parser.parse_integer(), i32)
             else:
-                entries[name] = _parse_enum(parser, kind)
+                entries[name] = parse_enum(parser, kind)
         if bracketed:
             parser.parse_punctuation("]")
         require(
@@ -269,7 +269,7 @@ class BarrierOp(AnyBarrierOp):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        pipe = _parse_enum(parser, PipeAttr)
+        pipe = parse_enum(parser, PipeAttr)
         return cls.from_parsed([], {"pipe": pipe} | parser.parse_optional_attr_dict())
 
     def print(self, printer: Printer) -> None:
