@@ -55,7 +55,7 @@ def panel(title, result, top, scale):
         boxes = "".join(
             f"M{LEFT + span.start * scale:.1f} {y}h{width:.1f}v{LANE - 3}h{-width:.1f}z"
             for span in timeline.spans
-            if span.pipe.name == pipe
+            if result.lanes[span.thread] == pipe
             for width in [(span.end - span.start) * scale - 0.6]
         )
         yield f'<path d="{boxes}" fill="hsl({hue}, 62%, 55%)"/>'

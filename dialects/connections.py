@@ -1,7 +1,8 @@
 """Which ends of pipes belong together, who uses them, and which flags they take."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -12,6 +13,7 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.module import functions
 from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.op import Effect, EffectKind, TileValue
 from ptoc.dialects.pto.ops.pipe_setup import (
     Direction,
     ImportReservedBufferOp,
@@ -20,9 +22,16 @@ from ptoc.dialects.pto.ops.pipe_setup import (
     NumberedPipeOp,
     ReserveBufferOp,
 )
-from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeUserOp, PipeVerb, Split
+from ptoc.dialects.pto.ops.pipe_traffic import (
+    PipeTrafficOp,
+    PipeUserOp,
+    PipeVerb,
+    SetQuantVectorOp,
+    Split,
+)
+from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.target import CROSS_CORE_IDS, Space
+from ptoc.target import CROSS_CORE_IDS, Pipe, Space, Target
 
 
 @dataclass(eq=False)
@@ -53,6 +62,7 @@ class Connections:
         """Takes all that is reachable from an entry. Raises CompileError."""
         relevant = [op for op in ops if isinstance(op, InitializePipeOp | PipeUserOp)]
         ends = [op for op in relevant if isinstance(op, InitializePipeOp)]
+        self._users = [op for op in relevant if isinstance(op, PipeUserOp)]
         by_key = dict[Hashable, Connection]()
         self._of = {end: by_key.setdefault(_pairing(end), Connection()) for end in ends}
         self._numbered = {
@@ -89,11 +99,53 @@ class Connections:
                 return direction
         raise CompileError(location_of(op), f"{op.name} goes against the dir_mask of its pipe")
 
-    def popped_type(self, push: PipeTrafficOp) -> TileBufType | None:
-        """The type of the tile that a push arrives as."""
-        pops = (op for op in self[push].traffic if op.VERB is PipeVerb.POP)
-        entries = (op.entry for op in pops if self.direction_of(op) is self.direction_of(push))
-        return next((e.type for e in entries if e and isinstance(e.type, TileBufType)), None)
+    def pipe_of(self, op: PipeTrafficOp, target: Target) -> Pipe:
+        """The pipe of its own core on which the op waits, moves its tile and signals."""
+        to_vector = self.direction_of(op) is Direction.TO_VECTOR
+        if op.VERB.produces:
+            return Pipe.FIX if to_vector else Pipe.MTE3
+        return Pipe.MTE2 if self.end_of(op).gm_ring(target) else Pipe.V if to_vector else Pipe.MTE1
+
+    def popped(self, op: PipeTrafficOp) -> list[SSAValue]:
+        """The tiles or views that the op's direction of its pipe is popped into."""
+        pops = (other for other in self[op].traffic if other.VERB is PipeVerb.POP)
+        own = (pop for pop in pops if self.direction_of(pop) is self.direction_of(op))
+        return [pop.entry for pop in own if pop.entry]
+
+    def gives_credit(self, op: PipeTrafficOp, target: Target) -> bool:
+        """A free does, unless the pops copy tiles out of GM: then they do, and it does nothing."""
+        copies = self.end_of(op).gm_ring(target) and self.popped_tile(op)
+        return op.VERB is (PipeVerb.POP if copies else PipeVerb.FREE)
+
+    def effects(self, op: PipeTrafficOp, target: Target) -> Iterator[Effect]:
+        """On its own core. To hand a slot to another core is as good as to overwrite it."""
+        if op.VERB is PipeVerb.FREE:
+            entries = self.popped(op) if self.gives_credit(op, target) else []
+            yield from (Effect(entry, EffectKind.SCRATCH) for entry in entries)
+        elif op.entry and op.VERB is PipeVerb.PUSH and isinstance(op.entry.type, TileBufType):
+            setters = (o for o in self.users(self.end_of(op)) if isinstance(o, SetQuantVectorOp))
+            yield Effect(op.entry, EffectKind.READ)
+            yield from (Effect(setter.parameters, EffectKind.READ) for setter in setters)
+        elif op.entry:
+            yield Effect(op.entry, EffectKind.WRITE)
+
+    def local_bytes(self, op: PipeTrafficOp) -> range | None:
+        """Where the consumer keeps the slots of the op's direction, if that is settled."""
+        end = self.end_of(op)
+        address = end.local_ring(self.direction_of(op))
+        if reservation := reservation_of(address):
+            base, size = reservation.placed_base, reservation.number("size")
+        else:
+            base, size = constant_of(address), end.slots * end.slot_bytes
+        return None if base is None else range(base, base + size)
+
+    def users(self, end: InitializePipeOp) -> list[PipeUserOp]:
+        return [op for op in self._users if self.end_of(op) is end]
+
+    def popped_tile(self, push: PipeTrafficOp) -> TileValue | None:
+        """A tile that a push arrives as."""
+        tiles = (entry for entry in self.popped(push) if isinstance(entry.type, TileBufType))
+        return cast(TileValue | None, next(tiles, None))
 
 
 def reservation_of(address: SSAValue | None) -> ReserveBufferOp | None:

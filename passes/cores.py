@@ -9,8 +9,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import clone, location_of
+from ptoc.dialects.placement import own_kind
 from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
-from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AliasOp, AllocOp, TReshapeOp, is_resized
 from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
 from ptoc.dialects.purity import is_pure
@@ -33,7 +33,7 @@ class FormSectionsPass(Pass):
     def rewrite(self, function: FuncOp) -> None:
         if (stretches := _stretches(function)) and not is_manual(function, self.mode):
             for kind, body in stretches:
-                _wrap(kind, body)
+                wrap_in_section(kind, body)
         if _has_sections(function):
             _sink_reshapes(function)
 
@@ -65,7 +65,7 @@ def _stretches(function: FuncOp) -> list[tuple[KernelKind, list[Operation]]]:
     return stretches if all(_keeps_its_results(body) for _, body in stretches) else []
 
 
-def _wrap(kind: KernelKind, body: list[Operation]) -> None:
+def wrap_in_section(kind: KernelKind, body: list[Operation]) -> None:
     section = _SECTIONS[kind].create(regions=[Region(block := Block())], location=body[0].location)
     Rewriter.insert_op(section, InsertPoint.after(body[-1]))
     for op in body:
@@ -114,7 +114,7 @@ def _has_sections(function: FuncOp) -> bool:
 
 def _kinds(op: Operation) -> set[KernelKind]:
     ops = op.walk() if op.regions else (op,)
-    return {kind for inner in ops if isinstance(inner, PipeOp) and (kind := inner.core_kind)}
+    return {kind for inner in ops if (kind := own_kind(inner))}
 
 
 def _body(first: Operation, last: Operation) -> list[Operation]:

@@ -1,20 +1,24 @@
 """`pto-inline`."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import IRNode, Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Unsupported
 from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import ENTRY, INLINED, functions
+from ptoc.dialects.placement import declared_kind, kinds_in
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.passes.base import Pass, Remark
+from ptoc.passes.cores import wrap_in_section
 
 MAX_INLINED_OPS = 200_000
 
@@ -48,6 +52,7 @@ class _Inliner:
         self.inlined = set[FuncOp]()
         self._touches_memory = dict[FuncOp, bool]()
         self._callees = Callees()
+        self._is_mixed = cache(_is_mixed)
         self._budget = MAX_INLINED_OPS
 
     def expand(self, function: FuncOp, callers: tuple[FuncOp, ...]) -> bool:
@@ -59,9 +64,18 @@ class _Inliner:
                     message = f"{call.callee} calls itself, which a core cannot do"
                     raise CompileError(location_of(call), message)
                 if callee and callee.body.blocks and self.expand(callee, (*callers, function)):
-                    self._inline(call, callee)
+                    self._expand_call(call, callee, function)
             self._touches_memory[function] = _touches_memory(function)
         return self._touches_memory[function]
+
+    def _expand_call(self, call: CallOp, callee: FuncOp, caller: FuncOp) -> None:
+        """A function for one kind of core stays a function, unless its caller has tiles too."""
+        kind = declared_kind(callee)
+        if kind and kind is not declared_kind(call) and self._is_mixed(call.get_toplevel_object()):
+            if call.results or not any(isinstance(op, AllocOp) for op in caller.walk()):
+                return
+            wrap_in_section(kind, [call])
+        self._inline(call, callee)
 
     def _inline(self, call: CallOp, callee: FuncOp) -> None:
         if len(callee.body.blocks) > 1:
@@ -83,8 +97,12 @@ class _Inliner:
         self.inlined.add(callee)
 
 
+def _is_mixed(module: IRNode) -> bool:
+    return isinstance(module, Operation) and len(kinds_in([*module.walk()])) > 1
+
+
 def _touches_memory(function: FuncOp) -> bool:
     returned = function.function_type.outputs
     return any(isinstance(type, TileBufType | PtrType | ShapedType) for type in returned) or any(
-        isinstance(op, PipeOp | SyncOp | AllocOp) for op in function.walk()
+        isinstance(op, PipeOp | SyncOp | AllocOp | FieldsOp) for op in function.walk()
     )

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
 
 from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.synchronisation import BufferLock, Flag
 
 Mode = Literal["auto", "manual"]
 
@@ -17,4 +18,5 @@ def is_manual(function: FuncOp, mode: Mode | None) -> bool:
     declared = function.attributes.get(MODE_ATTRIBUTE)
     if mode is not None or isinstance(declared, StringAttr):
         return mode == "manual" if mode else declared == StringAttr("manual")
-    return any(isinstance(op, SyncOp) and op.sync.resource for op in function.walk())
+    syncs = (op.sync for op in function.walk() if isinstance(op, SyncOp))
+    return any(isinstance(sync.resource, Flag | BufferLock) for sync in syncs)

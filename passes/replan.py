@@ -65,7 +65,7 @@ class ReplanPass(Pass):
 def _movable(tree: AccessTree) -> Iterator[tuple[Space, dict[SSAValue, int]]]:
     """The spaces in which every address is a constant, each with its tiles' addresses."""
     placed = defaultdict[Space, dict[SSAValue, int]](dict)
-    pinned = {
+    pinned = {tile.type.space for tile in tree.popped} | {
         access.place.space
         for access in tree.accesses
         if isinstance(access.place, RawBytes) and access.value

@@ -146,7 +146,9 @@ class Launcher:
         from ptoc.interp.runtime.launch import Launch
 
         with self.kernel.interpreter() as interpreter:
-            launch = Launch(bind_arguments(self.kernel.function, arguments), self.blocks, progress)
+            launch = Launch(
+                bind_arguments(self.kernel.function, arguments, self.blocks), self.blocks, progress
+            )
             return interpreter.run_checked(launch) if check else interpreter.run(launch)
 
 

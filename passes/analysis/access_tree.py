@@ -11,9 +11,11 @@ from xdsl.dialects import scf
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from ptoc.dialects.connections import Connections
 from ptoc.dialects.module import target_of
-from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import AllocOp, TAssignOp
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
@@ -23,6 +25,7 @@ from ptoc.passes.analysis.windows import Window, Windows
 from ptoc.target import Pipe, Space
 
 MEMORY_TYPES = TileBufType | MultiTileBufType | PtrType | ShapedType
+_NOTABLE = PipeOp | SyncOp | AllocOp | TAssignOp | CallOp | PipeTrafficOp
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -111,10 +114,28 @@ class AccessTree:
         return {n.op.results[0]: n for n in self.nodes if isinstance(n.op, AllocOp | TAssignOp)}
 
     @cached_property
+    def connections(self) -> Connections:
+        return Connections(self.function.walk())
+
+    @cached_property
+    def popped(self) -> dict[TileValue, range | None]:
+        """The tiles that lie in the ring of a pipe, and the bytes of that once it is placed."""
+        traffic = (node.op for node in self.nodes if isinstance(node.op, PipeTrafficOp))
+        return {
+            cast(TileValue, op.entry): self.connections.local_bytes(op)
+            for op in traffic
+            if op.VERB is PipeVerb.POP and op.entry and is_tile(op.entry)
+        }
+
+    @cached_property
     def addresses(self) -> dict[SSAValue, tuple[int, int]]:
         """For each root that has been placed, the lowest and highest address that it may have."""
         makers = (cast(AllocOp | TAssignOp, node.op) for node in self.allocations.values())
-        bounds = {op.results[0]: self.integers[at].bounds for op in makers if (at := op.addr)}
+        bounds = dict[SSAValue, tuple[float, float]]()
+        bounds |= {op.results[0]: self.integers[at].bounds for op in makers if (at := op.addr)}
+        for tile, ring in self.popped.items():
+            ring = ring or range(self.target.capacity[tile.type.space])
+            bounds[tile] = ring.start, max(ring.start, ring.stop - tile.type.size)
         return {
             root: (int(max(low, 0)), int(max(min(high, 1 << 32), 0)))
             for root, (low, high) in bounds.items()
@@ -124,7 +145,7 @@ class AccessTree:
         scope = Scope(block, parent, loop)
         self.scopes.append(scope)
         for op in block.ops:
-            if op.regions or isinstance(op, PipeOp | SyncOp | AllocOp | TAssignOp | CallOp):
+            if op.regions or isinstance(op, _NOTABLE):
                 scope.nodes.append(self._node(op, scope))
             if op.results:
                 self.integers.define(op, loop)
@@ -145,6 +166,13 @@ class AccessTree:
         if isinstance(op, PipeOp):
             node.pipe = op.pipe(self.target)
             node.accesses = list(self._accesses(node, op, node.pipe))
+        elif isinstance(op, PipeTrafficOp):
+            node.pipe = self.connections.pipe_of(op, self.target)
+            node.accesses = [
+                MemoryAccess(node, node.pipe, kind, value, place)
+                for value, kind in self.connections.effects(op, self.target)
+                for place in self._places(op, value)
+            ]
         elif isinstance(op, CallOp):
             passed = (value for value in op.arguments if isinstance(value.type, MEMORY_TYPES))
             node.accesses = [

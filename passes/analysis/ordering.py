@@ -7,7 +7,14 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.dialects.pto.ops.sync import SyncOp
-from ptoc.dialects.pto.synchronisation import BufferLock, Resource, SyncKind
+from ptoc.dialects.pto.synchronisation import (
+    BufferLock,
+    CrossCoreCounter,
+    Fence,
+    Rendezvous,
+    Resource,
+    SyncKind,
+)
 from ptoc.target import PIPES, Pipe
 
 
@@ -31,7 +38,11 @@ def handovers(
     if not isinstance(op, SyncOp):
         return ()
     kind, pipe, resource, id = op.sync
-    if resource is None:
+    if isinstance(resource, CrossCoreCounter):
+        return ()  # Its waits take the signals of other cores.
+    if isinstance(resource, Fence):
+        return tuple(product(resource.drained, PIPES))
+    if resource is None or isinstance(resource, Rendezvous):
         return _EVERY_PAIR if pipe is Pipe.ALL else [(pipe, pipe)]
     number = id if isinstance(id, int) else evaluate(id)
     is_deferred = isinstance(resource, BufferLock) and resource.is_deferred

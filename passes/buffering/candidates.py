@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AllocTileOp, is_resized
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import Compact
@@ -139,11 +140,15 @@ class Finder:
         in_gm = [access for access in loop.accesses if isinstance(access.place, Window)]
         all_stores = History(self._sites, (access for access in in_gm if access.writes))
         stores_so_far, dependent = History(self._sites), set[Node]()
+        # What a pop waits for may include another core's stores.
+        pops = any(isinstance(op, PipeTrafficOp) and not op.VERB.produces for op in loop.op.walk())
         for access in in_gm:
             if access.writes:
                 stores_so_far.record([access])
-            elif any(all_stores.conflicts(access, loop.loop)) or any(
-                stores_so_far.conflicts(access, None)
+            elif (
+                pops
+                or any(all_stores.conflicts(access, loop.loop))
+                or any(stores_so_far.conflicts(access, None))
             ):
                 dependent.add(access.node)
         return dependent

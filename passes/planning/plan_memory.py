@@ -12,6 +12,7 @@ from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.module import target_of
 from ptoc.dialects.pto.lifetimes import buffer_of, mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.pipe_setup import ReserveBufferOp
 from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.intervals import merged
@@ -29,7 +30,7 @@ _LISTED_TILES = 12
 
 @dataclass(frozen=True)
 class PlanMemoryPass(Pass):
-    """Give an address to each tile that has none, reusing memory by liveness."""
+    """Give an address to each tile and ring that has none, reusing memory by liveness."""
 
     name = "pto-plan-memory"
 
@@ -39,13 +40,14 @@ class PlanMemoryPass(Pass):
         ops = list(function.walk())
         require_scratch(ops, target_of(function))
         unplaced = [op for op in ops if isinstance(op, AllocOp) and op.addr is None]
-        if not unplaced:
+        rings = [op for op in ops if isinstance(op, ReserveBufferOp)]
+        if not unplaced and all(ring.base is not None for ring in rings):
             return []
         tree = AccessTree(function)
         for loss in losses(tree):
             raise loss.error("which has only one buffer", "run pto-expand-carried first")
         liveness, remarks, addresses = Liveness(tree), list[Diagnostic](), Addresses()
-        for problem in problems(tree, liveness):
+        for problem in problems(tree, liveness, rings):
             found = _solve(problem, is_manual(function, self.mode))
             addresses |= found
             remarks.append(_summary(problem, found))
@@ -54,6 +56,9 @@ class PlanMemoryPass(Pass):
         for op in unplaced:
             # A tile that nothing uses takes no memory.
             _set_address(op, constants(at.get(op.results[0], 0), i64))
+        for buffer, address in addresses.items():
+            if buffer.reservation:
+                buffer.reservation.place(address)
         _mark_lifetimes(addresses, tree, liveness)
         return remarks
 
@@ -111,7 +116,8 @@ def _overflow(problem: Problem, remedy: str) -> CompileError:
     if rest := live[_LISTED_TILES:]:
         notes.append(note(None, f"{len(rest)} more take {sum(b.size for b in rest)} bytes"))
     tree = problem.tree
-    at = next((node for node in tree.nodes if node.start >= point // 2), tree.nodes[-1])
+    ops = [tree.function, *(node.op for node in tree.nodes)]
+    at = next((node.op for node in tree.nodes if node.start >= point // 2), ops[-1])
     space, room = problem.space, f"{tree.target} has {problem.capacity}"
     if needed > problem.capacity:
         message = f"{space} overflows: {needed} bytes are live here, and {room}"
@@ -119,10 +125,12 @@ def _overflow(problem: Problem, remedy: str) -> CompileError:
         message = (
             f"found no way to lay out {space}, though at most {needed} bytes are live and {room}"
         )
-    return CompileError(location_of(at.op), message, notes=notes, help=remedy)
+    return CompileError(location_of(at), message, notes=notes, help=remedy)
 
 
 def _describe(buffer: Buffer) -> Diagnostic:
+    if ring := buffer.reservation:
+        return note(location_of(ring), f"the ring {ring.buffer_name} takes {buffer.size} bytes")
     if buffer.root is None or not isinstance(buffer.root.owner, AllocOp):
         assert buffer.address is not None
         return note(None, f"bytes {buffer.address}..{buffer.address + buffer.size} are taken")

@@ -2,12 +2,13 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.pipe_setup import ReserveBufferOp
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node, RawBytes
 from ptoc.passes.analysis.footprints import Footprint, size_of, tile_type_of
 from ptoc.passes.analysis.intervals import Interval, merged
@@ -33,6 +34,8 @@ class Buffer:
     aliases: list[SSAValue | None] = field(default_factory=list[SSAValue | None])
     """Other roots that must have its address."""
     in_place_candidates: list["Buffer"] = field(default_factory=list["Buffer"])
+    reservation: ReserveBufferOp | None = None
+    """If it is the ring of a pipe."""
 
     @property
     def roots(self) -> list[SSAValue]:
@@ -174,11 +177,22 @@ def _widened(lifetime: list[Interval], slack: int, loops: list[Node | None]) -> 
     return merged(spans)
 
 
-def problems(tree: AccessTree, liveness: Liveness) -> Iterator[Problem]:
-    """One for each space in which a tile has no address."""
+def problems(
+    tree: AccessTree, liveness: Liveness, rings: Iterable[ReserveBufferOp] = ()
+) -> Iterator[Problem]:
+    """One for each space in which a tile or a ring has no address."""
     by_space = defaultdict[Space, list[Buffer]](list)
     free = dict[SSAValue, Buffer]()
     reserved = defaultdict[Space, list[tuple[range, list[Interval]]]](list)
+    always = [(0, 2 * tree.length + 2)]  # Another core may write a ring at any time.
+    for ring in rings:
+        space, size = ring.space.data, ring.number("size")
+        if (base := ring.placed_base) is None:
+            by_space[space].append(Buffer(None, size, always, reservation=ring))
+        else:
+            reserved[space].append((range(base, base + size), always))
+    for tile, bytes in tree.popped.items():
+        reserved[tile.type.space] += [(bytes, always)] if bytes else []
     for root in tree.allocations:
         space, lifetime = tile_type_of(root).space, liveness.intervals(root)
         if (addresses := tree.addresses.get(root)) is not None:

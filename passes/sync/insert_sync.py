@@ -22,6 +22,7 @@ from ptoc.passes.cores import require_sections
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import AssignedEdge, assign_events
+from ptoc.passes.sync.flushes import add_flushes
 from ptoc.passes.sync.pruning import Pruner
 from ptoc.target import EVENT_IDS, Pipe
 
@@ -41,6 +42,8 @@ class InsertSyncPass(Pass):
         _fence_unknown_calls(function, constants)
         require_sections(function)
         tree = AccessTree(function)
+        if add_flushes(tree, constants):
+            tree = AccessTree(function)
         for root, node in tree.allocations.items():
             if isinstance(node.op, AllocOp) and node.op.addr is None:
                 message = f"{name_of(root)} has no address"

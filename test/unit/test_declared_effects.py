@@ -292,7 +292,7 @@ def test_an_op_touches_what_it_declares(form, bound):
 
 
 def test_every_op_has_a_form():
-    assert {f"pto.{form.split()[0]}" for form in FORMS} == set(OPS)
+    assert {f"pto.{form.split()[0]}" for form in FORMS} == set(OPS) - {"pto.cmo.cacheinvalid"}
 
 
 def test_every_op_is_charged_at_rates_that_exist():

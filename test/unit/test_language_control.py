@@ -114,11 +114,11 @@ def test_a_helper_gives_what_python_gives(function):
     def kernel(pairs: pl.Tensor, out: pl.Tensor):
         with pl.section_vector():
             core = pl.get_block_idx()
-            out[core] = function(pairs[core, 0], pairs[core, 1], pl.range)
+            out[core, 0] = function(pairs[core, 0], pairs[core, 1], pl.range)
 
-    out = np.zeros(len(PAIRS), np.int64)
+    out = np.zeros((len(PAIRS), 8), np.int64)  # A cache line for each block.
     kernel[len(PAIRS)](PAIRS, out)
-    assert out.tolist() == [function(a, b, range) for a, b in PAIRS.tolist()]
+    assert out[:, 0].tolist() == [function(a, b, range) for a, b in PAIRS.tolist()]
     assert_ptoas_accepts(kernel)
 
 

@@ -22,7 +22,9 @@ def kernel(signature, body, others=""):
 
 
 COPY = """%v = pto.load_scalar %x[%block] : !pto.ptr<f32> -> f32
-  pto.store_scalar %v, %y[%block] : !pto.ptr<f32>, f32
+  %c16 = arith.constant 16 : index
+  %line = arith.muli %block, %c16 : index
+  pto.store_scalar %v, %y[%line] : !pto.ptr<f32>, f32
   return"""
 
 
@@ -32,10 +34,10 @@ def copy():
 
 
 def test_a_read_only_array_may_only_be_read(copy):
-    x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    x, y = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
     x.flags.writeable = False
     copy[4](x, y)
-    np.testing.assert_array_equal(y, x)
+    np.testing.assert_array_equal(y[::16], x[:4])
     with pytest.raises(ptoc.ArgumentError, match=r":\d+:\d+: .* writes %y, but .* read-only"):
         copy[4](y, x)
 
@@ -58,7 +60,7 @@ def test_arrays_that_are_not_plain_memory_are_refused(copy, array, cause):
 
 def test_the_block_that_leaves_the_array_is_named(copy):
     with pytest.raises(ptoc.KernelFault, match=r"elements 70\.\.71 of %x.* has 70 \[block 70\]"):
-        copy[100](np.zeros(70, np.float32), np.zeros(100, np.float32))
+        copy[100](np.zeros(70, np.float32), np.zeros(1600, np.float32))
 
 
 @pytest.mark.parametrize("blocks", [0, -1, 1.5, "2", 1 << 40])
@@ -226,11 +228,11 @@ def test_a_launch_keeps_nothing_of_the_last():
 
 
 def test_profiling_between_launches_changes_nothing(copy):
-    x, y = np.arange(4, dtype=np.float32), np.zeros(4, np.float32)
+    x, y = np.arange(64, dtype=np.float32), np.zeros(64, np.float32)
     assert copy.profile(x, y, blocks=4).cycles > 0
     assert not y.any()
     copy[4](x, y)
-    np.testing.assert_array_equal(y, x)
+    np.testing.assert_array_equal(y[::16], x[:4])
 
 
 def test_names_for_one_local_array_stay_one_when_blocks_part():

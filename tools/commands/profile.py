@@ -4,6 +4,7 @@ from os.path import realpath
 
 import click
 
+from ptoc.dialects.entries import is_supplied
 from ptoc.interp.runtime.arguments import is_scalar
 from ptoc.interp.timing import export
 from ptoc.passes.modes import Mode
@@ -47,7 +48,7 @@ def command(
     given = arrays.read_inputs(function, inputs)
     given = arrays.extents(function, given) | given
     for argument in function.args:
-        if argument not in given and is_scalar(argument):
+        if argument not in given and is_scalar(argument) and not is_supplied(argument):
             raise arrays.no_value(argument)
     read = [arrays.ArrayFile.parse(text.partition("=")[2]).path for text in inputs]
     outputs = {path: to for path, to in ((trace, export.as_trace), (html, export.as_html)) if path}

@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
+from ptoc.dialects.entries import is_supplied
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.runtime.arguments import argument_name
@@ -80,7 +81,7 @@ def command(
         values[argument] = _result(argument, values, saved.get(argument), expected.get(argument))
     values = arrays.extents(function, values) | values
     for argument in function.args:
-        if argument not in values:
+        if argument not in values and not is_supplied(argument):
             raise arrays.no_value(argument)
 
     with progress_line("running") as progress:

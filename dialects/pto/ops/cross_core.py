@@ -287,6 +287,10 @@ class FenceOp(SyncOp):
 
     scope = prop_def(FenceScopeAttr)
 
+    @classmethod
+    def on_gm(cls) -> Self:
+        return cls.create(properties={"scope": FenceScopeAttr(FenceScope.GM)})
+
     @property
     def sync(self) -> Sync:
         return Sync(SyncKind.BARRIER, Pipe.ALL, Fence((Pipe.S, Pipe.MTE2, Pipe.MTE3, Pipe.FIX)))
@@ -311,6 +315,10 @@ class CacheFlushOp(PipeOp):
     space = prop_def(AddressSpaceAttr)
 
     PIPE: ClassVar = Pipe.S
+
+    @classmethod
+    def of(cls, address: SSAValue) -> Self:
+        return cls.create(operands=[address], properties={"space": AddressSpaceAttr(Space.GM)})
 
     def declared_effects(self, target: Target) -> Iterator[Effect]:
         yield from (Effect(address, EffectKind.UPDATE) for address in self.operands)

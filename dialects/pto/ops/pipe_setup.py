@@ -1,4 +1,4 @@
-"""Ops that set up a pipe between a block's cube and its vector cores, and the memory of its ring."""
+"""Ops that set up a pipe between a block's cube and its vector cores, and its ring's memory."""
 
 from collections.abc import Iterator
 from enum import IntEnum, StrEnum
@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     BoolAttr,
     FlatSymbolRefAttrConstr,
     IntegerAttr,
+    MemRefType,
     StringAttr,
     i32,
 )
@@ -101,7 +102,8 @@ class EpilogueAttr(Data[Epilogue]):
         with parser.in_angle_brackets():
             while key := parser.parse_optional_keyword_in(Epilogue._fields):
                 parser.parse_punctuation("=")
-                members = {member.value: member for member in type(getattr(epilogue, key))}
+                default: StrEnum = getattr(epilogue, key)
+                members = {member.value: member for member in type(default)}
                 epilogue = epilogue._replace(**{key: members[parser.parse_keyword_in(members)]})
                 parser.parse_optional_punctuation(",")
         return epilogue
@@ -174,6 +176,13 @@ class ReserveBufferOp(RingAddressOp):
     base = opt_prop_def(IntegerAttr)
 
     FIELDS: ClassVar = ("name", "size", "location", "autoAlloc", "base")
+
+    @property
+    def placed_base(self) -> int | None:
+        return None if self.base is None else self.number("base")
+
+    def place(self, base: int) -> None:
+        self.is_automatic, self.base = BoolAttr.from_bool(False), IntegerAttr(base, i32)
 
     def check(self, target: Target) -> None:
         require(self.number("size") > 0, "expects a positive size")
@@ -371,7 +380,7 @@ class InitializeGmPipeOp(LoweredPipeOp):
     name = "pto.initialize_l2g2l_pipe"
     FIRST_LOCAL: ClassVar = 1
 
-    gm_address = operand_def(Role(PtrType | TensorViewType, "a pointer or a tensor view"))
+    gm_address = operand_def(Role(PtrType | TensorViewType | MemRefType, "a pointer or a view"))
     local_address = opt_operand_def(i32)
     peer_local_address = opt_operand_def(i32)
 

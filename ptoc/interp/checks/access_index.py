@@ -11,7 +11,7 @@ from ptoc.interp.checks.byte_sets import ByteSet
 from ptoc.interp.checks.definedness import ByteUse, byte_uses
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.machine.synchroniser import THREAD
+from ptoc.interp.machine.cores import pipe_of
 from ptoc.interp.machine.values import TileDescriptor
 from ptoc.interp.translate.program import Program
 from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space
@@ -79,38 +79,38 @@ class AccessIndex:
 
     def __init__(self, program: Program) -> None:
         self._target = program.target
-        self._in_order = {THREAD[pipe] for pipe in program.target.in_order}
+        self.program = program
         self._summaries = dict[Hashable, LocalAccesses]()
         self._interned = dict[Hashable, LocalAccess]()
         self._alias_classes = dict[Hashable, AliasClass]()
-        self._pages = defaultdict[tuple[Space, int], list[AliasClass]](list)
+        self._pages = defaultdict[tuple[Hashable, int], list[AliasClass]](list)
 
     def summarise(self, bound: BoundOp) -> LocalAccesses:
         accesses = [access for access in bound.accesses if isinstance(access.memory, Space)]
-        key = bound.op, *accesses
+        key = bound.op, bound.thread, *accesses
         if summary := self._summaries.get(key):
             return summary
         if len(self._summaries) >= _CACHED_SUMMARIES:
             self._summaries.clear()
-        by_local = {self._intern(access, bound.pipe, accesses): access for access in accesses}
-        uses = byte_uses(bound.op, accesses, self._target)
+        by_local = {self._intern(access, bound.thread, accesses): access for access in accesses}
+        uses = byte_uses(bound, accesses, self._target)
         overlap = forbidden_overlap(bound.op, accesses, self._target)
         summary = self._summaries[key] = LocalAccesses(
-            bound.op, THREAD[bound.pipe], by_local, overlap, uses
+            bound.op, bound.thread, by_local, overlap, uses
         )
         return summary
 
-    def _intern(self, access: Access, pipe: Pipe, accesses: Sequence[Access]) -> LocalAccess:
+    def _intern(self, access: Access, thread: int, accesses: Sequence[Access]) -> LocalAccess:
         assert isinstance(access.memory, Space)
         bytes = ByteSet.of(access)
         span = range(bytes.start, bytes.end)
         if tile := access.tile:
             span = range(min(tile.address, span.start), max(tile.address + tile.span, span.stop))
-        alias_class = self._alias_class(access.memory, THREAD[pipe], access.writes, span)
-        key = alias_class, bytes, *_chaining(access, pipe, accesses)
+        alias_class = self._alias_class((access.owner, access.memory), thread, access.writes, span)
+        key = alias_class, bytes, *_chaining(access, pipe_of(thread), accesses)
         return self._interned.setdefault(key, LocalAccess(*key))
 
-    def _alias_class(self, space: Space, thread: int, writes: bool, span: range) -> AliasClass:
+    def _alias_class(self, space: Hashable, thread: int, writes: bool, span: range) -> AliasClass:
         key = space, thread, writes, span
         if key in self._alias_classes:
             return self._alias_classes[key]
@@ -121,7 +121,7 @@ class AccessIndex:
             near |= dict.fromkeys(self._pages[space, page])
         for other in near:
             overlaps = other.span.start < span.stop and span.start < other.span.stop
-            in_order = other.thread == thread and thread in self._in_order
+            in_order = other.thread == thread and pipe_of(thread) in self._target.in_order
             if overlaps and (writes or other.writes) and not in_order:
                 alias_class.conflicts.append(other)
                 if other is not alias_class:

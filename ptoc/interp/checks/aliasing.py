@@ -28,7 +28,7 @@ class Overlap(NamedTuple):
 
 def forbidden_overlap(op: PipeOp, accesses: Sequence[Access], target: Target) -> Overlap | None:
     for written, other in permutations(accesses, 2):
-        if written.writes and written.memory is other.memory:
+        if written.writes and (written.memory, written.owner) == (other.memory, other.owner):
             shared = shared_bytes(ByteSet.of(written), ByteSet.of(other))
             if shared and (rule := _broken_rule(op, written, other, target)):
                 return Overlap(written, other, shared, rule)

@@ -1,23 +1,25 @@
-"""The monitor that checks one batch of cores."""
+"""The monitor that checks one cluster."""
 
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Self, cast
 
+from xdsl.ir import Operation
+
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.access_index import AccessIndex, AliasClass, LocalAccess, LocalAccesses
 from ptoc.interp.checks.byte_sets import shared_bytes
 from ptoc.interp.checks.definedness import Definedness
 from ptoc.interp.checks.global_memory import AccessLog
-from ptoc.interp.checks.reports import RacingAccess
+from ptoc.interp.checks.reports import racing_access
 from ptoc.interp.checks.suspects import Suspects
 from ptoc.interp.checks.vector_clocks import VectorClocks
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Report, finding, stop
-from ptoc.interp.machine.synchroniser import PIPE_OF
-from ptoc.interp.machine.values import HostArray, TileDescriptor
+from ptoc.interp.machine.values import Array, HostArray, Pointer, TileDescriptor
+from ptoc.interp.machine.wave import Meeting
 
 _CACHED_OPS = 1 << 15
 
@@ -51,7 +53,7 @@ class _Prepared:
 
 
 class Checker(VectorClocks):
-    """The cores of a batch touch the same on-chip bytes, so one check serves them all."""
+    """The blocks of a cluster touch the same on-chip bytes, so one check serves them all."""
 
     def __init__(
         self,
@@ -61,7 +63,7 @@ class Checker(VectorClocks):
         report: Report = stop,
     ) -> None:
         """With no `suspects`, what the memories hold is not followed."""
-        super().__init__()
+        super().__init__(index.program)
         self._index = index
         self._log = log
         self._suspects = suspects
@@ -81,10 +83,18 @@ class Checker(VectorClocks):
     def report(self, finding: Finding) -> None:
         self._report(finding)
 
-    def renew(self, tile: TileDescriptor) -> None:
-        self._definedness.renew(tile)
+    def renew(self, tile: TileDescriptor, core: int) -> None:
+        self._definedness.renew(tile, core)
 
-    def finish(self, batch: Batch) -> None:
+    def flush(self, batch: Batch, pointer: Pointer | None) -> None:
+        self.now += 1
+        self._log.flush(batch, pointer, self.now)
+
+    def meet(self, op: Operation, thread: int, meeting: Meeting, block: int) -> None:
+        self._log.meetings[meeting] = None
+        super().meet(op, thread, meeting, block)
+
+    def finish(self, blocks: Array) -> None:
         """Races in GM are found when the whole launch has ended."""
 
     def issue(self, bound: BoundOp, batch: Batch) -> None:
@@ -157,8 +167,10 @@ class Checker(VectorClocks):
             if other.feeds and other.feeds == access.follows and history.thread == later.thread:
                 continue
             if shared := shared_bytes(other.bytes, access.bytes):
-                then, now = ExecutionPoint(earlier.op, loop), ExecutionPoint.of(later.op, batch)
-                first = RacingAccess(then, PIPE_OF[earlier.thread], earlier.by_local[other])
-                second = RacingAccess(now, PIPE_OF[later.thread], later.by_local[access])
-                self.report(reports.race(first, second, shared))
+                program, block = self._index.program, int(batch.blocks[0])
+                first, second = (
+                    racing_access(program, made.op, made.thread, when, block, made.by_local[local])
+                    for made, when, local in ((earlier, loop, other), (later, batch.loop, access))
+                )
+                self.report(reports.race(first, second, shared, program))
                 return

@@ -17,11 +17,16 @@ from xdsl.ir import Operation
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.interp.checks.byte_sets import ByteSet, Pattern
 from ptoc.interp.machine.access import Access
+from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.cores import THREADS_PER_CORE
 from ptoc.interp.machine.values import Array, PlannedBuffer, TileDescriptor
-from ptoc.target import Space, Target
+from ptoc.target import Target
 
-_Owner = tuple[Space, int, int] | Space
-"""A buffer's space, number and address; or a space, for the tiles that the author placed."""
+_Memory = tuple[int, object]
+"""The index of a core, and one of its spaces."""
+
+_Owner = tuple[_Memory, int, int] | _Memory
+"""A buffer's memory, number and address; or a memory, for the tiles that the author placed."""
 
 
 class ByteUse(NamedTuple):
@@ -34,6 +39,8 @@ class ByteUse(NamedTuple):
     access: Access
     discards: bool
     """Whether the op is declared to overwrite the whole buffer, and yet writes less."""
+    is_remote: bool
+    """Whether the memory is another core's."""
 
 
 @lru_cache(maxsize=1 << 10)
@@ -43,24 +50,26 @@ def _mask(pattern: Pattern) -> int:
     return int.from_bytes(np.packbits(marks, bitorder="little").tobytes(), "little")
 
 
-def _owner(space: Space, buffer: PlannedBuffer | None) -> _Owner:
-    return space if buffer is None else (space, buffer.number, buffer.address)
+def _owner(memory: _Memory, buffer: PlannedBuffer | None) -> _Owner:
+    return memory if buffer is None else (memory, buffer.number, buffer.address)
 
 
-def byte_uses(op: PipeOp, accesses: Sequence[Access], target: Target) -> list[ByteUse]:
+def byte_uses(bound: BoundOp, accesses: Sequence[Access], target: Target) -> list[ByteUse]:
     """Of an op's accesses on chip. Its reads come first, and its results last."""
-    uses = list[ByteUse]()
+    op, uses = bound.op, list[ByteUse]()
     for access in sorted(accesses, key=lambda access: (access.writes, not access.scratch)):
-        assert isinstance(access.memory, Space)
         bytes, buffer = ByteSet.of(access), access.tile and access.tile.buffer
         owner, shift = (
-            _owner(access.memory, buffer),
+            _owner((access.owner, access.memory), buffer),
             bytes.start - (buffer.address if buffer else 0),
         )
         defines = access.writes and not access.scratch
         is_first = not any(use.defines and use.owner == owner for use in uses)
         discards = defines and is_first and _falls_short(op, access, accesses, target)
-        uses.append(ByteUse(owner, shift, _mask(bytes.pattern), defines, access, discards))
+        is_remote = access.owner != bound.thread // THREADS_PER_CORE
+        uses.append(
+            ByteUse(owner, shift, _mask(bytes.pattern), defines, access, discards, is_remote)
+        )
     return uses
 
 
@@ -82,6 +91,8 @@ class _Contents:
     """A bit for each byte."""
     is_resident: bool = True
     """False once another buffer has been written where it lies."""
+    is_shared: bool = False
+    """Whether another core writes it, and so may do so before its own has made the tile."""
     spoilers: dict[Operation, tuple[int, int]] = field(
         default_factory=dict[Operation, tuple[int, int]]
     )
@@ -104,7 +115,7 @@ class Definedness:
         self.version = 0
         """While this stays the same, an op that runs again learns and changes nothing."""
         self._contents = dict[_Owner, _Contents]()
-        self._residents = dict[Space, list[_Contents]]()
+        self._residents = dict[_Memory, list[_Contents]]()
         """The buffers that nothing has displaced, by address."""
 
     def copy(self) -> Self:
@@ -114,8 +125,9 @@ class Definedness:
         twin._residents = {s: [twins[c] for c in each] for s, each in self._residents.items()}
         return twin
 
-    def renew(self, tile: TileDescriptor) -> None:
-        if tile.buffer and (contents := self._contents.get(_owner(tile.type.space, tile.buffer))):
+    def renew(self, tile: TileDescriptor, core: int) -> None:
+        contents = tile.buffer and self._contents.get(_owner((core, tile.type.space), tile.buffer))
+        if contents and not contents.is_shared:
             self.version += contents.defined != 0
             contents.defined = 0
             contents.spoilers.clear()
@@ -123,13 +135,14 @@ class Definedness:
     def follow(self, op: Operation, uses: Sequence[ByteUse], looks: bool) -> Sequence[Undefined]:
         """Carries out an op's writes. If it `looks`, returns what it reads that is not defined."""
         found: tuple[Undefined, ...] = ()
-        for owner, shift, mask, defines, access, discards in uses:
+        for owner, shift, mask, defines, access, discards, is_remote in uses:
             contents = self._contents.get(owner) or self._add(owner, access)
             defined, bits = contents.defined, mask << shift if shift else mask
             if not access.writes:
                 if looks and defined != bits and defined & bits != bits:
                     found += (_undefined(contents, bits & ~defined, access),)
                 continue
+            contents.is_shared |= is_remote
             if not contents.is_resident:
                 self._admit(contents, access)
             if not defines:
@@ -148,8 +161,7 @@ class Definedness:
 
     def _admit(self, contents: _Contents, access: Access) -> None:
         """Displaces whatever lies where a buffer does."""
-        space, start, end = access.memory, contents.start, contents.end
-        assert isinstance(space, Space)
+        space, start, end = (access.owner, access.memory), contents.start, contents.end
         residents = self._residents.setdefault(space, [])
         overlapping = _overlapping(residents, start, end)
         for other in residents[overlapping]:
@@ -163,8 +175,8 @@ class Definedness:
         self, op: Operation, contents: _Contents, shift: int, mask: int, access: Access
     ) -> None:
         victims = [(contents, shift, mask)]
-        if access.tile is None and isinstance(access.memory, Space):
-            residents = self._residents.get(access.memory, [])
+        if access.tile is None:
+            residents = self._residents.get((access.owner, access.memory), [])
             for other in residents[_overlapping(residents, shift, shift + access.size)]:
                 victims.append(
                     (other, max(shift - other.start, 0), mask >> max(other.start - shift, 0))

@@ -1,4 +1,4 @@
-"""Races through GM: within a core, and between cores.
+"""Races through GM: within a block, and between blocks.
 
 A window is seldom touched twice, so a launch only logs its windows, and they are compared in
 bulk when it ends. Most launches are cleared at once, because no two windows meet.
@@ -15,16 +15,20 @@ from xdsl.ir import SSAValue
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks import reports
 from ptoc.interp.checks.byte_sets import ByteSet, shared_bytes
+from ptoc.interp.checks.epochs import phases
 from ptoc.interp.checks.records import AccessForm, ArrayLog, Record, RecordSet
 from ptoc.interp.checks.reports import RacingAccess
+from ptoc.interp.checks.scalar_cache import EVERY_LINE, Flush, line_at, through_caches
 from ptoc.interp.checks.shadows import ShadowMap
 from ptoc.interp.checks.vector_clocks import VectorClock
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.cores import pipe_of
 from ptoc.interp.machine.findings import Finding
-from ptoc.interp.machine.synchroniser import THREAD
-from ptoc.interp.machine.values import Array, HostArray
-from ptoc.target import Pipe, Space, Target
+from ptoc.interp.machine.values import Array, HostArray, Pointer
+from ptoc.interp.machine.wave import Meeting
+from ptoc.interp.translate.program import Program
+from ptoc.target import Space
 
 _NOBODY, _SEVERAL = 0, -1
 
@@ -34,14 +38,16 @@ class AccessLog:
 
     def __init__(
         self,
-        target: Target,
+        program: Program,
         watched: Sequence[Collection[HostArray]],
         ignored: Container[SSAValue | None] = (),
     ) -> None:
         """Watches sets of arrays that share no memory, except through the `ignored` operands."""
-        self._target = target
+        self._program = program
+        self._flushes = list[Flush]()
+        self.meetings = dict[Meeting, None]()
         self._ignored = ignored
-        self._logs = [ArrayLog() for _ in watched]
+        self._logs = [ArrayLog(program) for _ in watched]
         self._log_of: dict[HostArray | Space, ArrayLog] = {
             buffer: log for log, each in zip(self._logs, watched, strict=True) for buffer in each
         }
@@ -58,6 +64,10 @@ class AccessLog:
         if access is not None:
             log.add(bound, access, batch, time, known)
 
+    def flush(self, batch: Batch, pointer: Pointer | None, time: int) -> None:
+        lines = line_at(pointer.buffer.address, pointer.offset) if pointer else EVERY_LINE
+        self._flushes.append(Flush(time, batch.core.index, batch.blocks, lines))
+
     def written_otherwise(self, other: "AccessLog") -> HostArray | None:
         """An array of which another run of the same launch wrote other bytes."""
         differing = (a for a, log in self._log_of.items() if not log.writes_as(other._log_of[a]))
@@ -69,39 +79,58 @@ class AccessLog:
 
     def races(self) -> Iterator[Finding]:
         for log in self._logs:
-            writes = any(form.writes for form in log.forms)
-            if writes and not (layout := ShadowMap(log)).is_disjoint():
-                yield from list(_between_cores(log, layout)) or self._within_cores(log, layout)
+            if any(form.writes for form in log.forms) and not self._is_sequential(log):
+                found = list(self._races_in(log))
+                yield from found
+                if not found and any(form.is_cached for form in log.forms):
+                    cached = through_caches(log, self._flushes)
+                    yield from map(reports.through_cache, self._races_in(cached))
 
-    def _within_cores(self, log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
+    def _is_sequential(self, log: ArrayLog) -> bool:
+        """Whether one block made all the accesses, on one thread that runs them in order."""
+        return self._is_in_order(log.forms) and not _last_block(log)
+
+    def _is_in_order(self, forms: Iterable[AccessForm]) -> bool:
+        first, *others = {form.thread for form in forms}
+        return not others and pipe_of(first) in self._program.target.in_order
+
+    def _races_in(self, whole: ArrayLog) -> Iterator[Finding]:
+        for log in phases(whole, self.meetings):
+            if not (layout := ShadowMap(log)).is_disjoint():
+                yield from (found := list(_between_blocks(log, layout)))
+                if not found and not self._is_in_order(log.forms):
+                    yield from self._within_blocks(log, layout)
+
+    def _within_blocks(self, log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
         """Replays the log over the time at which each cell was last touched in each way."""
         ways = {_way(form): form for form in log.forms}
         clock_type = np.min_scalar_type(log.last_time)
         times = {way: layout.shadow(clock_type) for way in ways}
 
         @cache
-        def shadows(form: AccessForm) -> tuple[Array, list[tuple[Pipe, Array]]]:
+        def shadows(form: AccessForm) -> tuple[Array, list[tuple[int, Array]]]:
             """Its own, and those of the ways that it may race with."""
             return layout.placements(times[_way(form)], form.pattern), [
-                (other.pipe, layout.placements(times[way], form.pattern))
+                (other.thread, layout.placements(times[way], form.pattern))
                 for way, other in ways.items()
-                if other.conflicts_with(form)
-                and not (other.pipe is form.pipe and form.pipe in self._target.in_order)
+                if other.conflicts_with(form) and not self._is_in_order([form, other])
             ]
 
-        reported = set[tuple[PipeOp, Pipe]]()
+        reported = set[tuple[PipeOp, int]]()
         for position, record in enumerate(log):
             (own, conflicts), cells = shadows(record.form), layout.cells(record.starts)
-            for pipe, shadow in conflicts:
-                late = shadow[cells] > record.known(THREAD[pipe])
-                if np.count_nonzero(late) and (log.op_of(record), pipe) not in reported:
-                    reported.add((log.op_of(record), pipe))
-                    yield _race_within(log, position, record, _marked(late)[0], pipe)
+            for thread, shadow in conflicts:
+                late = shadow[cells] > record.known(thread)
+                if np.count_nonzero(late) and (log.op_of(record), thread) not in reported:
+                    reported.add((log.op_of(record), thread))
+                    yield _race_within(
+                        log, position, record, _marked(late)[0], thread, self._program
+                    )
             own[cells] = record.time
 
 
-def _way(form: AccessForm) -> tuple[Pipe, bool, bool]:
-    return form.pipe, form.writes, form.atomic
+def _way(form: AccessForm) -> tuple[int, bool, bool]:
+    return form.thread, form.writes, form.atomic
 
 
 def _marked(marks: Array) -> list[int]:
@@ -109,9 +138,13 @@ def _marked(marks: Array) -> list[int]:
     return np.flatnonzero(marks.reshape(len(marks), -1).any(axis=1)).tolist()
 
 
-def _between_cores(log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
+def _last_block(log: ArrayLog) -> int:
+    return max(int(records.blocks.max()) for records in log.record_sets())
+
+
+def _between_blocks(log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:
     """Gives each cell to one of the blocks that write it, then looks for trespassers."""
-    if not (last_block := max(int(records.blocks.max()) for records in log.record_sets())):
+    if not (last_block := _last_block(log)):
         return
     owners = layout.shadow(np.min_scalar_type(-2 - last_block))
 
@@ -160,14 +193,16 @@ def _meetings(
                     yield log.racing_access(other, conflict), in_array
 
 
-def _race_within(log: ArrayLog, position: int, record: Record, core: int, pipe: Pipe) -> Finding:
+def _race_within(
+    log: ArrayLog, position: int, record: Record, core: int, thread: int, program: Program
+) -> Finding:
     unfinished = (
         other
         for other in islice(log, position)
-        if other.form.pipe is pipe and other.time > record.known(THREAD[pipe])
+        if other.form.thread == thread and other.time > record.known(thread)
     )
     [(earlier, shared)] = deque(_meetings(log, unfinished, record, core, same_block=True), maxlen=1)
-    return reports.race(earlier, log.racing_access(record, core), shared)
+    return reports.race(earlier, log.racing_access(record, core), shared, program)
 
 
 def _race_between(log: ArrayLog, record: Record, core: int) -> Finding:

@@ -1,17 +1,21 @@
 """The wording that the checks' reports share."""
 
-from functools import lru_cache
-from typing import NamedTuple, cast
+from dataclasses import replace
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
+from ptoc.diagnostics import note
 from ptoc.dialects.asm.locations import name_of
+from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.ops.sync import FlagOp
 from ptoc.interp.machine.access import Access
-from ptoc.interp.machine.findings import ExecutionPoint, Finding, finding
+from ptoc.interp.machine.cores import THREADS_PER_CORE, pipe_of
+from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, finding
 from ptoc.interp.machine.synchroniser import flag_text
 from ptoc.interp.machine.values import HostArray
-from ptoc.target import EVENT_IDS, Pipe
+from ptoc.interp.translate.program import Program
+from ptoc.target import CACHE_LINE_BYTES, EVENT_IDS, Pipe
 
 
 def name(access: Access) -> str:
@@ -43,36 +47,47 @@ class RacingAccess(NamedTuple):
     access: Access
 
 
-@lru_cache(maxsize=1)
-def _ids_in_use(module: Operation) -> set[tuple[tuple[Pipe, Pipe], int]]:
-    """An id that is computed at run time could be any."""
-    return {
-        (op.pipes, id)
-        for op in module.walk()
-        if isinstance(op, FlagOp)
-        for id in ([op.event] if isinstance(op.event, int) else range(EVENT_IDS))
-    }
+def racing_access(
+    program: Program, op: Operation, thread: int, loop: LoopFrame, block: int, access: Access
+) -> RacingAccess:
+    core = program.cores[thread // THREADS_PER_CORE]
+    return RacingAccess(ExecutionPoint(op, loop, block, core.name), pipe_of(thread), access)
 
 
-def _cure(op: Operation, source: Pipe, destination: Pipe) -> str:
+def _cure(program: Program, source: Pipe, destination: Pipe) -> str:
     if source is destination:
         return f"`pto.barrier <{source}>`"
-    taken = _ids_in_use(cast(Operation, op.get_toplevel_object()))
-    # Between V and S, the hardware library keeps id 0 for itself.
-    for id in range({source, destination} == {Pipe.V, Pipe.S}, EVENT_IDS):
-        if ((source, destination), id) not in taken:
+    flags = (op for op in program.walk() if isinstance(op, FlagOp))
+    taken = {
+        op.event if isinstance(op.event, int) else None
+        for op in flags
+        if op.pipes == (source, destination)
+    }
+    # Between V and S, the library keeps id 0 for itself. An id that is computed could be any.
+    ids = () if None in taken else range({source, destination} == {Pipe.V, Pipe.S}, EVENT_IDS)
+    for id in ids:
+        if id not in taken:
             flag = flag_text(source, destination, id)
             return f"`pto.set_flag{flag}` and `pto.wait_flag{flag}`"
     return f"a flag from {source} to {destination}, or `pto.barrier <PIPE_ALL>`,"
 
 
-def race(earlier: RacingAccess, later: RacingAccess, shared: range) -> Finding:
-    """Between two ops of one core."""
-    doing = "writing" if earlier.access.writes else "reading"
+def race(earlier: RacingAccess, later: RacingAccess, shared: range, program: Program) -> Finding:
+    """Between two ops of one block."""
+    doing, other = "writing" if earlier.access.writes else "reading", str(earlier.pipe)
+    if earlier.point.core == later.point.core:
+        ops = _cure(program, earlier.pipe, later.pipe)
+        cure = f"add {ops} just before {author_name(later.point.op)}"
+    else:
+        other += f" of {earlier.point.core}"
+        cure = (
+            f"signal from {earlier.pipe} after the one and wait on {later.pipe} before the other, "
+            "with `pto.sync.set` and `pto.sync.wait` or a pipe"
+        )
     return finding(
         "race",
         later.point,
-        f"on {later.pipe} {describe(later.access)} while {earlier.pipe} may still be {doing} "
+        f"on {later.pipe} {describe(later.access)} while {other} may still be {doing} "
         f"{byte_range(later.access, shared)}",
         [
             (
@@ -80,8 +95,7 @@ def race(earlier: RacingAccess, later: RacingAccess, shared: range) -> Finding:
                 f"on {earlier.pipe} {describe(earlier.access)}, and nothing orders the two",
             )
         ],
-        f"add {_cure(later.point.op, earlier.pipe, later.pipe)} just before {later.point.op.name}"
-        ", or compile with --mode auto",
+        f"{cure}, or compile with --mode auto",
     )
 
 
@@ -98,3 +112,19 @@ def race_between_cores(other: RacingAccess, one: RacingAccess, shared: range) ->
         [(other.point, f"on {other.pipe} {describe(other.access)}, and nothing orders two cores")],
         cure,
     )._replace(is_between_cores=True)
+
+
+def through_cache(race: Finding) -> Finding:
+    """Words a race that would not be one, but for the scalar cache."""
+    cause = note(
+        None,
+        f"each core's scalar accesses go through a cache of {CACHE_LINE_BYTES}-byte lines, "
+        "so a load may see stale data, and a store lands late and takes its whole line with it",
+    )
+    help = (
+        f"give each core its own {CACHE_LINE_BYTES}-byte lines, and put `pto.cmo.cacheinvalid` "
+        "after a store that something else reads, and before a load of what something else wrote"
+    )
+    report = race.error.diagnostic
+    race.error.diagnostic = replace(report, notes=[*report.notes, cause], help=help)
+    return race

@@ -50,7 +50,7 @@ class CheckingInterpreter(Interpreter):
         return results
 
     def _new_log(self, launch: Launch) -> AccessLog:
-        return AccessLog(self.program.target, self._arrays.watched(launch.values))
+        return AccessLog(self.program, self._arrays.watched(launch.values))
 
     def _try_suspects(
         self,

@@ -52,5 +52,8 @@ class Suspects:
         if op in self.poisoned:
             access, addresses, _ = read
             assert isinstance(access.memory, Space)
-            poison, rows = POISONS[self.poison], batch.memory.rows(access.memory, addresses[-1] + 1)
+            poison, rows = (
+                POISONS[self.poison],
+                batch.memory.rows(access.owner, access.memory, addresses[-1] + 1),
+            )
             rows[:, addresses] = poison[addresses % len(poison)]

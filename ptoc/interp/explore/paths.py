@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, BlockArgument, Operation
 
 from ptoc.diagnostics import ExecutionError, KernelFault
 from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.entries import identity_of
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.ops.views import PartitionViewOp
@@ -21,13 +22,14 @@ from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
 from ptoc.interp.explore.unknowns import MANY, Case, Launching, Loaded, Unknown, Unknowns, deciders
-from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.batch import Batch, new_cluster
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.findings import Finding
 from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.machine.wave import Wave
 from ptoc.interp.runtime.launch import BATCH_CORES
 from ptoc.interp.runtime.placeholders import placeholders
-from ptoc.interp.runtime.scheduler import run_batch, with_context
+from ptoc.interp.runtime.scheduler import run_wave, with_context
 from ptoc.interp.semantics import arith
 from ptoc.interp.semantics.binder import SEMANTICS
 from ptoc.interp.translate import issue
@@ -122,7 +124,7 @@ class GuessingProgram(Program):
         self.unknowns = Unknowns(self, known, blocks)
         self.blocks = blocks
         given, self._annex = placeholders(function)
-        self._given = {**given, **known}
+        self._given = dict.fromkeys(filter(identity_of, function.args)) | given | dict(known)
         self._index = AccessIndex(self)
         self._arrays = ArrayUses(self)
         self._memories = dict[int, LocalMemory]()
@@ -151,7 +153,7 @@ class GuessingProgram(Program):
                 bound = find(batch, r)
             except KernelFault as fault:
                 path.see(Finding(with_context(fault, op, batch), (op,)))
-                bound = BoundOp(op, op.pipe(self.target), [], tuple)
+                bound = BoundOp(op, batch.core.thread(op.pipe(self.target)), [], tuple)
             if batch.monitor:
                 batch.monitor.issue(bound, batch)
             for register, scalar in results:
@@ -196,7 +198,7 @@ class GuessingProgram(Program):
             else _scalars(argument.type)(path.draw(argument))
             for argument in self.function.args
         ]
-        access_log = AccessLog(self.target, self._arrays.watched(values), self.unknowns.guessed)
+        access_log = AccessLog(self, self._arrays.watched(values), self.unknowns.guessed)
         try:
             self._launch(path, values, access_log)
             path.has_returned = True
@@ -218,14 +220,16 @@ class GuessingProgram(Program):
             path.is_steered = first > 0
         else:
             blocks, count = range(self.blocks), self.blocks
-        for start in range(0, len(blocks), BATCH_CORES):
-            cores = np.array(blocks[start : start + BATCH_CORES])
+        width = self.resident_blocks if self.joins_blocks else BATCH_CORES
+        for start in range(0, len(blocks), width):
+            chosen = np.array(blocks[start : start + width])
             # Nothing is computed, so what a memory holds never matters.
-            memory = self._memories.setdefault(
-                len(cores), LocalMemory(self.target, len(cores), self._annex)
-            )
+            memory = LocalMemory(self.target, len(chosen), self._annex)
+            memory = self._memories.setdefault(len(chosen), memory)
             checker = Checker(self._index, access_log, report=path.report)
-            registers = self.registers_for(values)
-            batch = Batch(memory, cores, count, registers, checker, False, path.spend)
-            for part in run_batch(self, batch):
-                path.spend(part)
+            wave, registers = Wave(len(blocks), self.resident_blocks), self.registers_for(values)
+            cluster = new_cluster(
+                self.cores, memory, chosen, count, wave, registers, checker, False, path.spend
+            )
+            for part in run_wave(self, wave, [cluster]):
+                path.spend(part[0])

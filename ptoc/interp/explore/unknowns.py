@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.entries import identity_of
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.dialects.pto.ops.sync import SyncOp
@@ -93,13 +94,14 @@ class Unknowns:
         self._roots: dict[Unknown, list[SSAValue]] = {
             argument: [argument]
             for argument in arguments
-            if is_scalar(argument) and argument not in known
+            if is_scalar(argument) and argument not in known and not identity_of(argument)
         }
         for op in ops:
             if isinstance(op, PipeOp) and op.results:
                 self._roots |= {Loaded(op, parity): [*op.results] for parity in (0, 1)}
         for unknown, kind in ((Launching.COUNT, GetBlockNumOp), (Launching.INDEX, GetBlockIdxOp)):
             asked: list[SSAValue] = [op.result for op in ops if isinstance(op, kind)]
+            asked += (a for a in arguments if identity_of(a) is kind and a not in known)
             self._roots[unknown] = asked if blocks is None else []
         roots = [v for u, values in self._roots.items() if u is not Launching.INDEX for v in values]
         roots += filter(_is_vague, arguments)

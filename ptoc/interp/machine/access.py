@@ -23,5 +23,7 @@ class Access(NamedTuple):
     tile: TileDescriptor | None = None
     scratch: bool = False
     atomic: bool = False
-    cores: Array | None = None
-    """The core of each start, if indices chose them, so that a core has any number."""
+    blocks: Array | None = None
+    """The block of each start within its batch, if indices chose the starts."""
+    owner: int = 0
+    """On chip, the index of the core whose memory it is."""

@@ -8,7 +8,6 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.gm_accessors import WindowAccessor
 from ptoc.interp.machine.values import Array
-from ptoc.target import Pipe
 
 Action = Callable[[], Any]
 """Does an op's work, and returns its result if it has one."""
@@ -22,7 +21,7 @@ class BoundOp:
     """When its tiles recur it is reused, on new scalars and new windows of GM."""
 
     op: PipeOp
-    pipe: Pipe
+    thread: int
     accesses: list[Access]
     action: Action
     windows: Sequence[tuple[int, WindowAccessor]] = ()

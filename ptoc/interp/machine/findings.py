@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, Location, PtocError, note
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import LoopStage, author_name, shift_of
+from ptoc.interp.machine.cores import Core
 from ptoc.interp.machine.values import Array
 
 LoopFrame = tuple[Operation, int, int, "LoopFrame"] | None
@@ -35,6 +36,7 @@ class Position(Protocol):
     """How far some cores have come."""
 
     blocks: Array
+    core: Core
     loop: LoopFrame
 
 
@@ -44,14 +46,15 @@ class ExecutionPoint(NamedTuple):
     op: Operation
     loop: LoopFrame
     block: int | None = None
+    core: str = ""
 
     @classmethod
     def of(cls, op: Operation, position: Position) -> Self:
-        return cls(op, position.loop, int(position.blocks[0]))
+        return cls(op, position.loop, int(position.blocks[0]), position.core.name)
 
     def says(self, message: str) -> str:
         block = [] if self.block is None else [f"block {self.block}"]
-        when = ", ".join(block + iterations(self.loop, self.op))
+        when = ", ".join(filter(None, [*block, self.core, *iterations(self.loop, self.op)]))
         return f"{author_name(self.op)} {message}" + (f" [{when}]" if when else "")
 
     def note(self, message: str) -> Diagnostic:

@@ -1,5 +1,6 @@
-"""The on-chip memories of a batch of cores."""
+"""The on-chip memories of some blocks that run in lock step."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
@@ -15,6 +16,11 @@ ANNEX = 1 << 20
 _SKEW = 320
 """Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
 
+_Memory = tuple[int, Space]
+
+BoundOps = dict[Hashable, BoundOp]
+"""The ops that have been bound to some memories, by their operands."""
+
 
 @dataclass(slots=True)
 class Console:
@@ -29,24 +35,24 @@ class Console:
 
 @dataclass(eq=False, slots=True)
 class LocalMemory:
-    """The on-chip memories of some cores. Bytes that nothing has written are zero."""
+    """Bytes that nothing has written are zero."""
 
     target: Target
-    cores: int
+    blocks: int
     annex_bytes: int = 0
     console: Console = field(default_factory=Console)
-    bound_ops: dict[Hashable, BoundOp] = field(default_factory=dict[Hashable, BoundOp])
-    """The ops that have been bound to these memories, by their operands."""
-    _rows: dict[Space, Array] = field(default_factory=dict[Space, Array])
-    _used: dict[Space, int] = field(default_factory=dict[Space, int])
+    bound_ops: defaultdict[int, BoundOps] = field(default_factory=lambda: defaultdict(BoundOps))
+    """For each core."""
+    _rows: dict[_Memory, Array] = field(default_factory=dict[_Memory, Array])
+    _used: dict[_Memory, int] = field(default_factory=dict[_Memory, int])
 
-    def rows(self, space: Space, end: int) -> Array:
-        """A row of bytes for each core, to be used up to `end`."""
-        if space not in self._rows:
+    def rows(self, owner: int, space: Space, end: int) -> Array:
+        """One core's bytes, with a row for each block, to be used up to `end`."""
+        if (key := (owner, space)) not in self._rows:
             size = ANNEX + self.annex_bytes if self.annex_bytes else self.target.capacity[space]
-            self._rows[space] = np.zeros((self.cores, size + _SKEW), np.uint8)
-        self._used[space] = max(self._used.get(space, 0), end)
-        return self._rows[space]
+            self._rows[key] = np.zeros((self.blocks, size + _SKEW), np.uint8)
+        self._used[key] = max(self._used.get(key, 0), end)
+        return self._rows[key]
 
     def holds(self, space: Space, start: int, end: int) -> bool:
         if start >= ANNEX:
@@ -54,18 +60,17 @@ class LocalMemory:
         return start >= 0 and end <= self.target.capacity[space]
 
     def clear(self) -> None:
-        for space, end in self._used.items():
-            self._rows[space][:, :end] = 0
+        for key, end in self._used.items():
+            self._rows[key][:, :end] = 0
 
-    def part(self, cores: Array) -> "LocalMemory":
-        """Hands over the memories of some cores."""
-        part = LocalMemory(
-            self.target, len(cores), self.annex_bytes, self.console, _used=self._used.copy()
-        )
-        for space, rows in self._rows.items():
-            if cores[-1] - cores[0] == len(cores) - 1:
-                part._rows[space] = rows[cores[0] : cores[-1] + 1]
+    def part(self, blocks: Array) -> "LocalMemory":
+        """Hands over the memories of some blocks."""
+        part = LocalMemory(self.target, len(blocks), self.annex_bytes, self.console)
+        part._used = self._used.copy()
+        for key, rows in self._rows.items():
+            if blocks[-1] - blocks[0] == len(blocks) - 1:
+                part._rows[key] = rows[blocks[0] : blocks[-1] + 1]
             else:
-                end = self._used[space]
-                part.rows(space, end)[:, :end] = rows[cores, :end]
+                end = self._used[key]
+                part.rows(*key, end)[:, :end] = rows[blocks, :end]
         return part

@@ -1,4 +1,4 @@
-"""The one engine for flags, barriers and buffer locks.
+"""The one engine for flags, barriers and buffer locks. `counters` has its half between cores.
 
 It holds each resource to its rules, and tells a listener which signals each wait has met. What a
 signal carries, such as a vector clock or a time, is the listener's own.
@@ -13,14 +13,11 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import FaultKind
 from ptoc.dialects.pto.ops.sync import BUFFER_IDS
-from ptoc.dialects.pto.synchronisation import BufferLock, Flag, Sync, SyncKind
+from ptoc.dialects.pto.synchronisation import BufferLock, Fence, Flag, Sync, SyncKind
+from ptoc.interp.machine.cores import THREAD, Core, pipe_of
 from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Position, finding
+from ptoc.interp.machine.wave import Meeting
 from ptoc.target import EVENT_IDS, Pipe
-
-THREAD = {pipe: thread for thread, pipe in enumerate(Pipe)}
-"""To a listener each pipe is a thread, and known by its number."""
-
-PIPE_OF = tuple(THREAD)
 
 
 class SyncListener(Protocol):
@@ -31,6 +28,9 @@ class SyncListener(Protocol):
     def wait(self, op: Operation, thread: int, id: int, signals: Sequence[Any]) -> None: ...
 
     def barrier(self, op: Operation, thread: int) -> None: ...
+
+    def meet(self, op: Operation, thread: int, meeting: Meeting, block: int) -> None:
+        """Like `wait`, for the signals of other blocks too."""
 
     def report(self, finding: Finding) -> None:
         """Raises the fault, or notes it and lets the run go on."""
@@ -54,8 +54,9 @@ def flag_text(source: Pipe, destination: Pipe, event: int) -> str:
 class Synchroniser:
     """The resources of one core."""
 
-    def __init__(self, listener: SyncListener) -> None:
+    def __init__(self, listener: SyncListener, core: Core) -> None:
         self._listener = listener
+        self._first = core.thread(Pipe.S)
         self._raised = dict[int, tuple[tuple[Any], SyncSite, LoopFrame]]()
         """By the sum of a site's `resource` and an id."""
         self._releases = dict[int, dict[int, Any]]()
@@ -78,14 +79,14 @@ class Synchroniser:
                 f"put `pto.wait_flag{flag}` between the two, or give one another id",
                 (ExecutionPoint(first.op, loop), "set it first, and no wait has lowered it"),
             )
-        self._raised[key] = (self._listener.signal(site.thread),), site, at.loop
+        self._raised[key] = (self._listener.signal(self._first + site.thread),), site, at.loop
         return None
 
     def wait_flag(self, site: SyncSite, id: int, at: Position) -> None:
         if not 0 <= id < EVENT_IDS:
             self._refuse_id(site, id, EVENT_IDS, at)
         elif raised := self._raised.pop(site.resource + id, None):
-            self._listener.wait(site.op, site.thread, id, raised[0])
+            self._listener.wait(site.op, self._first + site.thread, id, raised[0])
         else:
             flag = _flag(site, id)
             message = f"stalls {site.sync.pipe} for ever: flag {flag} is not up"
@@ -93,7 +94,21 @@ class Synchroniser:
             self._fault("deadlock", site, at, message, help)
 
     def barrier(self, site: SyncSite, id: int, at: Position) -> None:
-        self._listener.barrier(site.op, site.thread)
+        self._listener.barrier(site.op, self._first + site.thread)
+
+    def fence(self, site: SyncSite, id: int, at: Position) -> None:
+        assert isinstance(site.sync.resource, Fence)
+        signals = [self._listener.signal(at.core.thread(p)) for p in site.sync.resource.drained]
+        self._listener.wait(site.op, self._first + site.thread, id, signals)
+
+    def check_lowered(self, site: SyncSite, id: int, at: Position) -> None:
+        """For a flag that the library raises and lowers inside an op."""
+        if raised := self._raised.get(site.resource + id):
+            self._fault(
+                *("flag", site, at, f"sets flag {_flag(site, id)} inside, which is already up"),
+                "give that flag another id",
+                (ExecutionPoint(raised[1].op, raised[2]), "set it, and no wait has lowered it"),
+            )
 
     def take_lock(self, site: SyncSite, id: int, at: Position) -> None:
         if not 0 <= id < BUFFER_IDS:
@@ -105,7 +120,9 @@ class Synchroniser:
             )
         self._held[site.thread, id] = ExecutionPoint.of(site.op, at)
         if site.sync.resource == BufferLock(is_deferred=False):
-            self._listener.wait(site.op, site.thread, id, [*self._releases.get(id, {}).values()])
+            self._listener.wait(
+                site.op, self._first + site.thread, id, [*self._releases.get(id, {}).values()]
+            )
         return None
 
     def release_lock(self, site: SyncSite, id: int, at: Position) -> None:
@@ -117,7 +134,7 @@ class Synchroniser:
         is_deferred = site.sync.resource == BufferLock(is_deferred=True)
         others = [thread for thread, held in self._held if held == id and is_deferred]
         for thread in (site.thread, *others):
-            self._releases.setdefault(id, {})[thread] = self._listener.signal(thread)
+            self._releases.setdefault(id, {})[thread] = self._listener.signal(self._first + thread)
         return None
 
     def refuse_flag_on_all(self, site: SyncSite, id: int, at: Position) -> None:
@@ -136,7 +153,7 @@ class Synchroniser:
             point = ExecutionPoint.of(site.op, at)._replace(loop=loop)
             self._listener.report(finding("leak", point, message, help=help))
         for (thread, id), point in self._held.items():
-            message = f"takes buffer id {id}, which {PIPE_OF[thread]} never releases"
+            message = f"takes buffer id {id}, which {pipe_of(thread)} never releases"
             help = "add `pto.rls_buf` before the return"
             self._listener.report(finding("leak", point, message, help=help))
 
@@ -168,6 +185,7 @@ _TRANSITIONS: dict[tuple[type, SyncKind], Transition] = {
     (Flag, SyncKind.WAIT): Synchroniser.wait_flag,
     (BufferLock, SyncKind.WAIT): Synchroniser.take_lock,
     (BufferLock, SyncKind.SIGNAL): Synchroniser.release_lock,
+    (Fence, SyncKind.BARRIER): Synchroniser.fence,
     (type(None), SyncKind.BARRIER): Synchroniser.barrier,
 }
 

@@ -1,6 +1,7 @@
 """Turns the caller's arguments into register values."""
 
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Any, cast
 
@@ -11,6 +12,7 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.entries import is_supplied, workspace_bytes
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, HostArray, Pointer
@@ -22,12 +24,31 @@ def argument_name(argument: BlockArgument) -> str:
     return argument.name_hint or f"arg{argument.index}"
 
 
-def bind_arguments(function: FuncOp, values: Sequence[Any]) -> list[Any]:
-    if len(values) != len(function.args):
-        names = ", ".join(map(argument_name, function.args))
-        message = f"takes {len(function.args)} arguments ({names}), not {len(values)}"
+def bind_arguments(function: FuncOp, values: Sequence[Any], blocks: int) -> list[Any]:
+    """Arguments that a launch can supply may be None, or left out at the end."""
+    left_out = function.args[len(values) :]
+    if len(values) > len(function.args) or not all(map(is_supplied, left_out)):
+        needed = [argument_name(a) for a in function.args if not is_supplied(a)]
+        message = f"takes {len(needed)} arguments ({', '.join(needed)}), not {len(values)}"
         raise ArgumentError(location_of(function), f"@{function.sym_name.data} {message}")
-    return [bind_argument(*pair) for pair in zip(function.args, values, strict=True)]
+    return [
+        supplied(argument, blocks)
+        if value is None and is_supplied(argument)
+        else bind_argument(argument, value)
+        for argument, value in zip_longest(function.args, values)
+    ]
+
+
+def supplied(argument: BlockArgument, blocks: int) -> Pointer | None:
+    """A workspace, or None for what each core fills in for itself."""
+    if (size := workspace_bytes(argument)) is None:
+        return None
+    try:
+        return _pointer_to(argument, np.zeros(size * blocks, np.uint8))
+    except (MemoryError, ValueError):
+        raise _refusal(
+            argument, "a workspace that fits in memory", f"{size * blocks:,} bytes"
+        ) from None
 
 
 def bind_named(function: FuncOp, values: Mapping[str, Any]) -> dict[BlockArgument, Any]:
@@ -90,7 +111,10 @@ def _pointer(argument: BlockArgument, value: Any, dtype: DType) -> Pointer:
         given = "a Fortran-ordered one" if array.flags.f_contiguous else "a strided one"
         help = "a kernel sees raw memory: pass a copy made by np.ascontiguousarray"
         raise _refusal(argument, "a C-contiguous array", given, help)
-    data = array.reshape(-1).view(np.uint8)
+    return _pointer_to(argument, array.reshape(-1).view(np.uint8))
+
+
+def _pointer_to(argument: BlockArgument, data: Array) -> Pointer:
     return Pointer(HostArray(f"%{argument_name(argument)}", data, data.ctypes.data, len(data)), 0)
 
 

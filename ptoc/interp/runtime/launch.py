@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptoc.interp.machine.batch import Batch, Monitor
+from ptoc.interp.machine.batch import Batch, Monitor, new_cluster, split
 from ptoc.interp.machine.findings import LoopFrame
 from ptoc.interp.machine.memory import LocalMemory
 from ptoc.interp.machine.values import Array
-from ptoc.interp.runtime.scheduler import run_batch
+from ptoc.interp.machine.wave import Wave
+from ptoc.interp.runtime.scheduler import run_wave
 from ptoc.interp.translate.program import Program
 
 BATCH_CORES = 64
@@ -43,31 +44,37 @@ class Interpreter:
         """That of the last launch, with its pages mapped and its ops bound."""
 
     def run(self, launch: Launch, monitor: Callable[[], Monitor] | None = None) -> Results:
-        """Each batch is watched by its own `monitor()`."""
+        """Each cluster is watched by its own `monitor()`."""
         program, (values, blocks, progress, computes, prints) = self.program, launch
         registers, results = program.registers_for(values), program.new_results(blocks)
         meter = _Meter(progress, blocks) if progress else None
-        width = 1 if computes and program.is_serial else BATCH_CORES
+        is_serial = computes and program.is_serial
+        width = program.resident_blocks if program.joins_blocks else 1 if is_serial else BATCH_CORES
         memory, self._spare = self._spare, None
         for first in range(0, blocks, width):
-            cores = np.arange(first, min(first + width, blocks))
-            if memory is None or memory.cores != len(cores):
-                memory = LocalMemory(program.target, len(cores))
+            chosen = np.arange(first, min(first + width, blocks))
+            if memory is None or memory.blocks != len(chosen):
+                memory = LocalMemory(program.target, len(chosen))
             memory.clear()
             memory.console.is_muted = not prints
-            watcher = monitor() if monitor else None
-            whole = Batch(memory, cores, blocks, registers.copy(), watcher, computes, meter)
-            for batch in run_batch(program, whole):
+            wave, watcher = Wave(blocks, program.resident_blocks), monitor() if monitor else None
+            whole = new_cluster(
+                program.cores, memory, chosen, blocks, wave, registers, watcher, computes, meter
+            )
+            clusters = split(whole, chosen) if is_serial and len(chosen) > 1 else [whole]
+            for cluster in run_wave(program, wave, clusters):
+                batch = cluster[0]
                 for array, register in zip(results, program.results, strict=True):
                     if array is not None:
                         array[batch.blocks] = batch.registers[register]
-                if batch is not whole:
+                if cluster is not whole:
                     memory = None  # Its parts may have used more of it than it knows.
                 if meter:
                     meter.finished(batch)
         if memory:
             # A window would keep the caller's array alive.
-            memory.bound_ops = {k: op for k, op in memory.bound_ops.items() if not op.windows}
+            for core, bound in memory.bound_ops.items():
+                memory.bound_ops[core] = {key: op for key, op in bound.items() if not op.windows}
             self._spare = memory
         return results[0] if len(results) == 1 else tuple(results) or None
 

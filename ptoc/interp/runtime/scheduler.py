@@ -1,6 +1,6 @@
-"""Runs batches of cores."""
+"""Runs whichever core can move, until all have returned or none can."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,39 +8,79 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
 from ptoc.dialects.asm.locations import location_of
-from ptoc.interp.machine.batch import Batch
+from ptoc.interp.machine.batch import Batch, Cluster, split
+from ptoc.interp.machine.counters import Blocked
 from ptoc.interp.machine.findings import iterations
 from ptoc.interp.machine.values import Diverged
+from ptoc.interp.machine.wave import Wave
+from ptoc.interp.runtime.deadlocks import deadlock
 from ptoc.interp.translate.program import Program
 
 
-def run_batch(program: Program, whole: Batch) -> Iterator[Batch]:
-    """Runs a batch to the end, and yields the parts that it splits into as they finish."""
-    code, pending = program.code.instructions, [whole]
-    end = len(code)
+def run_wave(program: Program, wave: Wave, clusters: Sequence[Cluster]) -> Iterator[Cluster]:
+    """Yields the clusters, or the parts that they split into, as they finish."""
+    pending, stalled, meetings = list(clusters)[::-1], list[Cluster](), 0
+    waits = dict[Batch, Blocked]()
     while pending:
-        batch = pending.pop()
-        counter, registers = batch.counter, batch.registers
+        cluster = pending.pop()
         try:
-            with np.errstate(all="ignore"):
-                while counter < end:
-                    if (target := code[counter](batch, registers)) is None:
-                        counter += 1
-                    else:
-                        counter = target
+            if _run_cluster(program, cluster, waits):
+                _finish(cluster)
+                yield cluster
+            else:
+                stalled.append(cluster)
         except Diverged as divergence:
-            batch.counter = counter
-            pending += reversed(batch.split(divergence.labels))
-        except OverflowError:
-            location = location_of(op := program.code.origins[counter])
-            fault = KernelFault("bounds", location, "an address does not fit in 64 bits")
-            raise with_context(fault, op, batch) from None
-        except (KernelFault, ExecutionError) as error:
-            with_context(error, program.code.origins[counter], batch)
-            raise
-        else:
-            batch.finish()
-            yield batch
+            pending += reversed(split(cluster, divergence.labels))
+        if not pending and wave.completed > meetings:
+            pending, stalled, meetings = stalled[::-1], [], wave.completed
+    if stalled:
+        raise deadlock(program, wave, stalled, waits)
+
+
+def _run_cluster(program: Program, cluster: Cluster, waits: dict[Batch, Blocked]) -> bool:
+    """Whether every core has returned. Each in turn runs as far ahead as it can."""
+    counters, end, deliveries = cluster[0].counters, len(program.code.instructions), -1
+    running = cluster
+    while running and deliveries != counters.deliveries:
+        deliveries = counters.deliveries
+        for batch in running:
+            try:
+                _run_batch(program, batch)
+            except Blocked as blocked:
+                waits[batch] = blocked.with_traceback(None)
+        running = [batch for batch in running if batch.counter < end]
+    return not running
+
+
+def _run_batch(program: Program, batch: Batch) -> None:
+    code, counter, registers = program.code.instructions, batch.counter, batch.registers
+    end = len(code)
+    try:
+        with np.errstate(all="ignore"):
+            while counter < end:
+                if (target := code[counter](batch, registers)) is None:
+                    counter += 1
+                else:
+                    counter = target
+    except OverflowError:
+        op = program.code.origins[counter]
+        fault = KernelFault("bounds", location_of(op), "an address does not fit in 64 bits")
+        raise with_context(fault, op, batch) from None
+    except (KernelFault, ExecutionError) as error:
+        with_context(error, program.code.origins[counter], batch)
+        raise
+    finally:
+        batch.counter = counter
+
+
+def _finish(cluster: Cluster) -> None:
+    for batch in cluster:
+        if batch.synchroniser:
+            batch.synchroniser.finish(batch)
+    shared = cluster[0]
+    shared.counters.finish()
+    if shared.monitor:
+        shared.monitor.finish(shared.blocks)
 
 
 def with_context(error: PtocError, op: Operation | None, batch: Batch) -> PtocError:
@@ -50,6 +90,6 @@ def with_context(error: PtocError, op: Operation | None, batch: Batch) -> PtocEr
     error.has_context = True
     first, *others = batch.blocks.tolist()
     blocks = f"among blocks {first} to {others[-1]}" if others else f"block {first}"
-    when = ", ".join([blocks, *iterations(batch.loop, op)])
+    when = ", ".join(filter(None, [blocks, batch.core.name, *iterations(batch.loop, op)]))
     error.diagnostic = replace(error.diagnostic, message=f"{error.diagnostic.message} [{when}]")
     return error

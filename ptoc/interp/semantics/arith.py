@@ -33,6 +33,10 @@ def float_type(type: Attribute) -> np.dtype[Any]:
     return NUMPY_TYPES[dtype] if dtype else np.dtype(np.float64)
 
 
+def zero_of(type: Attribute) -> Any:
+    return np.zeros(1, float_type(type)) if isinstance(type, builtin.AnyFloat) else 0
+
+
 def wrapper(type: Attribute) -> Callable[[Integer], Integer]:
     """Brings an integer into its type's range: signed, but for `i1` and the `ui` types."""
     width = width_of(type)

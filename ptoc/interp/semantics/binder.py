@@ -22,6 +22,7 @@ from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import Accessor, BoxedAccessor, ViewAccessor
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import Action, BoundOp, Narrowing
+from ptoc.interp.machine.cores import FIRST_VECTOR, MIXED, VECTORS
 from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
 from ptoc.interp.semantics import device
@@ -69,17 +70,22 @@ class Binder:
         self.console = batch.memory.console
         self.target = batch.target
         self.cores = len(batch)
+        self.is_mixed = batch.core in MIXED
+        """Whether the block has both kinds of core."""
+        self.vector_core = batch.core if batch.core in VECTORS else FIRST_VECTOR
+        """In a mixed block, the one whose tiles in `vec` are meant."""
 
     def bind(self) -> BoundOp:
         op = self._op
         breaches = device.breaches(op, self.target, self.value)
         action = SEMANTICS[type(op)](op, self)
+        thread, owner = self._batch.core.thread(op.pipe(self.target)), self._batch.core.index
         del self._batch  # An action may hold its binder, but must not keep the batch alive.
         if hidden := op.hidden_scratch(self.target):
             access = Access(None, True, Space.VEC, hidden.start, (), (), len(hidden), scratch=True)
-            self._accesses.append(access)
-        pipe, moving = op.pipe(self.target), (self._windows, self._scalars)
-        return BoundOp(op, pipe, self._accesses, action, *moving, self._narrowing, breaches)
+            self._accesses.append(access._replace(owner=owner))
+        moving = self._windows, self._scalars
+        return BoundOp(op, thread, self._accesses, action, *moving, self._narrowing, breaches)
 
     def fault(self, kind: FaultKind, message: str) -> KernelFault:
         """A fault to raise, from the semantics or its action. The message reads on from the op."""
@@ -218,10 +224,12 @@ class Binder:
                 f"needs {name_of(tile.origin)} at a multiple of {BLOCK_BYTES} bytes, "
                 f"not at {tile.address}",
             )
-        self._accesses.append(
-            Access(operand, writes, space, start, shape, strides, dtype.itemsize, tile)
+        owner = self.vector_core.index if self.is_mixed and space is Space.VEC else 0
+        access = Access(
+            operand, writes, space, start, shape, strides, dtype.itemsize, tile, owner=owner
         )
-        memory = self._batch.memory.rows(space, end + dtype.itemsize)
+        self._accesses.append(access)
+        memory = self._batch.memory.rows(owner, space, end + dtype.itemsize)
         return np.ndarray((self.cores, *shape), dtype, memory, start, (memory.shape[1], *strides))
 
     def window_shape(self, operand: SSAValue) -> tuple[int, ...]:

@@ -92,7 +92,7 @@ def _chosen(indices: Callable[[], Array], lookup: Lookup, atomic: bool) -> Narro
         cores = np.repeat(np.arange(len(offsets)), [*map(len, offsets)])
         start = np.broadcast_to(table.start, len(offsets))[cores] + np.concatenate(offsets)
         shape, strides = table.shape[axes:], table.strides[axes:]
-        chosen = table._replace(start=start, shape=shape, strides=strides, cores=cores)
+        chosen = table._replace(start=start, shape=shape, strides=strides, blocks=cores)
         return chosen._replace(atomic=atomic) if len(cores) else None
 
     return narrow

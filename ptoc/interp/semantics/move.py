@@ -1,7 +1,8 @@
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.pto.ops.move import MoveOp, TExtractOp, TInsertOp, TMovOp
+from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TExtractOp, TInsertOp, TMovOp
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.cores import SECOND_VECTOR, VECTORS
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.fixpipe import conversion
 from ptoc.target import Space
@@ -10,12 +11,31 @@ from ptoc.target import Space
 def _copy(
     op: MoveOp, bind: Binder, shape: Shape, start: Shape = (0, 0), to: Shape = (0, 0)
 ) -> Action:
+    mode = op.acc_to_vec.data if op.acc_to_vec else AccToVec.FIRST
     if op.splits:
-        message = f"ptoc cannot run {op.name} when it splits a tile between two vector cores"
-        raise Unsupported(location_of(op), message)
+        return _copy_halves(op, bind, shape, start, to, by_rows=mode is AccToVec.SPLIT_ROWS)
+    if mode is AccToVec.SECOND:
+        bind.vector_core = SECOND_VECTOR
+    return _copy_rectangle(op, bind, shape, start, to)
+
+
+def _copy_rectangle(op: MoveOp, bind: Binder, shape: Shape, start: Shape, to: Shape) -> Action:
     src, dst = bind.reader(op.source, shape, start), bind.writer(op.destination, shape, to)
     convert = conversion(op, bind, op.destination.type.dtype, shape[1])
     return lambda: dst.set(convert(src.get()))
+
+
+def _copy_halves(
+    op: MoveOp, bind: Binder, shape: Shape, start: Shape, to: Shape, by_rows: bool
+) -> Action:
+    """Each vector core receives a half, at one address."""
+    (rows, cols), actions = shape, list[Action]()
+    half = (rows // 2, cols) if by_rows else (rows, cols // 2)
+    for core in VECTORS if bind.is_mixed else VECTORS[:1]:
+        bind.vector_core, skipped = core, core.subblock * half[not by_rows]
+        corner = (start[0] + skipped, start[1]) if by_rows else (start[0], start[1] + skipped)
+        actions.append(_copy_rectangle(op, bind, half, corner, to))
+    return lambda: [action() for action in actions]
 
 
 @semantics(TMovOp)
@@ -23,7 +43,9 @@ def move(op: TMovOp, bind: Binder) -> Action:
     if op.exponent_scratch is not None:
         raise Unsupported(location_of(op), f"ptoc cannot run {op.name} on MX exponents")
     rows, cols = bind.tile(op.dst).valid
-    if op.src.type.space is not Space.MAT:
+    if op.splits:
+        rows, cols = bind.tile(op.src).valid
+    elif op.src.type.space is not Space.MAT:
         available = bind.tile(op.src).valid
         rows, cols = min(rows, available[0]), min(cols, available[1])
     return _copy(op, bind, (rows, cols))

@@ -28,7 +28,7 @@ from ptoc.interp.semantics.arith import Function
 _INTERNED_TILES = 1 << 15
 
 
-def _interned(make: Callable[..., TileDescriptor]) -> Function:
+def interned(make: Callable[..., TileDescriptor]) -> Function:
     """Tiles are the same on all cores of a batch, and the same operands give the same object."""
     cached = lru_cache(maxsize=_INTERNED_TILES)(make)
 
@@ -40,7 +40,7 @@ def _interned(make: Callable[..., TileDescriptor]) -> Function:
     return function
 
 
-def _valid(op: Operation, tile: TileBufType, rows: Extent, cols: Extent) -> tuple[int, int]:
+def checked_valid(op: Operation, tile: TileBufType, rows: Extent, cols: Extent) -> tuple[int, int]:
     rows, cols = tile.rows if rows is None else rows, tile.cols if cols is None else cols
     if not (0 <= rows <= tile.rows and 0 <= cols <= tile.cols):
         message = f"{author_name(op)} makes {rows}x{cols} valid in a {show_shape(tile.shape)} tile"
@@ -56,11 +56,11 @@ def _alloc(op: buffers.AllocOp) -> Function:
     def make(address: int, *extents: int) -> TileDescriptor:
         given = iter(extents)
         rows, cols = (next(given) if static is None else static for static in tile.valid)
-        valid = _valid(op, tile, rows, cols)
+        valid = checked_valid(op, tile, rows, cols)
         buffer = None if number is None else PlannedBuffer(number, address, tile.size)
         return TileDescriptor(tile, address, valid, tile, op.results[0], buffer)
 
-    return _interned(make)
+    return interned(make)
 
 
 def _slot(op: buffers.MultiTileGetOp) -> Function:
@@ -74,14 +74,14 @@ def _slot(op: buffers.MultiTileGetOp) -> Function:
         buffer = first.buffer and first.buffer._replace(address=address)
         return replace(first, address=address, buffer=buffer)
 
-    return _interned(make)
+    return interned(make)
 
 
 def _subview(op: buffers.SubviewOp) -> Function:
     part = op.result.type
 
     def make(whole: TileDescriptor, row: int, col: int, *given: int) -> TileDescriptor:
-        valid = _valid(op, part, *(map(min, given, part.shape) if given else part.valid))
+        valid = checked_valid(op, part, *(map(min, given, part.shape) if given else part.valid))
         rows, cols = whole.room or whole.type.shape
         if not (0 <= row <= rows - valid[0] and 0 <= col <= cols - valid[1]):
             raise KernelFault(
@@ -96,7 +96,7 @@ def _subview(op: buffers.SubviewOp) -> Function:
         overhang = None if room == part.shape else room
         return TileDescriptor(part, address, valid, whole.layout, op.result, whole.buffer, overhang)
 
-    return _interned(make)
+    return interned(make)
 
 
 def _reinterpret(op: buffers.ReinterpretOp) -> Function:
@@ -110,7 +110,7 @@ def _reinterpret(op: buffers.ReinterpretOp) -> Function:
             layout, room = replace(old.layout, dtype=new.dtype), old.room
         return TileDescriptor(new, old.address, (rows, cols), layout, op.result, old.buffer, room)
 
-    return _interned(make)
+    return interned(make)
 
 
 def _assign(op: buffers.TAssignOp, tile: TileDescriptor, address: int) -> TileDescriptor:
@@ -120,7 +120,7 @@ def _assign(op: buffers.TAssignOp, tile: TileDescriptor, address: int) -> TileDe
 def _resize(
     op: buffers.SetValidShapeOp, tile: TileDescriptor, rows: int, cols: int
 ) -> TileDescriptor:
-    return replace(tile, valid=_valid(op, tile.type, rows, cols))
+    return replace(tile, valid=checked_valid(op, tile.type, rows, cols))
 
 
 def valid_extent(axis: int, tile: TileDescriptor) -> int:
@@ -177,9 +177,9 @@ def function_of(op: Operation) -> Function | None:
         case buffers.ReinterpretOp():
             return _reinterpret(op)
         case buffers.TAssignOp():
-            return _interned(partial(_assign, op))
+            return interned(partial(_assign, op))
         case buffers.SetValidShapeOp():
-            return _interned(partial(_resize, op))
+            return interned(partial(_resize, op))
         case views.AddPtrOp():
             return partial(_advance, op.ptr.type.dtype.size)
         case views.CastPtrOp() if all(isinstance(v.type, PtrType) for v in (op.input, op.result)):

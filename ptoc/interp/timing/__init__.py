@@ -26,7 +26,7 @@ def profile(
 
     def simulate(given: Sequence[Any], computes: bool) -> Profile:
         watch, recorder = DataWatch(program.flow), Recorder(program, costs)
-        values = bind_with_placeholders(program.function, given)
+        values = bind_with_placeholders(program.function, given, blocks)
         launch = Launch(values, blocks, computes=computes)
         Interpreter(program).run(launch, lambda: Timer(recorder, watch))
         return summarise(recorder)

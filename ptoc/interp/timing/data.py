@@ -1,6 +1,7 @@
 """Timing without data, for as long as the data cannot change what the kernel does."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,12 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.entries import is_supplied
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.values import HostArray
-from ptoc.interp.runtime.arguments import bind_argument, bind_arguments
+from ptoc.interp.runtime.arguments import bind_argument, bind_arguments, supplied
 from ptoc.interp.runtime.placeholders import placeholders
 from ptoc.interp.translate.data_flow import DataFlow
 
@@ -22,23 +24,29 @@ class NeedsTileData(Exception):
     """A value that steers the kernel comes from memory that the kernel itself wrote."""
 
 
-def bind_with_placeholders(function: func.FuncOp, given: Sequence[Any]) -> list[Any]:
+def bind_with_placeholders(function: func.FuncOp, given: Sequence[Any], blocks: int) -> list[Any]:
     """Binds the arguments, with a placeholder for each array that is None or left out."""
     values = list(given)
-    pointers = [argument for argument in function.args if isinstance(argument.type, PtrType)]
+    pointers = [a for a in function.args if isinstance(a.type, PtrType) and not is_supplied(a)]
     scalars_alone = not any(value is None or np.ndim(value) for value in values)
-    if scalars_alone and len(values) == len(function.args) - len(pointers):
+    if scalars_alone and _needed(function) <= len(values) + len(pointers) <= len(function.args):
         for pointer in pointers:
             values.insert(pointer.index, None)
-    if len(values) != len(function.args):
-        return bind_arguments(function, values)  # It says what the function takes.
+    if not _needed(function) <= len(values) <= len(function.args):
+        return bind_arguments(function, values, blocks)  # It says what the function takes.
     made_up, _ = placeholders(function)
     return [
-        made_up[argument]
+        supplied(argument, blocks)
+        if value is None and is_supplied(argument)
+        else made_up[argument]
         if value is None and argument in pointers
         else bind_argument(argument, value)
-        for argument, value in zip(function.args, values, strict=True)
+        for argument, value in zip_longest(function.args, values)
     ]
+
+
+def _needed(function: func.FuncOp) -> int:
+    return max((a.index + 1 for a in function.args if not is_supplied(a)), default=0)
 
 
 class DataWatch:

@@ -38,15 +38,15 @@ class _Owners:
 
 def lifetimes(spans: Iterable[Span]) -> list[Lifetime]:
     """Given the spans in program order. An update in place prolongs a lifetime."""
-    found, spaces = list[Lifetime](), defaultdict[Space, _Owners](_Owners)
+    found, spaces = list[Lifetime](), defaultdict[tuple[int, Space], _Owners](_Owners)
     for span in spans:
-        read = [o for e in span.extents if not e.writes for o in spaces[e.space].of(e)]
+        read = [o for e in span.extents if not e.writes for o in spaces[e.owner, e.space].of(e)]
         for owner in read:
             owner.end = max(owner.end, span.end)
         for extent in span.extents:
             if extent.writes and not any(_covers(owner.extent, extent) for owner in read):
                 found.append(Lifetime(extent, span.start, span.end))
-                spaces[extent.space].give(extent, found[-1])
+                spaces[extent.owner, extent.space].give(extent, found[-1])
     return found
 
 

@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 from ptoc.costs import Costs
 from ptoc.diagnostics import Location
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.pto.ops.sync import BufferLockOp, FlagOp
+from ptoc.dialects.provenance import author_name
+from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BufferLockOp, FlagOp
+from ptoc.interp.machine.cores import MIXED, THREADS_PER_CORE
 from ptoc.interp.timing.timer import Recorder, Timeline, Wait
-from ptoc.target import Pipe, Space, Target
+from ptoc.target import PIPES, Space, Target
 
 _SHOWN_STALLS = 5
 _BAR_WIDTH = 30
+_CORE_NAMES = dict(zip(MIXED, ("cube", "vec0", "vec1"), strict=True))
 
 
 class Stall(NamedTuple):
@@ -49,6 +53,8 @@ class Profile:
     """The end of the highest tile used in each space."""
     timeline: Timeline = field(repr=False)
     """Of the slowest block."""
+    lanes: Mapping[int, str] = field(repr=False)
+    """The name of each thread: its pipe's, after its core's if a block has several."""
 
     @property
     def microseconds(self) -> float:
@@ -69,24 +75,29 @@ class Profile:
     def stalls(self) -> list[Stall]:
         """Of the slowest block, longest first."""
         alike = defaultdict[Any, list[Wait]](list)
-        last_starts = {span.pipe: span.start for span in self.timeline.spans}
-        last_starts[Pipe.S] = max(last_starts.values(), default=0)
+        last_starts = {span.thread: span.start for span in self.timeline.spans}
+        for thread, start in [*last_starts.items()]:
+            scalar = thread - thread % THREADS_PER_CORE
+            last_starts[scalar] = max(last_starts.get(scalar, 0), start)
         for wait in self.timeline.waits:
             # A wait that only sees the block out holds up no work.
-            if wait.end <= last_starts.get(wait.pipe, 0):
-                alike[wait.pipe, location_of(wait.op), location_of(wait.cause)].append(wait)
-        return sorted(map(_stall, alike.values()), key=lambda stall: -stall.cycles)
+            if wait.end <= last_starts.get(wait.thread, 0):
+                alike[wait.thread, location_of(wait.op), location_of(wait.cause)].append(wait)
+        return sorted(
+            (_stall(waits, self.lanes) for waits in alike.values()), key=lambda stall: -stall.cycles
+        )
 
     def __str__(self) -> str:
+        width = max(map(len, self.busy)) + 1
         lines = [
             f"@{self.kernel} on {self.target}: {self.microseconds:,.2f} us modelled"
             + ("" if self.costs.calibrated else " (uncalibrated)"),
             f"{self.cycles:,.0f} cycles, of which {self.launch_cycles:,.0f} are the launch; "
             f"{_count(self.blocks, 'block')} on {_count(self.cores, 'core')}",
             "",
-            "pipe    busy",
+            f"{'pipe':<{width}}   busy",
             *(
-                f"{pipe:<5}{share:7.1%}  {'#' * round(share * _BAR_WIDTH)}".rstrip()
+                f"{pipe:<{width}}{share:7.1%}  {'#' * round(share * _BAR_WIDTH)}".rstrip()
                 for pipe, share in self.busy.items()
                 if share
             ),
@@ -119,26 +130,33 @@ def flag_name(waits: Sequence[Wait]) -> str:
     op, ids = waits[0].op, ",".join(map(str, sorted({w.id for w in waits if w.id is not None})))
     if isinstance(op, FlagOp):
         return f"flag {op.pipes[0].name}->{op.pipes[1].name} {ids}"
-    return f"buffer lock {ids}" if isinstance(op, BufferLockOp) else "barrier ALL"
+    if isinstance(op, AnyBarrierOp):
+        return "barrier ALL"
+    return f"buffer lock {ids}" if isinstance(op, BufferLockOp) else op.name.removeprefix("pto.")
 
 
-def _stall(waits: Sequence[Wait]) -> Stall:
+def _stall(waits: Sequence[Wait], lanes: Mapping[int, str]) -> Stall:
     first = waits[0]
     return Stall(
-        first.pipe.name,
+        lanes[first.thread],
         sum(wait.end - wait.start for wait in waits),
         len(waits),
         flag_name(waits),
         location_of(first.op),
-        first.cause.name if first.cause else "",
+        author_name(first.cause) if first.cause else "",
         location_of(first.cause),
     )
 
 
 def summarise(recorder: Recorder) -> Profile:
     program, blocks = recorder.program, len(recorder.cycles)
-    on_cube = any(space is not Space.VEC for space in recorder.peak)
-    cores = min(blocks, program.target.cube_cores if on_cube else program.target.vector_cores)
+    on_cube = program.cores[0].kind is KernelKind.CUBE
+    lanes = {
+        core.thread(pipe): f"{_CORE_NAMES[core]}.{pipe.name}" if core in MIXED else pipe.name
+        for core in program.cores
+        for pipe in PIPES
+    }
+    cores = min(blocks, program.resident_blocks)
     launch = recorder.costs.rates["cube launch" if on_cube else "vector launch"].fixed
     # Each block in turn goes to the core that is free first.
     ends = [float(launch)] * cores
@@ -150,10 +168,11 @@ def summarise(recorder: Recorder) -> Profile:
         program.target,
         recorder.costs,
         blocks,
-        cores,
+        cores * len(program.cores),
         cycles,
         float(launch),
-        {pipe.name: busy / cores / (cycles or 1) for pipe, busy in recorder.busy.items()},
+        {name: recorder.busy[thread] / cores / (cycles or 1) for thread, name in lanes.items()},
         {str(space): recorder.peak[space] for space in Space if space in recorder.peak},
         recorder.slowest,
+        lanes,
     )

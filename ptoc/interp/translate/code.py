@@ -52,6 +52,10 @@ class Code:
         self.constants.add(register)
         return register
 
+    def holding(self, value: SSAValue | int) -> int:
+        is_computed = isinstance(value, SSAValue)
+        return self.register(value) if is_computed else self.constant(self.fresh(), value)
+
     def emit(self, instruction: Instruction) -> None:
         self.instructions.append(instruction)
         self.origins.append(self.origin)
@@ -76,6 +80,9 @@ class Code:
 
         if targets:
             self.emit(move)
+
+    def assign(self, register: int, value: Any) -> None:
+        self.emit(lambda batch, r: r.__setitem__(register, value))
 
     def fold(self, function: Callable[..., Any], values: Sequence[SSAValue], result: int) -> bool:
         """Makes the result a constant, if it is one. An error waits until the op is reached."""

@@ -8,6 +8,7 @@ from typing import Any
 from xdsl.dialects import cf, func, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import IsTerminator
 
 from ptoc.diagnostics import CompileError, ExecutionError, Unsupported
 from ptoc.dialects.asm.locations import location_of
@@ -85,7 +86,11 @@ class _Routine:
 
 
 class ControlFlow:
-    def __init__(self, code: Code, translate: Callable[[Operation], None]) -> None:
+    def __init__(
+        self, code: Code, translate: Callable[[Operation], None], close: Callable[[Block], None]
+    ) -> None:
+        """`close` is told when a block has only its terminator left."""
+        self._close = close
         self._code = code
         self._translate = translate
         self._routines = dict[func.FuncOp, _Routine]()
@@ -148,6 +153,9 @@ class ControlFlow:
                 return False
         return True
 
+    def callee(self, op: func.CallOp) -> func.FuncOp:
+        return callee_of(op, self._callees)
+
     def pass_by(self, op: Operation) -> None:
         """Must be told of each op once it has been translated."""
         if op in self._epilogue_ends:
@@ -160,7 +168,10 @@ class ControlFlow:
         for block in region.blocks:
             self._code.place(self._labels[block])
             for op in block.ops:
+                if op is block.last_op and op.has_trait(IsTerminator):
+                    self._close(block)
                 self._translate(op)
+            self._close(block)
         self._code.place(self._exits.pop()[1])
 
     def _branch(self, op: Operation, values: Sequence[SSAValue], to: Block) -> None:
@@ -274,7 +285,7 @@ class ControlFlow:
         self._code.emit(lambda batch, r: r[routine.link])
 
     def _call(self, op: func.CallOp) -> None:
-        code, callee = self._code, callee_of(op, self._callees)
+        code, callee = self._code, self.callee(op)
         self._calls[next(reversed(self._calls))][callee] = op
         routine, back, results = self._routine(callee), Label(), code.registers(op.results)
 

@@ -1,17 +1,19 @@
 """The instructions for what a core keeps outside its memories: its identity and local arrays."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.ops import scalar
 from ptoc.dialects.pto.types import EventIdArrayType, LocalArrayType
 from ptoc.interp.machine.batch import Batch
-from ptoc.interp.machine.values import NUMPY_TYPES, uniform
+from ptoc.interp.machine.cores import VECTORS
+from ptoc.interp.machine.values import NUMPY_TYPES, Integer, uniform
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.translate.code import Code, Instruction
 
@@ -20,18 +22,28 @@ _MAX_ELEMENTS = 1 << 16
 ArrayAccessOp = scalar.LocalArrayAccessOp | scalar.EventIdArrayGetOp | scalar.EventIdArraySetOp
 
 
-def identity(code: Code, op: scalar.IdentityOp) -> Instruction:
-    result = code.register(op.result)
+_IDENTITIES: dict[type[scalar.IdentityOp], Callable[[Batch], Integer]] = {
+    scalar.GetBlockIdxOp: lambda batch: batch.blocks if len(batch) > 1 else int(batch.blocks[0]),
+    scalar.GetBlockNumOp: lambda batch: batch.block_count,
+    scalar.GetSubblockIdxOp: lambda batch: batch.core.subblock,
+    scalar.GetSubblockNumOp: lambda batch: len(VECTORS) if batch.core in VECTORS else 1,
+}
+
+
+def identity(code: Code, kind: type[scalar.IdentityOp], value: SSAValue) -> Instruction:
+    result, find = code.register(value), _IDENTITIES[kind]
 
     def execute(batch: Batch, r: list[Any]) -> None:
-        if isinstance(op, scalar.GetBlockIdxOp):
-            r[result] = batch.blocks if len(batch) > 1 else int(batch.blocks[0])
-        elif isinstance(op, scalar.GetBlockNumOp):
-            r[result] = batch.block_count
-        else:
-            r[result] = int(isinstance(op, scalar.GetSubblockNumOp))
+        r[result] = find(batch)
 
     return execute
+
+
+def identity_unless_given(
+    code: Code, kind: type[scalar.IdentityOp], value: SSAValue
+) -> Instruction:
+    argument, supply = code.register(value), identity(code, kind, value)
+    return lambda batch, r: supply(batch, r) if r[argument] is None else None
 
 
 def declare_array(code: Code, op: scalar.DeclareArrayOp) -> Instruction:

@@ -1,7 +1,8 @@
 """Which values may depend on which, through arithmetic, views, branches, loops and calls."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IndexType
@@ -11,6 +12,8 @@ from xdsl.traits import IsTerminator
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AliasOp
+from ptoc.dialects.pto.ops.cross_core import SetFftsOp
+from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.purity import is_pure, may_trap
 from ptoc.dialects.regions import targets_of
@@ -18,8 +21,11 @@ from ptoc.interp.translate.control_flow import callee_of
 
 
 class DataFlow:
-    def __init__(self, ops: Iterable[Operation]) -> None:
-        """Takes every op of a program."""
+    def __init__(
+        self, ops: Iterable[Operation], implied: Mapping[SSAValue, Sequence[SSAValue]]
+    ) -> None:
+        """Takes every op of a program, and the dependents that no op shows."""
+        self._implied = implied
         self._calls = defaultdict[Operation | None, list[Operation]](list)
         table = Callees()
         self._callees = {op: callee_of(op, table) for op in ops if isinstance(op, func.CallOp)}
@@ -36,11 +42,11 @@ class DataFlow:
         pending = list(reached)
         while pending:
             source = pending.pop()
-            for use in source.uses:
-                for dependent in self._dependents(use.operation, use.index):
-                    if dependent not in reached and passes(source, dependent):
-                        reached.add(dependent)
-                        pending.append(dependent)
+            shown = (self._dependents(use.operation, use.index) for use in source.uses)
+            for dependent in chain(self._implied.get(source, ()), *shown):
+                if dependent not in reached and passes(source, dependent):
+                    reached.add(dependent)
+                    pending.append(dependent)
         return reached
 
     def steers(self, op: Operation) -> bool:
@@ -63,7 +69,9 @@ class DataFlow:
             case _ if parent and op.has_trait(IsTerminator):
                 # A condition decides which values go on.
                 yield from _defined_by(parent) if index == 0 or not targets else ()
-            case _ if op.results or op.regions or isinstance(op, PipeOp | SyncOp):
+            case _ if (
+                op.results or op.regions or isinstance(op, PipeOp | SyncOp | FieldsOp | SetFftsOp)
+            ):
                 yield from () if targets else _defined_by(op)
             case _:
                 yield op.operands[0]  # It changes a tile's valid shape, or a local array.

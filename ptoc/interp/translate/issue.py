@@ -57,7 +57,7 @@ class BindingCache:
         self.key_of = _key_function(code, self.site, self._deciding)
 
     def find(self, batch: Batch, r: list[Any]) -> BoundOp:
-        bound = batch.memory.bound_ops.get(self.key_of(r))
+        bound = batch.bound_ops.get(self.key_of(r))
         if bound is None:
             return self._bind(batch, r)
         bound.accesses = bound.accesses.copy()  # A monitor may have kept the list.
@@ -69,7 +69,7 @@ class BindingCache:
 
     def _bind(self, batch: Batch, r: list[Any]) -> BoundOp:
         binder = Binder(self._op, batch, self._registers, self.varying)
-        bound, cache = binder.bind(), batch.memory.bound_ops
+        bound, cache = binder.bind(), batch.bound_ops
         if more := [v for v in self.varying if v in binder.inspected and v not in self._deciding]:
             self._deciding += more
             self.key_of = _key_function(self._code, self.site, self._deciding)
@@ -96,7 +96,7 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
 
     def execute_on_chip(batch: Batch, r: list[Any]) -> None:
         """The same, with one call fewer, which is a tenth of a small op's time."""
-        bound = batch.memory.bound_ops.get(key_of(r) if varies else site) or find(batch, r)
+        bound = batch.bound_ops.get(key_of(r) if varies else site) or find(batch, r)
         if batch.monitor:
             batch.monitor.issue(bound, batch)
         if batch.computes:
@@ -109,9 +109,9 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
 
 
 def sync_op(code: Code, op: SyncOp) -> Instruction:
-    transition, site = prepare(op, sync := op.sync)
-    given = sync.id
-    id = code.register(given) if isinstance(given, SSAValue) else code.constant(code.fresh(), given)
+    """For one that concerns only its own core."""
+    transition, site = prepare(op, op.sync)
+    id = code.holding(site.sync.id)
 
     def execute(batch: Batch, r: list[Any]) -> None:
         if batch.synchroniser:
@@ -142,6 +142,6 @@ def renewal(code: Code, tile: SSAValue) -> Instruction:
 
     def execute(batch: Batch, r: list[Any]) -> None:
         if batch.monitor:
-            batch.monitor.renew(r[register])
+            batch.monitor.renew(r[register], batch.core.index)
 
     return execute

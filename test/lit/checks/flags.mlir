@@ -11,7 +11,7 @@ func.func @set_twice() {
   return
 }
 
-// CHECK: error: deadlock: pto.wait_flag stalls PIPE_V for ever: flag [<PIPE_MTE2>, <PIPE_V>, <EVENT_ID1>] is not up
+// CHECK: error: deadlock: pto.wait_event stalls PIPE_V for ever: flag [<PIPE_MTE2>, <PIPE_V>, <EVENT_ID1>] is not up
 // CHECK: @other_id: 1 fault
 func.func @other_id() {
   pto.record_event[<TLOAD>, <TVEC>, <EVENT_ID0>]

@@ -84,8 +84,8 @@ func.func @while_changes_type(%n: i32, %x: f32, %go: i1) {
 // -----
 
 func.func @cross_core() {
-  // expected-error@+1 {{does not cover synchronisation between cores}}
-  pto.sync.set <PIPE_FIX>, 0
+  // expected-error@+1 {{expects an id from 0 to 15, not 16}}
+  pto.sync.set <PIPE_FIX>, 16
   return
 }
 
