@@ -4,25 +4,39 @@ from ptoc.dialects.pto.layouts import TileFormat as TensorLayout
 from ptoc.language import system, table
 from ptoc.language.compute import (
     cast,
+    dequant,
     expands,
     fill_index,
     fillpad,
+    gather,
     gathermask,
     matmul,
     matmul_acc,
     mrgsort,
     mrgsort2,
+    quant,
     select,
 )
 from ptoc.language.decorator import jit
 from ptoc.language.functions import (
     const,
+    constexpr,
     get_block_idx,
     get_block_num,
     get_subblock_idx,
     get_subblock_num,
     max,
     min,
+)
+from ptoc.language.fused import (
+    add_relu,
+    add_relu_cast,
+    fused_mul_add,
+    fused_mul_add_relu,
+    mul_add_dst,
+    mul_cast,
+    sub_relu,
+    sub_relu_cast,
 )
 from ptoc.language.groups import TileGroup, make_tile_group, set_validshape
 from ptoc.language.kernel import JitKernel
@@ -56,6 +70,7 @@ from ptoc.language.names import (
     FillPadMode,
     MemorySpace,
     PipeType,
+    QuantMode,
     ReluPreMode,
     STPhase,
     TilePad,
@@ -63,11 +78,21 @@ from ptoc.language.names import (
 from ptoc.language.names import AtomicMode as AtomicType
 from ptoc.language.names import CastMode as RoundMode
 from ptoc.language.pypto_names import stand_in
+from ptoc.language.registers import (
+    Vf,
+    reset_mask,
+    set_mask_count,
+    set_mask_norm,
+    set_vec_mask,
+    simt,
+    vector_function,
+)
 from ptoc.language.scalars import Scalar
-from ptoc.language.structs import make_tuple
-from ptoc.language.structured import range, section_cube, section_vector
+from ptoc.language.sections import section_cube, section_vector
+from ptoc.language.structs import make_tuple, struct, struct_array
+from ptoc.language.structured import range
 from ptoc.language.table import *  # noqa: F403
-from ptoc.language.tensors import Ptr, Spec, Tensor, addptr, make_tensor
+from ptoc.language.tensors import Ptr, Spec, Tensor, addptr, make_ptr, make_tensor, set_stride
 from ptoc.language.tiles import Tile, TileType, make_tile, part, reinterpret
 
 __all__ = [
@@ -100,6 +125,7 @@ __all__ = [
     "MemorySpace",
     "PipeType",
     "Ptr",
+    "QuantMode",
     "ReluPreMode",
     "RoundMode",
     "STPhase",
@@ -112,12 +138,20 @@ __all__ = [
     "TilePad",
     "TileType",
     "TilingKeyField",
+    "Vf",
+    "add_relu",
+    "add_relu_cast",
     "addptr",
     "cast",
     "const",
+    "constexpr",
+    "dequant",
     "expands",
     "fill_index",
     "fillpad",
+    "fused_mul_add",
+    "fused_mul_add_relu",
+    "gather",
     "gathermask",
     "get_block_idx",
     "get_block_num",
@@ -129,6 +163,7 @@ __all__ = [
     "load",
     "load_module",
     "load_tile",
+    "make_ptr",
     "make_tensor",
     "make_tile",
     "make_tile_group",
@@ -140,17 +175,31 @@ __all__ = [
     "move",
     "mrgsort",
     "mrgsort2",
+    "mul_add_dst",
+    "mul_cast",
     "part",
+    "quant",
     "range",
     "reinterpret",
+    "reset_mask",
     "section_cube",
     "section_vector",
     "select",
+    "set_mask_count",
+    "set_mask_norm",
+    "set_stride",
     "set_validshape",
+    "set_vec_mask",
     "setval",
+    "simt",
     "stand_in",
     "store",
     "store_tile",
+    "struct",
+    "struct_array",
+    "sub_relu",
+    "sub_relu_cast",
     "system",
+    "vector_function",
 ]
 __all__ += [name for name in vars(table) if name[0] != "_"]  # pyright: ignore[reportUnsupportedDunderAll]

@@ -9,9 +9,11 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
-from ptoc.dialects.pto.op import TileOp
+from ptoc.dialects.pto.op import PipeOp, TileOp
+from ptoc.dialects.pto.ops.fixpipe import is_phased
 from ptoc.dialects.registry import context
-from ptoc.language.emitter import emit, emitter, expect
+from ptoc.language.emitter import emitter, expect
+from ptoc.language.locks import emit_holding
 from ptoc.language.scalars import Numeric, as_type, require_fit
 from ptoc.language.tiles import Tile
 
@@ -49,16 +51,24 @@ def bits(number: Numeric, tile: Tile) -> SSAValue:
 def issue(name: str, out: _Operand, *ins: _Operand, **entries: str | None) -> None:
     """Emits `pto.name ins(...) outs(out)`. A `tmp` that is None is left to the compiler."""
     try:
-        emit(op_named(name).of(_values(ins), _values([out]), attributes(**entries)))
+        op = op_named(name).of(_values(ins), _values([out]), attributes(**entries))
     except VerifyException as error:
         raise emitter().error(f"pto.{name} {error}") from None
+    emit_on(op, out, *ins)
 
 
 def issue_named(name: str, operands: Mapping[str, _Operand], **entries: str | None) -> None:
     """Like `issue`, for an op whose optional operands their positions would not tell apart."""
     op, given = op_named(name), {key: v for key, v in operands.items() if v is not None}
     values = dict(zip(given, _values([*given.values()]), strict=True))
-    emit(op.from_parsed([values.get(slot.name) for slot in op.slots()], attributes(**entries)))
+    built = op.from_parsed([values.get(slot.name) for slot in op.slots()], attributes(**entries))
+    emit_on(built, *given.values())
+
+
+def emit_on(op: PipeOp, *operands: object) -> None:
+    """Emits an op that works on these operands."""
+    tiles = [each for each in operands if isinstance(each, Tile)]
+    emit_holding(op, tiles, is_phased(getattr(op, "phase", None)))
 
 
 def _values(operands: Sequence[_Operand]) -> list[SSAValue]:

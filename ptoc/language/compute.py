@@ -4,11 +4,11 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, VectorType, i16, i32
 
 from ptoc.dialects.pto.ops.sort import TMrgSortOp
-from ptoc.language.binding import attributes, element, issue, issue_named
+from ptoc.language.binding import attributes, element, emit_on, issue, issue_named
 from ptoc.language.emitter import emit, expect, intrinsic, require
-from ptoc.language.names import AccPhase, CastMode, FillPadMode
+from ptoc.language.names import AccPhase, CastMode, FillPadMode, QuantMode
 from ptoc.language.scalars import Numeric, Whole, as_type
-from ptoc.language.tiles import Tile
+from ptoc.language.tiles import Tile, reinterpret
 
 _MASK_PATTERNS = ("P0101", "P1010", "P0001", "P0010", "P0100", "P1000", "P1111")
 
@@ -51,6 +51,25 @@ def cast(
 
 
 @intrinsic
+def gather(
+    out: Tile, src: Tile, idx: Tile, *more: Tile, cmp_mode: int | None = None, offset: int = 0
+) -> None:
+    """`(out, src, idx, tmp)` picks by flat indices.
+
+    `(out, src, k, counts, tmp, cmp_mode=)` lists, from `offset`, where src == k (0) or src > k (4).
+    """
+    if len(more) < 2:
+        require(not cmp_mode and not offset, "`cmp_mode` and `offset` need tiles k, counts and tmp")
+        return issue("tgather", out, src, idx, *more)
+    require(cmp_mode in (0, 4), f"`cmp_mode` is 0 for == or 4 for >, not {cmp_mode!r}")
+    counts, tmp = more
+    k = reinterpret(idx, src.dtype) if idx.dtype.signless is src.dtype.signless else idx
+    operands = {"src": src, "k": k, "tmp": tmp, "dst": out, "counts": counts}
+    mode = f"#pto<cmp {'gt' if cmp_mode else 'eq'}>"
+    return issue_named("tgather", operands, cmpMode=mode, offset=f"{offset} : i32")
+
+
+@intrinsic
 def gathermask(out: Tile, src: Tile, *, pattern_mode: int) -> None:
     """Keeps, of each row: 1 `0::2`, 2 `1::2`, 3 `0::4`, 4 `1::4`, 5 `2::4`, 6 `3::4`, 7 all."""
     require(pattern_mode in range(1, 8), f"`pattern_mode` is 1 to 7, not {pattern_mode!r}")
@@ -78,7 +97,29 @@ def mrgsort2(
     zeros = DenseIntOrFPElementsAttr.from_list(VectorType(i16, [4]), [0] * 4)
     outs = [expect(dst, Tile).value, emit(arith.ConstantOp(zeros)).result]
     entries = attributes(exhausted=str(bool(exhausted)).lower())
-    emit(TMrgSortOp.of([expect(t, Tile).value for t in ins], outs, entries, no_tmp=tmp is None))
+    op = TMrgSortOp.of([expect(t, Tile).value for t in ins], outs, entries, no_tmp=tmp is None)
+    emit_on(op, dst, *ins)
+
+
+@intrinsic
+def quant(
+    out: Tile,
+    src: Tile,
+    scale: Tile,
+    *,
+    mode: QuantMode = QuantMode.SYM,
+    offset: Tile | None = None,
+) -> None:
+    """Rounds src * scale to i8, or with ASYM adds `offset` for ui8. Both have one for each row."""
+    is_offset = QuantMode(mode) is QuantMode.ASYM
+    operands = {"src": src, "scale": scale, "offset": expect(offset, Tile) if is_offset else None}
+    issue_named("tquant", operands | {"dst": out}, quant_type=f"#pto<quant_type {mode}>")
+
+
+@intrinsic
+def dequant(out: Tile, src: Tile, scale: Tile, offset: Tile) -> None:
+    """out = (src - offset) * scale, with an offset and a scale for each row."""
+    issue("tdequant", out, src, scale, offset)
 
 
 def _phase(phase: AccPhase | None) -> str | None:

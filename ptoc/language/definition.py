@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from types import FunctionType
 
 from xdsl.dialects.builtin import StringAttr, UnitAttr
@@ -17,11 +17,12 @@ from ptoc.dialects.module import ARCH, Module
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.verifier import verify
 from ptoc.language.cleanup import prune
-from ptoc.language.emitter import Emitter
+from ptoc.language.emitter import Emitter, PyptoBuild
 from ptoc.language.evaluator import build_body
 from ptoc.language.helpers import launches_kernels
 from ptoc.language.keys import LaunchKeys
-from ptoc.language.parameters import Parameter, parameters_of
+from ptoc.language.parameters import Extents, Parameter, parameters_of
+from ptoc.language.sections import build_each_core
 from ptoc.language.source import source_of
 from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Target
@@ -52,7 +53,7 @@ class Definition:
     @cached_property
     def parameters(self) -> list[Parameter]:
         keys = [Parameter(name, self.location, inspect.Parameter.empty) for name in self.keys.names]
-        return parameters_of(self.function, self._source) + keys
+        return parameters_of(self.function, self._source, self.is_pypto) + keys
 
     @property
     def is_host_code(self) -> bool:
@@ -74,10 +75,10 @@ class Definition:
                 raise ArgumentError(self.location, f"{self.name}: {error}") from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
-        passed, extents = list[object](), list[int]()
+        passed, extents = list[object](), Extents()
         pairs = zip(self.parameters, (*args, *keys), strict=True)
         signature = tuple(parameter.variant(arg, passed, extents) for parameter, arg in pairs)
-        return signature, passed + extents
+        return signature, passed + [size for size, _ in extents.values()]
 
     def module(self, target: Target, signature: Signature) -> Module:
         entry = Block()
@@ -89,7 +90,11 @@ class Definition:
                 for (parameter, variant), own in zip(variants, declared, strict=True)
             }
             emitter.keys = {name: arguments.pop(name) for name in self.keys.names}
-            build_body(self.function, arguments)
+            if self.is_pypto:
+                emitter.pypto = PyptoBuild(takes_locks=self.auto_mutex is not False)
+                build_each_core(partial(build_body, self.function, arguments))
+            else:
+                build_body(self.function, arguments)
             emitter.emit(ReturnOp())
         for check in emitter.last_checks:
             check()
@@ -97,8 +102,8 @@ class Definition:
         function = FuncOp(self.name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
         _drop_sections_for_while(function)
-        if self.auto_mutex is not None or emitter.has_mutexes:
-            mode = "manual" if self.auto_mutex is False else "auto"
+        if self.is_pypto or self.auto_mutex is not None or emitter.has_mutexes:
+            mode = "manual" if self.is_pypto or self.auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):
                 function.attributes[MODE_ATTRIBUTE] = StringAttr(mode)
         locate(function, self.location)

@@ -19,6 +19,9 @@ from ptoc.language.object_graph import ObjectGraph
 from ptoc.target import Target
 
 if TYPE_CHECKING:
+    from ptoc.dialects.pto.ops.sections import SectionOp
+    from ptoc.language.scalars import Scalar
+    from ptoc.language.structs import StructType
     from ptoc.language.tiles import Tile
 
 Variables = dict[Hashable, object]
@@ -30,10 +33,30 @@ _Result = TypeVar("_Result")
 _SHOWN_CALLERS = 4
 
 
+class PyptoBuild:
+    """What only a kernel that is built by PyPTO's rules has."""
+
+    def __init__(self, takes_locks: bool) -> None:
+        self.takes_locks = takes_locks
+        self.sections = set[type["SectionOp"]]()
+        """The kinds that have been met, whether they were read or passed over."""
+        self.mutexes = dict[int, tuple["Tile", tuple[int, ...]]]()
+        """The slots of groups, by number, with their ids."""
+        self.named_ids = set[int]()
+
+
 class Emitter:
     def __init__(self, target: Target, entry: Block, location: Location) -> None:
         self.target = target
         self.location = location
+        self.pypto: PyptoBuild | None = None
+        self.section: type[SectionOp] | None = None
+        self.structs: dict[StructType, list[int]] = {}
+        """The identities of the structs of each type."""
+        self.restrided = set[object]()
+        """The tensors that `set_stride` has been given."""
+        self.extents: dict[str, Scalar] = {}
+        """The run-time extents of the parameters, by name."""
         self.callers = list[Location]()
         self.state = Variables()
         """Variables without a Python name, such as cursors. Loops and branches carry them too."""
@@ -51,15 +74,22 @@ class Emitter:
         self._blocks = [entry]
         self._constants = dict[str, SSAValue]()
 
-    def error(self, message: str, help: str = "") -> CompileError:
+    def error(
+        self, message: str, help: str = "", kind: type[CompileError] = CompileError
+    ) -> CompileError:
         callers = self.callers[::-1][:_SHOWN_CALLERS]
         notes = [note(caller, "called from here") for caller in callers]
-        return CompileError(self.location, message, notes=notes, help=help)
+        return kind(self.location, message, notes=notes, help=help)
 
     def sees(self, value: SSAValue) -> bool:
         """Whether the value is in scope."""
         home = value.owner if isinstance(value.owner, Block) else value.owner.parent
         return home in self._blocks
+
+    def may_repeat(self, value: SSAValue | None) -> bool:
+        """Whether a value was made within a run-time loop that is still being built."""
+        loops = (block for block in self._blocks[1:] if block.args)
+        return value is not None and any(block.is_ancestor(value.owner) for block in loops)
 
     def emit(self, op: _Op) -> _Op:
         if not all(map(self.sees, op.operands)):

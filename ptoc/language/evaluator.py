@@ -16,13 +16,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.diagnostics import PtocError
 from ptoc.language import structured
+from ptoc.language.aggregates import Unavailable
 from ptoc.language.emitter import Variables, emitter, name_value, require
 from ptoc.language.functions import BUILTINS
 from ptoc.language.groups import TileGroup
-from ptoc.language.helpers import is_helper
+from ptoc.language.helpers import in_language, is_helper, require_known_identities
 from ptoc.language.operators import assign_item, operate, operate_in_place, subscript
 from ptoc.language.ranges import ValueRange
 from ptoc.language.scalars import Scalar, Truth, Whole, choose, index, range_of, truth
+from ptoc.language.sections import Section
 from ptoc.language.source import (
     FunctionSource,
     assigned_names,
@@ -31,7 +33,8 @@ from ptoc.language.source import (
     source_of,
     surroundings,
 )
-from ptoc.language.structured import LEAVING, RESULT, UNSET, Range, Section, Unavailable, either
+from ptoc.language.structs import Struct
+from ptoc.language.structured import LEAVING, RESULT, UNSET, Range, either
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -128,6 +131,9 @@ class _Frame:
             case ast.AugAssign(ast.Subscript(owner, key), op, value):
                 place = self.evaluate(owner), self.evaluate(key)
                 assign_item(*place, operate_in_place(op, subscript(*place), self.evaluate(value)))
+            case ast.AugAssign(ast.Attribute(owner, field), op, value):
+                struct = self._struct(owner)
+                setattr(struct, field, operate(op, getattr(struct, field), self.evaluate(value)))
             case ast.AugAssign(target, op, value):
                 self._assign(target, operate_in_place(op, *self._items([target, value])))
             case ast.If(test, yes, no):
@@ -183,8 +189,17 @@ class _Frame:
                 self._assign(name, value)
             case ast.Subscript(owner, key):
                 assign_item(self.evaluate(owner), self.evaluate(key), value)
+            case ast.Attribute(owner, field):
+                setattr(self._struct(owner), field, value)
             case _:
-                raise emitter().error("a kernel can only assign to names and to elements")
+                raise emitter().error("a kernel cannot assign to this")
+
+    def _struct(self, node: ast.expr) -> Struct:
+        if not isinstance(struct := self.evaluate(node), Struct):
+            raise emitter().error(
+                "a kernel can only assign to names, to elements and to the fields of a pl.struct"
+            )
+        return struct
 
     def _changed_by(self, loop: ast.For | ast.While) -> set[str]:
         names, returns = assigned_names(loop), holds(loop, ast.Return)
@@ -375,6 +390,8 @@ class _Frame:
             callee, args = callee.__func__, [callee.__self__, *args]
         given = [*args, *kwargs.values()]
         if not (isinstance(callee, FunctionType) and is_helper(callee, given)):
+            if not in_language(callee):
+                require_known_identities([callee, *given])
             return emitter().natively(callee, *args, **kwargs)
         callers = emitter().callers
         require(len(callers) < MAX_CALL_DEPTH, f"calls nest more than {MAX_CALL_DEPTH} deep")

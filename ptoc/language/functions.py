@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import f32, i64
 
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops import scalar as scalar_ops
-from ptoc.language.emitter import emit, intrinsic
+from ptoc.language.emitter import emit, emitter, intrinsic
+from ptoc.language.names import TruthType
 from ptoc.language.ranges import ValueRange
 from ptoc.language.scalars import (
     Numeric,
@@ -89,9 +90,17 @@ BUILTINS: dict[str, Callable[..., object]] = {
 
 
 @intrinsic
-def const(value: Numeric, dtype: DType) -> Scalar:
+def const(value: Numeric, dtype: DType | TruthType) -> Numeric:
     """A number as a run-time value, rounded to a type."""
+    if isinstance(dtype, TruthType):
+        return truth(value)
     return Scalar.widened(as_type(value, dtype.scalar_type))
+
+
+@intrinsic
+def constexpr(value: _Number) -> _Number:
+    """The value, which must be known at compile time."""
+    return value.unknown() if isinstance(value, Scalar) else value
 
 
 def _identity(op: type[scalar_ops.IdentityOp], least: int) -> Callable[[], Scalar]:
@@ -102,7 +111,15 @@ def _identity(op: type[scalar_ops.IdentityOp], least: int) -> Callable[[], Scala
     return intrinsic(query, op.name.removeprefix("pto."))
 
 
-get_block_idx = _identity(scalar_ops.GetBlockIdxOp, least=0)
+_block_idx = _identity(scalar_ops.GetBlockIdxOp, least=0)
 get_block_num = _identity(scalar_ops.GetBlockNumOp, least=1)
 get_subblock_idx = _identity(scalar_ops.GetSubblockIdxOp, least=0)
 get_subblock_num = _identity(scalar_ops.GetSubblockNumOp, least=1)
+
+
+@intrinsic
+def get_block_idx() -> Scalar:
+    """Which block this is. Under PyPTO's rules, vector cores count through all the blocks."""
+    if emitter().pypto:
+        return _block_idx() * get_subblock_num() + get_subblock_idx()
+    return _block_idx()

@@ -1,7 +1,7 @@
 """Tiles that are used in rotation."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import cast
 
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, MultiTileGetOp
@@ -100,6 +100,24 @@ class TileGroup:
         return self._remember(valid)
 
 
+class PyptoGroup(TileGroup):
+    """Under PyPTO's rules each slot is a tile that keeps its own valid shape."""
+
+    def __init__(self, type: TileType, addresses: Sequence[int | None]) -> None:
+        self.depth, self._name = len(addresses), None
+        self.tiles = [Tile(allocate(type, address)) for address in addresses]
+        self.buffers = [tile.value for tile in self.tiles]
+        if self.depth > 1:
+            emitter().state[self, "cursor"] = self.depth - 1
+
+    def __getitem__(self, slot: Whole) -> Tile:
+        return pick(self.tiles, position_in(slot, self.depth, "a group"))
+
+    def resize(self, valid: Sequence[Whole]) -> None:
+        for tile in self.tiles:
+            resize(tile, valid)
+
+
 @intrinsic
 def make_tile_group(
     *,
@@ -109,20 +127,25 @@ def make_tile_group(
     depth: int | None = None,
 ) -> TileGroup:
     """Tiles of one type: packed from one address, each at its own, or placed by the compiler."""
-    counts = {len(each) for each in (addrs, mutex_ids) if isinstance(each, Sequence)}
+    counts = {len(each) for each in (addrs, mutex_ids or None) if isinstance(each, Sequence)}
     counts |= set() if depth is None else {depth}
     require(len(counts) <= 1, "`addrs`, `mutex_ids` and `depth` disagree on the number of slots")
     depth = max(counts, default=1)
     require(1 <= depth <= BUFFER_IDS, f"a group has 1 to {BUFFER_IDS} slots, not {depth}")
-    for ids in mutex_ids or ():
-        for id in ids if isinstance(ids, Sequence) else [ids]:
-            require(id in range(BUFFER_IDS), f"a mutex id is 0 to {BUFFER_IDS - 1}, not {id}")
+    locks = [tuple(ids) if isinstance(ids, Sequence) else (ids,) for ids in mutex_ids or ()]
+    for id in chain(*locks):
+        require(id in range(BUFFER_IDS), f"a mutex id is 0 to {BUFFER_IDS - 1}, not {id}")
         emitter().has_mutexes = True
 
-    if addrs is None or isinstance(addrs, Sequence):
+    if not (addrs is None or isinstance(addrs, Sequence)):
+        size = expect(type, TileType).resolved(emitter().target)[0].size
+        addrs = range(addrs, addrs + depth * size, size)
+    if (pypto := emitter().pypto) is None:
         return TileGroup(type, addrs, depth)
-    size = expect(type, TileType).resolved(emitter().target)[0].size
-    return TileGroup(type, range(addrs, addrs + depth * size, size), depth)
+    group = PyptoGroup(type, addrs or [None] * depth)
+    pypto.mutexes |= {t.number: (t, ids) for t, ids in zip(group.tiles, locks, strict=False)}
+    pypto.named_ids.update(*locks)
+    return group
 
 
 @intrinsic

@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import cast
 
+from ptoc.language.emitter import require
 from ptoc.language.groups import TileGroup
-from ptoc.language.object_graph import ObjectGraph
+from ptoc.language.object_graph import ObjectGraph, compares_identities
 from ptoc.language.scalars import Scalar
 from ptoc.language.source import surroundings
+from ptoc.language.structs import Field, Struct
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -15,7 +17,7 @@ from ptoc.language.tiles import Tile
 def is_helper(function: FunctionType, arguments: Iterable[object]) -> bool:
     """A function is one if it is given run-time values, or uses `pl`, however indirectly."""
     code = function.__code__
-    if _in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":
+    if in_language(function) or code.co_name == "<lambda>" or code.co_filename == "<string>":
         return False
     return any(map(_is_run_time, arguments)) or _uses_language(function, set())
 
@@ -27,13 +29,26 @@ def launches_kernels(function: FunctionType) -> bool:
     return any(kernels) and not _uses_language(function, set())
 
 
+def require_known_identities(call: Iterable[object]) -> None:
+    """Refuses a call in which Python's own `is` could meet one tile under two objects."""
+    reached = ObjectGraph(call).objects.values()
+    if any(
+        isinstance(each, Struct) or (isinstance(each, Tile) and each.is_alias) for each in reached
+    ):
+        require(
+            not any(map(compares_identities, reached)),
+            "this lets Python use `is` on a tile or a struct that may have been chosen at run time",
+            help="use ==, or a function with `def` that the kernel calls directly",
+        )
+
+
 def _is_run_time(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_run_time, cast(Iterable[object], value)))
-    return isinstance(value, Scalar | Tile | TileGroup | Ptr)
+    return isinstance(value, Scalar | Tile | TileGroup | Ptr | Struct | Field)
 
 
-def _in_language(value: object) -> bool:
+def in_language(value: object) -> bool:
     home = value.__name__ if isinstance(value, ModuleType) else None
     home = value.__module__ if isinstance(value, FunctionType) else home
     return f"{home}.".startswith(f"{__package__}.")
@@ -50,4 +65,4 @@ def _uses_language(function: FunctionType, seen: set[FunctionType]) -> bool:
     seen.add(function)
     used = [*map(surroundings(function).get, _names_in(function.__code__))]
     callees = (each for each in used if isinstance(each, FunctionType) and each not in seen)
-    return any(map(_in_language, used)) or any(_uses_language(each, seen) for each in callees)
+    return any(map(in_language, used)) or any(_uses_language(each, seen) for each in callees)

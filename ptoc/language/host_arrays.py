@@ -61,6 +61,14 @@ def as_array(value: object, name: str) -> Array:
     return array.view(NUMPY_TYPES[DType.BF16]) if exporter.is_bf16 else array
 
 
+def as_elements(value: object, dtype: DType, name: str, is_raw: bool) -> Array:
+    """An array for a parameter of a known type. A raw pointer takes any memory, or None."""
+    array = np.empty(0, np.uint8) if value is None and is_raw else as_array(value, name)
+    if is_raw and array.flags.c_contiguous and array.nbytes % dtype.size == 0:
+        return array.reshape(-1).view(NUMPY_TYPES[dtype])
+    return array.view(np.uint8) if array.dtype == np.bool_ and dtype is DType.UI8 else array
+
+
 def from_numbers(numbers: Any, dtype: DType, name: str) -> Array:
     """A read-only copy of a list."""
     try:

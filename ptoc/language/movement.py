@@ -1,25 +1,26 @@
 """The ops that move data: to and from GM, between tiles, and an element at a time."""
 
-import struct
+import operator
 from collections.abc import Sequence
 from typing import cast
 
-from xdsl.dialects import arith
-from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp, TGetValOp
-from ptoc.dialects.pto.types import PartitionType, TileBufType
-from ptoc.language.binding import issue, issue_named
-from ptoc.language.emitter import emit, expect, intrinsic, require
-from ptoc.language.names import AccToVecMode, AtomicMode, ReluPreMode, STPhase
+from ptoc.dialects.pto.types import PartitionType
+from ptoc.language.binding import emit_on, issue, issue_named
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
+from ptoc.language.names import NZ, ZN, AccToVecMode, AtomicMode, ReluPreMode, STPhase
+from ptoc.language.quantisation import scale_operand
 from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
 from ptoc.language.tensors import Ptr, Tensor
 from ptoc.language.tiles import Tile
+from ptoc.language.valid_shapes import resize
+from ptoc.target import Space
 
-_SIGNED_OUTPUT = 1 << 46
-"""The bit of a quantisation parameter that asks for signed 8-bit results."""
+_SPLIT_STEPS = {AccToVecMode.DualModeSplitM: (2, 1), AccToVecMode.DualModeSplitN: (1, 32)}
+"""PyPTO rounds an accumulator's valid shape up to these before it is halved."""
 
 
 def _window(
@@ -38,22 +39,13 @@ def _window(
     if in_tiles:
         units = dict(zip(axes, tile.shape, strict=True))
         offsets = [offset * units.get(axis, 1) for axis, offset in enumerate(offsets)]
-    return tensor.window(offsets, axes, tile.valid_shape)
-
-
-def _quantisation(scale: Numeric, dtype: DType) -> SSAValue:
-    signed = _SIGNED_OUTPUT if dtype is DType.I8 else 0
-    if not isinstance(scale, Scalar):
-        return as_type(int.from_bytes(struct.pack(">f", scale)) | signed, i64)
-    if scale.value.type == f32:
-        bits = emit(arith.BitcastOp(scale.value, i32)).result
-        scale = Scalar.widened(emit(arith.ExtUIOp(bits, i64)).result)
-    return as_type(scale | signed, i64)
+    tensor.last_window = tensor.window(offsets, axes, tile.valid_shape)
+    return tensor.last_window
 
 
 def _drain(
     name: str,
-    dst: SSAValue,
+    dst: Tile | SSAValue,
     src: Tile,
     at: Sequence[Whole] | None,
     relu: ReluPreMode | None,
@@ -61,16 +53,13 @@ def _drain(
     **entries: str | None,
 ) -> None:
     """Emits an op that can apply ReLU and a scale if its source is an accumulator."""
-    operands: dict[str, SSAValue] = {"src": expect(src, Tile).value, "dst": dst}
+    operands: dict[str, Tile | SSAValue] = {"src": expect(src, Tile), "dst": dst}
     if at is not None:
         require(len(at) == 2, "expected a row offset and a column offset")
         operands |= {"row": index(at[0]), "col": index(at[1])}
-    if isinstance(scale, Tile):
-        operands["fp"] = scale.value
-    elif scale is not None:
-        operands["pre_quant"] = _quantisation(
-            scale, cast(TileBufType | PartitionType, dst.type).dtype
-        )
+    if scale is not None:
+        dtype = dst.dtype if isinstance(dst, Tile) else cast(PartitionType, dst.type).dtype
+        operands |= scale_operand(scale, dtype, relu is not None)
     entries["reluPreMode"] = relu and f"#pto<relu_pre_mode {ReluPreMode(relu)}>"
     issue_named(name, operands, **entries)
 
@@ -103,6 +92,10 @@ def _store(name: str, in_tiles: bool):
         phase: STPhase | None = None,
     ) -> None:
         """Writes a tile's valid region. `order` names the tensor's axis behind each of its own."""
+        if emitter().pypto and order:
+            require(
+                [*order] == sorted(order), f"in PyPTO a store's order must be ascending: {order}"
+            )
         adds = AtomicMode(atomic) is AtomicMode.AtomicAdd
         _drain(
             "tstore",
@@ -132,16 +125,31 @@ def move(
     relu_pre_mode: ReluPreMode | None = None,
     scale: Tile | Numeric | None = None,
 ) -> None:
-    """Copies a tile, or the part of it that starts at `offset`, to another."""
-    name, dst = "tmov" if offset is None else "textract", expect(dst_tile, Tile).value
+    """Copies a tile to another. `offset` is where the smaller of the two lies in the larger."""
+    dst, src = expect(dst_tile, Tile), expect(src_tile, Tile)
+    is_plain = acc_to_vec_mode is None and relu_pre_mode is None and scale is None
+    is_flipped = {TileFormat.of(tile.value.type) for tile in (dst, src)} == {NZ, ZN}
+    room = dst.shape[::-1] if is_flipped and src.space is Space.VEC else dst.shape
+    is_smaller = room != src.shape and all(map(operator.ge, room, src.shape))
+    if is_plain and (is_smaller if offset is not None else room is not dst.shape):
+        return insert(dst, src, offset or [0, 0])
+    if (
+        emitter().pypto
+        and acc_to_vec_mode
+        and acc_to_vec_mode in _SPLIT_STEPS
+        and None in src.value.type.valid
+    ):
+        steps = zip(src.valid_shape, _SPLIT_STEPS[acc_to_vec_mode], strict=True)
+        resize(src, [(extent + step - 1) // step * step for extent, step in steps])
     mode = acc_to_vec_mode and f"#pto.acc_to_vec_mode<{AccToVecMode(acc_to_vec_mode)}>"
-    _drain(name, dst, src_tile, offset, relu_pre_mode, scale, accToVecMode=mode)
+    name = "tmov" if offset is None else "textract"
+    return _drain(name, dst, src, offset, relu_pre_mode, scale, accToVecMode=mode)
 
 
 @intrinsic
 def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Whole]) -> None:
     """Copies a tile into another, at an offset."""
-    _drain("tinsert", expect(dst_tile, Tile).value, src_tile, offset, None, None)
+    _drain("tinsert", expect(dst_tile, Tile), src_tile, offset, None, None)
 
 
 @intrinsic
@@ -149,7 +157,8 @@ def getval(container: Tile | Ptr, offset: Whole) -> Scalar:
     """The element at a flat offset into a tile or a tensor."""
     op = TGetValOp if isinstance(expect(container, Tile, Ptr), Tile) else LoadOp
     operands = [container.value, index(offset)]
-    read = emit(op.build(operands=operands, result_types=[container.dtype.scalar_type]))
+    read = op.build(operands=operands, result_types=[container.dtype.scalar_type])
+    emit_on(read, container)
     return Scalar.widened(read.result)
 
 

@@ -87,6 +87,7 @@ class ReluPreMode(StrEnum):
 
 
 class AccPhase(StrEnum):
+    Unspecified = "unspecified"
     Partial = "partial"
     Final = "final"
 
@@ -99,3 +100,8 @@ class AccToVecMode(StrEnum):
     SingleModeVec1 = "single_mode_vec1"
     DualModeSplitM = "dual_mode_split_m"
     DualModeSplitN = "dual_mode_split_n"
+
+
+class QuantMode(StrEnum):
+    SYM = "INT8_SYM"
+    ASYM = "INT8_ASYM"

@@ -9,8 +9,8 @@ from dataclasses import is_dataclass
 from enum import Enum
 from functools import lru_cache, partial
 from io import IOBase
-from itertools import chain
-from operator import is_
+from itertools import chain, pairwise
+from operator import is_, is_not
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, cast
 
@@ -128,3 +128,21 @@ def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
             names |= _names_in(inner)[0]
             attributes |= _names_in(inner)[1]
     return frozenset(names), frozenset(attributes)
+
+
+def compares_identities(value: object) -> bool:
+    """Whether this is a function of the user's with an `is` between two variables, or the like."""
+    if isinstance(value, FunctionType) and _package(value) not in _LIBRARIES:
+        return _has_is(value.__code__)
+    return value is is_ or value is is_not or value is id
+
+
+@lru_cache(maxsize=256)
+def _has_is(code: CodeType) -> bool:
+    pairs = pairwise(dis.get_instructions(code))
+    inner = (each for each in code.co_consts if isinstance(each, CodeType))
+    return any(map(_has_is, inner)) or any(
+        (this.opname == "IS_OP" and last.opname != "LOAD_CONST")
+        or (this.opname == "LOAD_GLOBAL" and this.argval == "id")
+        for last, this in pairs
+    )

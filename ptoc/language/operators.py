@@ -10,8 +10,9 @@ from xdsl.dialects.builtin import i1
 from ptoc.language.emitter import emitter, require
 from ptoc.language.indexing import position_in
 from ptoc.language.movement import getval, setval
-from ptoc.language.scalars import Numeric, Scalar, Truth, any_of, is_number, kind_of, truth
-from ptoc.language.structured import pick
+from ptoc.language.scalars import Numeric, Scalar, Truth, Whole, any_of, is_number, kind_of, truth
+from ptoc.language.structs import Struct
+from ptoc.language.structured import Range, pick
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -59,7 +60,7 @@ def operate_in_place(op: ast.operator, target: object, value: object) -> object:
 
 
 def _is(a: object, b: object) -> Truth:
-    if isinstance(a, Tile):
+    if isinstance(a, Tile | Struct):
         return a == b
     if a is b or not (is_number(a) and is_number(b) and Scalar in (type(a), type(b))):
         return a is b
@@ -68,9 +69,11 @@ def _is(a: object, b: object) -> Truth:
 
 
 def _is_in(item: object, container: object) -> Truth:
+    if isinstance(container, Range):
+        return container.holds(cast(Whole, item))
     if isinstance(container, list | tuple | set | frozenset):
         items = [*cast(Sequence[object], container)]
-        if any(isinstance(each, Scalar | Tile) for each in (item, *items)):
+        if any(isinstance(each, Scalar | Tile | Struct) for each in (item, *items)):
             return any_of(truth(item == each) for each in items)
     return emitter().natively(operator.contains, cast(Any, container), item)
 

@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast, get_args, get_origin
@@ -16,13 +16,13 @@ from ptoc.diagnostics import ArgumentError, CompileError, Location
 from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, show_shape
-from ptoc.language.emitter import describe
-from ptoc.language.names import DT_BOOL, DYNAMIC, STATIC
+from ptoc.language.emitter import describe, emitter
+from ptoc.language.names import DT_BOOL, DYNAMIC, NZ, STATIC
 from ptoc.language.ranges import NATURAL
 from ptoc.language.scalars import INDEX, Scalar, values_of
 from ptoc.language.source import FunctionSource, surroundings
 from ptoc.language.structs import make_tuple
-from ptoc.language.tensors import Ptr, Spec, Tensor
+from ptoc.language.tensors import BoxedTensor, Ptr, Spec, Tensor
 
 if TYPE_CHECKING:
     from ptoc.interp.machine.values import Array
@@ -46,6 +46,10 @@ class _ArrayType(NamedTuple):
     """Each DYNAMIC extent is None."""
 
 
+Extents = dict[str, tuple[int, str]]
+"""Each DYNAMIC extent by its name, with the parameter that first gave it."""
+
+
 def constants_in(signature: Iterable[Hashable]) -> list[object]:
     return [variant.value for variant in signature if isinstance(variant, _Constant)]
 
@@ -57,9 +61,11 @@ class Parameter:
     name: str
     location: Location
     default: object
+    is_lenient: bool = field(default=False, kw_only=True)
+    """Whether it takes arguments as PyPTO does, which passes them as C types."""
 
-    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
-        """What compiling needs to know of an argument. Adds what a launch passes to the lists."""
+    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+        """What compiling needs to know of an argument. Records what a launch passes."""
         if not isinstance(argument, Hashable):
             raise self.refusal(f"is a constant, so it must be hashable, unlike {argument!r}")
         # Values can be equal and yet act differently, as (1, 0.0) and (True, -0.0) do.
@@ -71,7 +77,7 @@ class Parameter:
         """The variant, if it does not depend on the argument."""
         if self.default is inspect.Parameter.empty:
             raise self.undetermined()
-        return self.variant(self.default, [], [])
+        return self.variant(self.default, [], {})
 
     def declare(self, variant: Hashable, block: Block) -> list[SSAValue]:
         """Adds the function's arguments for it."""
@@ -96,8 +102,12 @@ class Parameter:
 class ScalarParameter(Parameter):
     type: Attribute
 
-    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
         number = cast(Any, argument).item() if getattr(argument, "shape", None) == () else argument
+        if self.is_lenient and self._values and isinstance(number, int):
+            count = self._values.stop - self._values.start
+            if self._values.stop <= number < count:  # The same bits, read as unsigned.
+                argument = number = number - count
         if self._values and isinstance(number, int) and int(number) not in self._values:
             raise self.refusal(f"must be from {self._values[0]} to {self._values[-1]}")
         passed.append(argument)
@@ -126,28 +136,42 @@ class ArrayParameter(Parameter):
     spec: Spec
     is_tensor: bool
 
-    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
         # Imported here because compiling never needs NumPy.
-        from ptoc.language.host_arrays import as_array, element_type
+        from ptoc.language.host_arrays import as_array, as_elements, element_type
 
         name = f"`{self.name}`"
-        array = (
-            cast("Array", argument) if hasattr(argument, "is_planned") else as_array(argument, name)
-        )
-        passed.append(array)
         dtype = self.spec.dtype
+        if hasattr(argument, "is_planned"):
+            array = cast("Array", argument)
+        elif isinstance(dtype, DType):
+            is_raw = self.is_lenient and not self.is_tensor
+            array = as_elements(argument, dtype, name, is_raw)
+        else:
+            array = as_array(argument, name)
+        passed.append(array)
         dtype = dtype if isinstance(dtype, DType) else element_type(array.dtype, name)
         return _ArrayType(dtype, self._match(array.shape, extents) if self.is_tensor else ())
 
-    def _match(self, shape: tuple[int, ...], extents: list[int]) -> tuple[int | None, ...]:
+    def _match(self, shape: tuple[int, ...], extents: Extents) -> tuple[int | None, ...]:
         wanted = [*self.spec.extents]
         wanted += [STATIC] * (len(shape) - len(wanted)) * self.spec.is_open
         pairs = [*zip(wanted, shape, strict=False)]
         if len(wanted) != len(shape) or any(isinstance(w, int) and w != n for w, n in pairs):
             shown = show_shape([extent if isinstance(extent, int) else None for extent in wanted])
             raise self.refusal(f"must be {shown}, not {show_shape(shape) or 'a scalar'}")
-        extents += [size for extent, size in pairs if extent is DYNAMIC]
-        return tuple(None if extent is DYNAMIC else size for extent, size in pairs)
+        for axis, (extent, size) in enumerate(pairs):
+            if name := self._extent_name(axis):
+                known, giver = extents.setdefault(name, (size, self.name))
+                if known != size:
+                    cause = f"`{giver}` makes `{extent}` {known}"
+                    raise self.refusal(f"has {size} on axis {axis}, but {cause}")
+        return tuple(None if self._extent_name(axis) else n for axis, n in enumerate(shape))
+
+    def _extent_name(self, axis: int) -> str:
+        """That of the argument which passes an extent, if it is a run-time value."""
+        extent = self.spec.extents[axis] if axis < len(self.spec.extents) else STATIC
+        return extent if isinstance(extent, str) else f"{self.name}.{axis}" * (extent is DYNAMIC)
 
     def only_variant(self) -> Hashable:
         shape = self.spec.shape if self.is_tensor else ()
@@ -164,19 +188,23 @@ class ArrayParameter(Parameter):
             return Ptr(next(declared))
         sizes = cast(_ArrayType, variant).shape or (1,)
         shape = [
-            Scalar(_add_argument(block, INDEX, f"{self.name}_dim{axis}"), NATURAL)
-            if size is None
-            else size
+            self._extent(self._extent_name(axis), block) if size is None else size
             for axis, size in enumerate(sizes)
         ]
-        return Tensor(next(declared), shape, is_whole_array=True)
+        kind = BoxedTensor if self.spec.layout is NZ else Tensor
+        return kind(next(declared), shape, is_whole_array=True)
+
+    def _extent(self, name: str, block: Block) -> Scalar:
+        if name not in (known := emitter().extents):
+            known[name] = Scalar(_add_argument(block, INDEX, name.replace(".", "_dim")), NATURAL)
+        return known[name]
 
 
 @dataclass(frozen=True)
 class ListParameter(ArrayParameter):
     """A field such as `int[4]`, which reaches the kernel as a tensor."""
 
-    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
         from ptoc.language.host_arrays import from_numbers
 
         array = from_numbers(argument, cast(DType, self.spec.dtype), f"`{self.name}`")
@@ -190,11 +218,11 @@ class TilingParameter(Parameter):
     kind: type
     fields: dict[str, Parameter]
 
-    def variant(self, argument: object, passed: list[object], extents: list[int]) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
         if not isinstance(argument, self.kind):
             raise self.refusal(f"must be a {self.kind.__name__}, not {describe(argument)}")
-        for name, field in self.fields.items():
-            field.variant(getattr(argument, name), passed, extents)
+        for name, each in self.fields.items():
+            each.variant(getattr(argument, name), passed, extents)
         return None
 
     def only_variant(self) -> Hashable:
@@ -221,12 +249,15 @@ def _tiling_fields(kind: object, name: str, location: Location) -> dict[str, Par
     found = dict[str, Parameter]()
     if not (isinstance(kind, type) and is_dataclass(kind)):
         return {}
-    for field in fields(kind):
-        spelling = field.type.__name__ if type(field.type) is type else str(field.type)
+    for member in fields(kind):
+        spelling = member.type.__name__ if type(member.type) is type else str(member.type)
         if not (match := _FIELD.fullmatch(spelling)):
             return {}
-        common, (scalar, element) = (f"{name}_{field.name}", location, None), _FIELD_TYPES[match[1]]
-        found[field.name] = (
+        common, (scalar, element) = (
+            (f"{name}_{member.name}", location, None),
+            _FIELD_TYPES[match[1]],
+        )
+        found[member.name] = (
             ListParameter(*common, spec=Spec([int(match[2])], element), is_tensor=True)
             if match[2]
             else ScalarParameter(*common, type=scalar)
@@ -235,7 +266,9 @@ def _tiling_fields(kind: object, name: str, location: Location) -> dict[str, Par
     return found if has_list or cast(Any, kind).__hash__ is None else {}
 
 
-def parameters_of(function: FunctionType, source: FunctionSource) -> list[Parameter]:
+def parameters_of(
+    function: FunctionType, source: FunctionSource, is_lenient: bool
+) -> list[Parameter]:
     nodes = {n.arg: n for n in ast.walk(source.tree.args) if isinstance(n, ast.arg)}
     parameters = list[Parameter]()
     for name, given in inspect.signature(function).parameters.items():
@@ -251,7 +284,11 @@ def parameters_of(function: FunctionType, source: FunctionSource) -> list[Parame
                 annotation = eval(annotation, {}, surroundings(function))
             except Exception as error:
                 raise CompileError(location, f"cannot read this annotation: {error}") from error
-        parameters.append(_parameter(annotation, name, location, given.default))
+        parameter = _parameter(annotation, name, location, given.default)
+        for extent in parameter.spec.extents if isinstance(parameter, ArrayParameter) else ():
+            if extent in nodes:
+                raise CompileError(location, f"`{extent}` names both an extent and a parameter")
+        parameters.append(replace(parameter, is_lenient=is_lenient))
     return parameters
 
 

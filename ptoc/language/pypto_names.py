@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +9,7 @@ from ptoc.diagnostics import CompileError, user_facing
 from ptoc.dialects.module import target_named
 from ptoc.language.decorator import define
 from ptoc.language.keys import TilingKeyField
+from ptoc.language.registers import UNCOVERED
 
 
 @user_facing
@@ -26,7 +26,12 @@ def stand_in(arch: str = "a5") -> None:
         **options: Any,
     ) -> object:
         """`compile_timeout` bounds the C++ compiler, which ptoc does not run."""
-        decorate = partial(define, is_pypto=True, arch=arch or default, **options)
+
+        def decorate(function: Callable[..., None]) -> object:
+            kernel = define(function, is_pypto=True, arch=arch or default, **options)
+            vars(kernel)["_compiled_by_signature"] = kernel.compiled  # PyPTO's name for it.
+            return kernel
+
         return decorate if function is None else decorate(function)
 
     ours = sys.modules[str(__package__)]
@@ -34,7 +39,7 @@ def stand_in(arch: str = "a5") -> None:
     errors = dict.fromkeys(["ParserError", "ParserSyntaxError", "ParserTypeError"], CompileError)
     contents: dict[str, dict[str, Any]] = {
         "pypto_pro": {},
-        "pypto_pro.language": language | {"jit": jit},
+        "pypto_pro.language": language | UNCOVERED | {"jit": jit},
         "pypto_pro.language.parser": {},
         "pypto_pro.language.parser.diagnostics": errors,
         "pypto_pro.language.parser.diagnostics._exceptions": errors,

@@ -179,7 +179,9 @@ def _comparison(integers: str, floats: str) -> _Arithmetic:
 
 def _floor_divide(a: Numeric, b: Numeric) -> Scalar:
     require(isinstance(b, Scalar) or b != 0, "division by zero")
-    make = arith.DivUIOp if is_natural(a) and is_natural(b) else arith.FloorDivSIOp
+    # PyPTO writes these as C's `/` and `%`, which round towards zero.
+    signed = arith.DivSIOp if emitter().pypto else arith.FloorDivSIOp
+    make = arith.DivUIOp if is_natural(a) and is_natural(b) else signed
     return arithmetic(make, None, ValueRange.quotient, identity=1, commutes=False)(a, b)
 
 
@@ -187,7 +189,8 @@ def _modulo(a: Numeric, b: Numeric) -> Scalar:
     require(isinstance(b, Scalar) or b != 0, "division by zero")
     if is_natural(a) and is_natural(b):
         return arithmetic(arith.RemUIOp, None, ValueRange.remainder)(a, b)
-    return Scalar((a - _floor_divide(a, b) * b).value, range_of(a).remainder(range_of(b)))
+    known = ANY if emitter().pypto else range_of(a).remainder(range_of(b))
+    return Scalar((a - _floor_divide(a, b) * b).value, known)
 
 
 def _shift(make: _Maker) -> _Arithmetic:

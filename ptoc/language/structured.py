@@ -1,7 +1,6 @@
 """Run-time loops and branches, and the variables that they carry."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar, cast
 
@@ -10,9 +9,9 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from ptoc.dialects.asm.locations import set_name
-from ptoc.dialects.pto.ops.sections import SectionCubeOp, SectionOp, SectionVectorOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.purity import may_trap
+from ptoc.language.aggregates import Spread, Unavailable, assemble, form_of, leaves_of, struct_types
 from ptoc.language.emitter import Variables, emit, emitter, intrinsic, require
 from ptoc.language.object_graph import is_same
 from ptoc.language.ranges import ANY, NATURAL, ValueRange
@@ -32,6 +31,7 @@ from ptoc.language.scalars import (
     stop_if,
     truth,
 )
+from ptoc.language.structs import Cell
 from ptoc.language.tiles import Tile
 
 _Item = TypeVar("_Item")
@@ -41,12 +41,6 @@ LEAVING, RESULT, _GOES_ON = "leaving.", "result.", "goes.on"
 
 UNSET = object()
 """The value of a variable on a path that will never read it."""
-
-
-class Unavailable(NamedTuple):
-    """Stands in for a variable that has no one value here."""
-
-    reason: str
 
 
 class _Identity(NamedTuple):
@@ -67,6 +61,11 @@ class Range:
     def __bool__(self) -> bool:
         return any(self)
 
+    def holds(self, number: Whole) -> Truth:
+        start, stop, step = self.start, self.stop, self.step
+        ahead, behind = (start <= number) & (number < stop), (stop < number) & (number <= start)
+        return truth(choose(step > 0, ahead, behind)) & ((number - start) % step == 0)
+
 
 @intrinsic
 def range(start: Whole, stop: Whole | None = None, step: Whole = 1, /) -> Range:
@@ -76,33 +75,11 @@ def range(start: Whole, stop: Whole | None = None, step: Whole = 1, /) -> Range:
     return Range(0, start, step) if stop is None else Range(start, stop, step)
 
 
-@dataclass(frozen=True)
-class Section(AbstractContextManager[None, None]):
-    op: type[SectionOp]
-
-    def build(self, body: Callable[[], None]) -> None:
-        with emitter().inside(block := Block()):
-            body()
-        emit(self.op.create(regions=[Region(block)]))
-
-    def __exit__(self, *_: object) -> None:
-        raise emitter().error("a section belongs directly in a `with` statement of a kernel")
-
-
-@intrinsic
-def section_vector() -> Section:
-    """Opens, in a `with` statement, code for the vector core."""
-    return Section(SectionVectorOp)
-
-
-@intrinsic
-def section_cube() -> Section:
-    """Opens, in a `with` statement, code for the cube core."""
-    return Section(SectionCubeOp)
-
-
 def _save(names: Variables) -> Variables:
-    saved = names | emitter().state
+    return _with_identities(names | emitter().state)
+
+
+def _with_identities(saved: Variables) -> Variables:
     return saved | {_Identity(k): v.identity for k, v in saved.items() if isinstance(v, Tile)}
 
 
@@ -141,7 +118,7 @@ def _lift(values: dict[Hashable, SSAValue], *origins: Variables, is_loop: bool) 
             lifted[key] = Scalar(value, ValueRange.spanning(*ends))
         else:
             # Cursors and valid shapes are never negative.
-            lifted[key] = Scalar(value, ANY if isinstance(key, str) else NATURAL)
+            lifted[key] = Scalar(value, ANY if isinstance(key, str | Cell) else NATURAL)
     return lifted
 
 
@@ -149,16 +126,18 @@ class _LoopBody:
     """A loop's block, which has an argument for each variable that the body changes."""
 
     def __init__(self, block: Block, names: Variables, assigned: Collection[str]) -> None:
+        held = {key: value for key, value in names.items() if key in assigned and leaves_of(value)}
+        self._spread = Spread(held)
+        self._spread.split(names)
+        changed = {*assigned, *self._spread.leaf_keys()} - self._spread.forms.keys()
         self._block, self._names, self._before = block, names, _save(names)
         line = emitter().location.line
         lost = Unavailable(f"is set in the loop on line {line}, which cannot carry it here")
         owners = {key: key.of if isinstance(key, _Identity) else key for key in self._before}
-        self._changing = [
-            k for k, of in owners.items() if of in assigned or not isinstance(of, str)
-        ]
-        self._outside = self._before | dict.fromkeys([*assigned, *self._changing], lost)
+        self._changing = [k for k, of in owners.items() if of in changed or not isinstance(of, str)]
+        self._outside = self._before | dict.fromkeys([*changed, *self._changing], lost)
         self._carried = dict[Hashable, Attribute]()
-        self._after = Variables()
+        self._after, self._result = Variables(), Spread({})
 
     def build(self, body: Callable[[], object]) -> list[SSAValue]:
         """Gives the first values of what the loop carries."""
@@ -172,7 +151,10 @@ class _LoopBody:
         with emitter().conditional(), emitter().inside(block):
             inside = {key: self._outside[key] for key in before if before[key] is not UNSET}
             _restore(self._names, before | inside | entering)
+            self._spread.join(self._names)
             body()
+            self._forget_new_structs(first_tile)
+            self._spread.split(self._names)
             after = self._after = _save(self._names)
             for key, type in types.items():
                 owner = key.of if isinstance(key, _Identity) else key
@@ -190,15 +172,22 @@ class _LoopBody:
                 block.erase_arg(argument)
         return [_lower(before[key], type) for key, type in self._carried.items()]
 
+    def _forget_new_structs(self, first: int) -> None:
+        """A struct that a round makes ends with it, so no variable can take it to the next."""
+        for key, form in self._spread.forms.items():
+            if any(emitter().structs[type][-1] >= first for type in struct_types(form)):
+                self._names[key] = None
+
     def _drop(self, key: Hashable, argument: SSAValue, entering: object) -> None:
         if isinstance(key, _Identity) or self._after[key] is entering:
             argument.replace_all_uses_with(_lower(self._before[key], argument.type))
             if isinstance(entering, Tile):
                 tile = cast(Tile, self._before[key])
                 entering.value, entering.identity = tile.value, tile.identity
+        name = str(key).partition(".")[0]
         require(
             argument.first_use is None,
-            f"`{key}` changes its type from one round of this loop to the next",
+            f"`{name}` changes its type from one round of this loop to the next",
             help="start it with a value of the type that the loop gives it",
         )
 
@@ -216,17 +205,22 @@ class _LoopBody:
 
     def _carry_result(self, entering: Variables) -> None:
         """Only now is it known what a `return` in the loop gives. Idle rounds must keep it."""
-        if not is_number(result := self._after[RESULT]):
-            self._outside[RESULT] = result
-            return
-        type = self._carried[RESULT] = kind_of(result)
-        kept = Scalar(self._block.insert_arg(type, len(self._block.args)))
-        self._before[RESULT] = False
-        self._after[RESULT] = choose(truth(entering[LEAVING]), kept, result)
+        leaves: Variables = {RESULT: self._after[RESULT]}
+        self._result = Spread(leaves)
+        self._result.split(leaves)
+        for key, leaf in leaves.items():
+            self._outside[key] = leaf
+            if is_number(leaf):
+                type = self._carried[key] = kind_of(leaf)
+                kept = Scalar(self._block.insert_arg(type, len(self._block.args)))
+                self._before[key] = False
+                self._after[key] = choose(truth(entering[LEAVING]), kept, leaf)
 
     def finish(self, results: Sequence[SSAValue]) -> None:
         last = dict(zip(self._carried, results, strict=True))
         _restore(self._names, self._outside | _lift(last, self._before, self._after, is_loop=True))
+        self._spread.join(self._names)
+        self._result.join(self._names)
 
 
 def for_loop(
@@ -288,7 +282,7 @@ def while_loop(
     del names[_GOES_ON]
 
 
-def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> None:
+def branch(condition: Scalar, names: Variables, *arms: Callable[[], object]) -> None:
     """Builds an `scf.if` of two arms, or selects if they only do arithmetic."""
     line, before = emitter().location.line, _save(names)
     blocks, ends = [Block(), Block()], list[Variables]()
@@ -300,7 +294,15 @@ def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> No
     yes, no = ends
     for ours, theirs in (yes, no), (no, yes):
         if ours.get(RESULT) is UNSET:
-            ours[RESULT] = False if isinstance(theirs[RESULT], Scalar) else theirs[RESULT]
+            unread = (False if isinstance(v, Scalar) else v for v in leaves_of(theirs[RESULT]))
+            ours[RESULT] = assemble(form_of(theirs[RESULT]), unread)
+    pairs = ((key, value, no.get(key, value)) for key, value in yes.items())
+    spread = Spread({k: a for k, a, b in pairs if a is not b and form_of(a) == form_of(b)})
+    spread.split(yes)
+    spread.split(no)
+    born = [key for key in yes | no if isinstance(key, Cell) and key not in before]
+    # A struct outlives the arm that made it, as a variable may refer to it. Nothing else does.
+    yes, no = (dict.fromkeys(born, False) | _with_identities(end) for end in (yes, no))
     differing = [key for key in yes | no if not is_same(yes.get(key, yes), no.get(key, no))]
     types = {key: type for key in differing if (type := _common_type(yes.get(key), no.get(key)))}
     lost = Unavailable(f"needs a number, or a tile of one type, from both arms on line {line}")
@@ -315,17 +317,17 @@ def branch(condition: Scalar, names: Variables, *arms: Callable[[], None]) -> No
         for key in types:
             merged[key] = choose(condition, cast(Numeric, yes[key]), cast(Numeric, no[key]))
     else:
-        for block, end in zip(blocks, ends, strict=True):
+        for block, end in zip(blocks, (yes, no), strict=True):
             with emitter().inside(block):
                 emit(scf.YieldOp(*(_lower(end[key], type) for key, type in types.items())))
         otherwise = Region(blocks[1] if types or len(blocks[1].ops) > 1 else [])
         op = emit(scf.IfOp(condition.value, [*types.values()], Region(blocks[0]), otherwise))
         merged |= _lift(dict(zip(types, op.results, strict=True)), yes, no, is_loop=False)
-    # State that is born in an arm dies with it.
-    _restore(names, {k: v for k, v in merged.items() if isinstance(k, str) or k in before})
+    spread.join(merged)
+    _restore(names, {k: v for k, v in merged.items() if isinstance(k, str | Cell) or k in before})
 
 
-def when(test: Truth, action: Callable[[], None]) -> None:
+def when(test: Truth, action: Callable[[], object]) -> None:
     """`if test: action()`."""
     if isinstance(test, Scalar):
         branch(test, {}, action, lambda: None)

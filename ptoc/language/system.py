@@ -1,14 +1,11 @@
 """Synchronisation by hand: `pl.system`. Inferred result types let an editor show signatures."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, i32
-from xdsl.ir import Attribute
-
-from ptoc.dialects.pto.attributes import PipeAttr
 from ptoc.dialects.pto.ops import sync
-from ptoc.language.emitter import emit, intrinsic, require
-from ptoc.language.scalars import Whole, index, static
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
+from ptoc.language.locks import emit_lock
+from ptoc.language.scalars import Whole, any_of, index, static, stop_if
 from ptoc.target import EVENT_IDS, Pipe
 
 
@@ -29,20 +26,33 @@ def _barrier(pipe: Pipe) -> Callable[[], None]:
     return intrinsic(barrier, f"system.bar_{pipe.name.lower()}")
 
 
-def _lock(name: str, fixed: type[sync.BufferLockOp], computed: type[sync.BufferLockOp]):
-    def lock(*, pipe: Pipe, mutex_id: Whole, mode: int = 0) -> None:
-        fields: dict[str, Attribute] = {
-            "op_type": PipeAttr(Pipe(pipe)),
-            "mode": IntegerAttr(mode, i32),
-        }
-        if (known := static(mutex_id)) is None:
-            emit(computed.from_parsed([index(mutex_id)], fields))
-        else:
-            emit(fixed.from_parsed([], fields | {"buf_id": IntegerAttr(known, i32)}))
+def _lock(name: str, acquires: bool):
+    def lock(
+        *,
+        pipe: Pipe,
+        mutex_id: Whole,
+        mode: int = 0,
+        max_mutex_id: int | None = None,
+        mutex_ids: Sequence[int] | None = None,
+    ) -> None:
+        """A run-time id must be among `mutex_ids`, or else below `max_mutex_id`, if given."""
+        known, pypto = static(mutex_id), emitter().pypto
+        listed = mutex_ids or range(max_mutex_id or 0)
+        if known is None and listed:
+            stop_if(any_of(mutex_id == id for id in listed) ^ True, f"the id is not in {[*listed]}")
+        if pypto:
+            pypto.named_ids.update(listed if known is None else [known])
+        emit_lock(acquires, Pipe(pipe), mutex_id, mode)
 
     return intrinsic(lock, f"system.{name}")
 
 
+def set_mm_layout_transform(*, enabled: bool) -> None:
+    """Makes FIX drain accumulators by columns, or by rows again. The results are the same."""
+    expect(enabled, bool)
+
+
+set_mm_layout_transform = intrinsic(set_mm_layout_transform, "system.set_mm_layout_transform")
 sync_src = _flag("sync_src", sets=True)
 sync_dst = _flag("sync_dst", sets=False)
 bar_v = _barrier(Pipe.V)
@@ -52,5 +62,5 @@ bar_mte2 = _barrier(Pipe.MTE2)
 bar_mte3 = _barrier(Pipe.MTE3)
 bar_fix = _barrier(Pipe.FIX)
 bar_all = _barrier(Pipe.ALL)
-mutex_lock = _lock("mutex_lock", sync.GetBufOp, sync.GetBufDynOp)
-mutex_unlock = _lock("mutex_unlock", sync.RlsBufOp, sync.RlsBufDynOp)
+mutex_lock = _lock("mutex_lock", acquires=True)
+mutex_unlock = _lock("mutex_unlock", acquires=False)

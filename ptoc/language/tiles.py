@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import index as as_int
+from typing import cast
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
 
@@ -13,12 +15,13 @@ from ptoc.dialects.pto import types
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops import buffers
+from ptoc.dialects.pto.rules import constant_of
 from ptoc.language import functions
 from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
 from ptoc.language.indexing import flat_offset
 from ptoc.language.names import MemorySpace, TilePad
 from ptoc.language.ranges import ValueRange
-from ptoc.language.scalars import Scalar, Truth, Whole, as_type, index, static
+from ptoc.language.scalars import Scalar, Truth, Whole, as_type, choose, index, is_natural, static
 from ptoc.target import Space, Target, alignment
 
 _LAYOUTS = {
@@ -46,7 +49,8 @@ class TileType:
         """The dialect's type, and the valid extents that it leaves to run time, or None."""
         shape = [*map(as_int, self.shape)]
         require(len(shape) == 2 and min(shape) > 0, f"a tile has rows and columns, not {shape}")
-        given = shape if self.valid_shape is None else self.valid_shape
+        default = [-1, -1] if emitter().pypto else shape
+        given = default if self.valid_shape is None else self.valid_shape
         require(len(given) == 2, "`valid_shape` has two extents")
         valid = [size if static(v) == -1 else v for v, size in zip(given, shape, strict=True)]
         require(all((static(v) or 0) >= 0 for v in valid), f"`valid_shape` cannot be {given}")
@@ -83,6 +87,26 @@ class Tile:
         """Equal for two tiles if Python would see one object. What `is` compares."""
         self.sources = list[Tile]()
         """The tiles that it may be, if a loop or a branch gave it."""
+        self.whole: Tile | None = None
+        """The tile that it was cut from."""
+
+    def __class_getitem__(cls, item: object) -> object:
+        """For the annotations of helpers, which take whatever they are given."""
+        return cls
+
+    @property
+    def space(self) -> Space:
+        return self.value.type.space
+
+    @property
+    def is_alias(self) -> bool:
+        """Whether another Python object may stand for the same tile."""
+        return self.identity is not self.number
+
+    def view(self, value: SSAValue) -> Tile:
+        view = Tile(value)
+        view.whole = self
+        return view
 
     @staticmethod
     def chosen(value: SSAValue, identity: Whole, sources: list[Tile]) -> Tile:
@@ -135,12 +159,33 @@ class Tile:
     def __getitem__(self, slices: tuple[slice, slice]) -> Tile:
         parts = [expect(part, slice) for part in (slices if type(slices) is tuple else [slices])]
         require(len(parts) == 2, "expected tile[a:b, c:d]")
-        spans = [range(size)[part] for part, size in zip(parts, self.shape, strict=True)]
-        require(all(span.step == 1 for span in spans), "a slice of a tile takes no step")
-        return part(self, [span.start for span in spans], [*map(len, spans)])
+        offsets, sizes, lengths = zip(*map(_span, parts, self.shape), strict=True)
+        valid = map(_valid_part, self.valid_shape, self.shape, offsets, lengths)
+        return part(self, offsets, sizes, [*valid])
 
 
-def _valid_part(valid: Whole, whole: int, offset: Whole, size: int) -> Whole:
+def _span(cut: slice, extent: int) -> tuple[Whole, int, Whole]:
+    """Where a slice starts, the most that it can hold, and what it does hold."""
+    start, stop = cut.start, cut.stop
+    require(cut.step in (None, 1), "a slice of a tile takes no step")
+    if isinstance(start, Scalar):
+        sum = stop.value.owner if isinstance(stop, Scalar) else None
+        is_sum = isinstance(sum, arith.AddiOp) and sum.lhs is start.value
+        if not (size := is_sum and constant_of(cast(arith.AddiOp, sum).rhs)):
+            raise emitter().error(
+                "a slice that starts at a run-time `i` ends at `i + n`, for a constant n",
+                help="use pl.part, with a valid shape",
+            )
+        return start, size, size
+    if isinstance(stop, Scalar):
+        span = range(extent)[start:]
+        end = stop if is_natural(stop) else choose(stop < 0, stop + extent, stop)
+        return span.start, len(span), functions.max(0, functions.min(len(span), end - span.start))
+    span = range(extent)[cut]
+    return span.start, len(span), len(span)
+
+
+def _valid_part(valid: Whole, whole: int, offset: Whole, size: Whole) -> Whole:
     """How much of a part's extent on one axis is valid in the tile that it is cut from."""
     if static(valid) == whole:
         return size
@@ -173,7 +218,7 @@ def part(
         properties={"sizes": ArrayAttr(IntegerAttr(size, i64) for size in (rows, cols))},
         result_types=[replace(whole.type, rows=rows, cols=cols, valid=known)],
     )
-    return Tile(emit(op).result)
+    return tile.view(emit(op).result)
 
 
 @intrinsic
@@ -188,7 +233,7 @@ def reinterpret(tile: Tile, dtype: DType, shape: Sequence[int] | None = None) ->
     return (
         tile
         if new == old
-        else Tile(emit(op.build(operands=[tile.value], result_types=[new])).result)
+        else tile.view(emit(op.build(operands=[tile.value], result_types=[new])).result)
     )
 
 

@@ -34,7 +34,7 @@ def resize(tile: Tile, shape: Sequence[Whole]) -> None:
     for other in (family | emitter().choices).values():
         if other.value is tile.value or not emitter().sees(other.value):
             continue
-        if _is_carried(other):
+        if is_carried(other):
             # Not until its loop ends is it known which tiles it may be.
             refusal = emitter().error(
                 "a loop may carry this tile under another name, whose valid shape cannot change",
@@ -45,12 +45,12 @@ def resize(tile: Tile, shape: Sequence[Whole]) -> None:
             when(tile == other, partial(set_descriptor, other, shape))
 
 
-def _is_carried(tile: Tile) -> bool:
+def is_carried(tile: Tile) -> bool:
     return isinstance(tile.value.owner, Block | scf.ForOp | scf.WhileOp)
 
 
 def _require_apart(tile: Tile, carried: Tile, refusal: CompileError) -> None:
     # A tile that was made after the carried one is not that one, though it may be next round.
     shared = (n for n in tile.lineage().keys() & carried.lineage() if n <= carried.number)
-    if _is_carried(carried) and carried.value.first_use and next(shared, None) is not None:
+    if is_carried(carried) and carried.value.first_use and next(shared, None) is not None:
         raise refusal

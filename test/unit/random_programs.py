@@ -22,12 +22,16 @@ def fresh(number):
     tile = pl.make_tile(pl.TileType([2, 8], pl.DT_INT32, valid_shape={valid}))
     pl.expands(tile, number)
     return tile
+
+def new(number):
+    return pl.struct("S", v=number, w=[3, 4])
 """
 
 REASONS = (
     "changes its type from one round",
     "which cannot carry it here",
     "from both arms",
+    "another kind of tuple or struct",
     "expected two numbers",
     "from outside a run-time loop or branch",
     "a loop may carry this tile under another name",
@@ -51,6 +55,7 @@ class Writer:
         self.random = random.Random(seed)
         self.has_tiles = self.random.random() < 0.3
         self.is_ragged = self.has_tiles and self.random.random() < 0.4
+        self.has_structs = not self.has_tiles and self.random.random() < 0.3
         self.has_helper = self.in_helper = False
         self.whiles = 0
 
@@ -93,6 +98,8 @@ class Writer:
         ]
         if self.has_helper:
             forms += ["helper(x, y, $integer, $integer, f, p)"] * 4
+        if self.has_structs and not self.in_helper:
+            forms += ["$struct.v", "$struct.w[$variable % 2]", "pair[0]", "pair[1].last"] * 2
         if self.has_tiles and not self.in_helper:
             forms += ["$tile[$variable % 4 - 2, $index]", "$tile.valid_shape[1]"] * 3
         return self.fill(*forms, depth=depth)
@@ -114,6 +121,12 @@ class Writer:
     def tile(self, depth):
         return self.random.choice("stu")
 
+    def struct(self, depth):
+        return self.fill("q", "r", "ring[$variable % 3]", "ring[-1]", "pair[1].owner")
+
+    def pair(self, depth):
+        return self.fill("($variable, pl.make_tuple(last=$variable, owner=$struct))")
+
     def simple(self):
         forms = [
             *("$variable = $integer % 11 - 4", "$variable = $variable", "$variable += 1"),
@@ -128,6 +141,19 @@ class Writer:
                 forms += ["pl.set_validshape($tile, [2, $variable % 7 + 2])"] * 4
             else:
                 forms += ["pl.add($tile, $tile, 1)", "pl.maximum($tile, $tile, $tile)"]
+        if self.has_structs and not self.in_helper:
+            forms += [
+                "$struct.v = $integer % 11",
+                "$struct.v += 1",
+                "$struct.w[$small % 2] = i",
+            ] * 3
+            forms += [
+                "q, r = r, q",
+                "q = $struct",
+                "r = $struct if $truth else q",
+                "p = q is r",
+            ] * 2
+            forms += ["pair = $pair", "pair = $pair if $truth else pair", "q = new($variable)"] * 2
         if self.random.random() < 0.02:
             forms = ["a = next(numbers)", "seen.append($small)", "a = len(seen)"]
         return self.fill(*forms, depth=self.random.choice((2, 2, 3)))
@@ -183,7 +209,12 @@ class Writer:
         f = self.random.choice(("float", "pl.DT_FP16"))
         lines += [f"def kernel(x: X, y: Y, z: X, a: {a}, b: {b}, f: {f}):", start, "    p = a < b"]
         lines += ["    s, t, u = fresh(1), fresh(2), fresh(3)"] * self.has_tiles
+        if self.has_structs:
+            lines += ["    q, r, ring = new(a), new(2), pl.struct_array(3, 'S', v=5, w=[1, b])"]
+            lines += ["    pair = 0, pl.make_tuple(last=b, owner=r)"]
         lines += self.block(self.random.choice((1, 2, 2, 3)), False)
+        if self.has_structs:
+            lines += [self.fill("    y[1] += $struct.v * 13 + r.w[0] + ring[1].v * 7 + pair[0]")]
         lines += [
             self.fill("    y[3] = $variable", "    y[3] = a * 31 + i", "    y[3] = p + int(f * 4)")
         ]
@@ -220,9 +251,17 @@ def _store(tensor, tile, at):
     tensor.data[at[0] : at[0] + rows, :cols] = tile.valid()
 
 
+class Record:
+    def __init__(self, name=None, **fields):
+        vars(self).update({key: [*v] if type(v) is list else v for key, v in fields.items()})
+
+
 PLAIN = SimpleNamespace(
     **{name: None for name in vars(pl) if name.startswith("DT_")},
     range=range,
+    struct=Record,
+    make_tuple=Record,
+    struct_array=lambda size, name, **fields: [Record(**fields) for _ in range(size)],
     TileType=lambda shape, dtype, valid_shape: shape,
     make_tile=lambda shape: Elements(np.zeros(shape, np.int32)),
     set_validshape=lambda tile, shape: setattr(tile, "valid_shape", shape),

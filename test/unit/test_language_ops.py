@@ -253,3 +253,86 @@ def test_matmul_with_a_transposed_operand_a_bias_and_a_scale(arch):
     np.testing.assert_array_equal(c, np.maximum(expected, 0))
     np.testing.assert_array_equal(small, np.rint(expected / 2))
     assert_ptoas_accepts(kernel)
+
+
+@pytest.mark.parametrize(
+    ("op", "expected", "left_in_x"),
+    [
+        (pl.sub_relu, np.maximum(X - Y, 0), X - Y),
+        (pl.mul_add_dst, X * Y + SIGNED, X * Y),
+        (pl.fused_mul_add, X * SIGNED + Y, X * SIGNED),
+        (pl.fused_mul_add_relu, np.maximum(X * SIGNED + Y, 0), X * SIGNED + Y),
+    ],
+)
+def test_a_fused_op_works_in_its_first_source(op, expected, left_in_x):
+    @pl.jit
+    def kernel(out: pl.Tensor, x: pl.Tensor, y: pl.Tensor):
+        result, first = loaded(out), loaded(x)
+        op(result, first, loaded(y))
+        pl.store(out, result, [0, 0])
+        pl.store(x, first, [0, 0])
+
+    kernel(out := SIGNED.copy(), x := X.copy(), Y)
+    assert (out == expected).all()
+    assert (x == left_in_x).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "exact"),
+    [
+        (pl.add_relu_cast, np.maximum(SIGNED * 9 + Y, 0)),
+        (pl.sub_relu_cast, np.maximum(SIGNED * 9 - Y, 0)),
+        (pl.mul_cast, SIGNED * 9 * Y),
+    ],
+)
+def test_a_fused_cast_rounds_as_it_is_told(op, exact):
+    options = {"target_type": pl.DT_INT32, "mode": pl.RoundMode.CAST_FLOOR}
+    check(np.floor(exact).astype(np.int32), op, SIGNED * 9, Y, **options)
+
+
+@pytest.mark.parametrize(
+    ("op", "expected", "y"),
+    [
+        *((pl.adds, X + 3, 3), (pl.subs, X - 3, 3), (pl.muls, X * 3, 3), (pl.divs, X / 4, 4)),
+        (pl.row_sum, X.sum(1, keepdims=True), None),
+        (pl.row_max, X.max(1, keepdims=True), None),
+        (pl.row_min, X.min(1, keepdims=True), None),
+        *((pl.row_expand_add, X + COLUMN, COLUMN), (pl.col_expand_add, X + ROW, ROW)),
+        *((pl.row_expand_sub, X - COLUMN, COLUMN), (pl.col_expand_sub, X - ROW, ROW)),
+        *((pl.row_expand_mul, X * COLUMN, COLUMN), (pl.col_expand_mul, X * ROW, ROW)),
+        *((pl.row_expand_div, X / COLUMN, COLUMN), (pl.col_expand_div, X / ROW, ROW)),
+    ],
+)
+def test_an_op_may_be_named_for_its_form(op, expected, y):
+    check(expected, op, X, y)
+
+
+def test_quant_and_dequant_go_by_rows():
+    @pl.jit
+    def kernel(x: pl.Tensor, scale: pl.Tensor, plain: pl.Tensor, moved: pl.Tensor):
+        values, scales, signed, unsigned = loaded(x), loaded(scale), *map(tile_like, [plain, moved])
+        pl.quant(signed, values, scales)
+        pl.quant(unsigned, loaded(x), scales, mode=pl.QuantMode.ASYM, offset=loaded(scale))
+        pl.dequant(values, signed, scales, scales)
+        for tensor, tile in (plain, signed), (moved, unsigned), (x, values):
+            pl.store(tensor, tile, [0, 0])
+
+    scale = np.arange(1, 17, dtype=np.float32)[:, None]
+    plain, moved = np.zeros((16, 64), np.int8), np.zeros((16, 64), np.uint8)
+    kernel(x := X.copy(), scale, plain, moved)
+    assert (plain == np.rint(X * scale)).all()
+    assert (moved == np.rint(X * scale + scale)).all()
+    assert (x == (plain - scale) * scale).all()
+
+
+def test_gather_lists_where_a_comparison_holds():
+    @pl.jit(arch="a5")
+    def kernel(x: pl.Tensor, k: pl.Tensor, found: pl.Tensor, count: pl.Tensor):
+        positions, counts = loaded(found), loaded(count)
+        pl.gather(positions, loaded(x), loaded(k), counts, tile_like(found), cmp_mode=4, offset=100)
+        pl.store(found, positions, [0, 0])
+        pl.store(count, counts, [0, 0])
+
+    found, count = np.zeros((1, 64), np.uint32), np.zeros((1, 8), np.uint32)
+    kernel(M[:1], np.full((1, 16), 6, np.int16), found, count)
+    assert found[0, : count[0, 0]].tolist() == (np.flatnonzero(M[0] > 6) + 100).tolist()

@@ -120,9 +120,34 @@ def wide_shift(n, loop):
     return -n >> 20 * n
 
 
+def signed_pair(n):
+    if n % 2:
+        return -n, (n, 1)
+    return n, (0, n * n)
+
+
+def first_pair_above(n, loop):
+    for i in loop(5):
+        if i * i > n:
+            return i, i * i
+    return 0, 0
+
+
+def tuples(n, loop):
+    (sign, (a, b)), (root, square), fibonacci = signed_pair(n), first_pair_above(n, loop), (0, 1)
+    for _ in loop(n):
+        fibonacci = fibonacci[1], sum(fibonacci)
+    return sign + 10 * a + 100 * b + 1000 * root + 10**4 * square + 10**6 * fibonacci[0]
+
+
+def in_ranges(n, loop):
+    return (n in loop(1, 7, 2)) + 2 * (4 in loop(n)) + 4 * (n not in loop(8, 2, -3))
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        *(tuples, in_ranges),
         *(inner_break, first_square_above, endless, nested_returns, long_pick),
         *(shared_list, lazy_generator, membership, wide_shift),
     ],
@@ -213,6 +238,50 @@ def bad_resize(n, loop):
         pl.expands(current, 0)
         current = b
     return 0
+
+
+is_same_tile = lambda a, b: a is b  # noqa: E731
+
+
+def bad_lambda(n, loop):
+    a, b = pl.make_tile(ROW), pl.make_tile(ROW)
+    return is_same_tile(a if n else b, a)  # lets Python use `is`
+
+
+def is_first(tiles):
+    return tiles[0] is tiles[1]
+
+
+def bad_callback(n, loop):
+    a, b = pl.make_tile(ROW), pl.make_tile(ROW)
+    return sum(map(is_first, [(a if n else b, a)]))  # lets Python use `is`
+
+
+def bad_field_type(n, loop):
+    pl.struct("Count", total=0).total = n / 2  # holds integers, not floats
+
+
+def bad_field_name(n, loop):
+    pl.struct("Count", total=0).totl = n  # has no field `totl`
+
+
+def bad_tuple_field(n, loop):
+    pl.make_tuple(total=0).total = n  # the fields of a pl.struct
+
+
+def bad_struct_of_a_round(n, loop):
+    last = pl.struct("Count", total=0)
+    for i in loop(n):
+        last = pl.struct("Count", total=i)
+    return last.total  # which cannot carry it here
+
+
+def bad_constexpr(n, loop):
+    return 1 if pl.constexpr(n > 0) else 2  # only known at run time
+
+
+def bad_slice(n, loop):
+    return pl.make_tile(ROW)[:, n : 2 * n]  # ends at `i + n`
 
 
 @pytest.mark.parametrize("mistake", [f for name, f in globals().items() if name.startswith("bad_")])
