@@ -8,10 +8,11 @@ from xdsl.ir import Operation
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.cross_core import SyncAllOp
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SyncAllOp
 from ptoc.dialects.pto.ops.pipe_setup import NumberedPipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeUserOp
 from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.synchronisation import Reach
 
 
 def declared_kind(op: Operation | None) -> KernelKind | None:
@@ -56,7 +57,9 @@ def kinds_in(ops: Sequence[Operation]) -> set[KernelKind]:
 def _kinds(ops: Sequence[Operation]) -> Iterator[KernelKind]:
     assigned = set[Operation | None]()
     for op in ops:
-        if isinstance(op, SectionOp | FuncOp) and (kind := declared_kind(op)):
+        if isinstance(op, CrossCoreOp) and op.reach is Reach.VECTOR_PAIR:
+            yield from KernelKind  # Only the blocks of a mixed launch have two vector cores.
+        elif isinstance(op, SectionOp | FuncOp) and (kind := declared_kind(op)):
             assigned.add(op)
             yield kind
         elif op.parent_op() in assigned:

@@ -64,6 +64,9 @@ class Recorder:
         done = frozenset(event for event, _ in self.events if event.thread in own)
         return done.union(*(self.waited[each] for each in own))
 
+    def either(self, choices):
+        return frozenset.intersection(*(frozenset().union(*signals) for signals in choices))
+
     def wait(self, op, thread, id, signals):
         for each in threads(thread):
             self.waited[each] = self.waited[each].union(*signals)

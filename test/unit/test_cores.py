@@ -72,6 +72,35 @@ def test_signal_covers_only_its_own_pipe(arch):
     assert fault(text, arch).kind == "race"
 
 
+@pytest.mark.parametrize("waits", [1, 2])
+def test_signals_from_two_pipes_arrive_in_either_order(waits):
+    text = as_written(through_gm("a3"), "a3")
+    set, wait = "pto.sync.set <PIPE_FIX>, 3", "pto.sync.wait <PIPE_MTE2>, 3"
+    text = text.replace(set, f"{set}\npto.sync.set <PIPE_MTE2>, 3")
+    if waits == 2:
+        text = text.replace(wait, f"{wait}\n{wait}")
+        np.testing.assert_array_equal(*run(text, "a3", n=1))
+    else:
+        text = text.replace("    return", f"pto.section.vector {{ {wait} }}\n return")
+        assert fault(text, "a3", n=1).kind == "race"
+
+
+def test_vector_cores_can_meet_with_no_cube_work():
+    body = f"""{LANE}
+      %t = pto.alloc_tile : {HALF}
+      %other = arith.subi %c16, %half : index
+      {transfer("tload", "%t", HALF, "%out", "%half")}
+      {transfer("tstore", "%t", HALF, "%work", "%half")}
+      pto.sync.set <PIPE_MTE3>, 1 {{ffts_mode = 1 : i32}}
+      pto.sync.wait <PIPE_MTE2>, 1 {{ffts_mode = 1 : i32}}
+      {transfer("tload", "%t", HALF, "%work", "%other")}
+      {transfer("tstore", "%t", HALF, "%out", "%half")}"""
+    a, b, out, work, ffts = arrays()
+    out[:] = a
+    ptoc.compile(vector_kernel(body))(a, b, out, work, ffts, 0, np.zeros(16, np.int32))
+    np.testing.assert_array_equal(out[:32], np.roll(a[:32], 16, axis=0))
+
+
 def test_a5_wait_stalls_only_its_own_pipe():
     for arch in "a3", "a5":
         text = as_written(through_gm(arch), arch).replace("wait <PIPE_MTE2>", "wait <PIPE_V>")

@@ -52,6 +52,9 @@ class VectorClocks:
         clock[thread] = self.now
         return clock
 
+    def either(self, choices: Sequence[Sequence[VectorClock]]) -> VectorClock:
+        return [*map(min, *(reduce(_later, signals) for signals in choices))]
+
     def wait(self, op: Operation, thread: int, id: int, signals: Sequence[VectorClock]) -> None:
         if thread % THREADS_PER_CORE == _ALL:
             signals = [reduce(_later, signals)]

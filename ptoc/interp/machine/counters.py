@@ -31,6 +31,7 @@ class Blocked(Exception):
 
 class Signal(NamedTuple):
     point: ExecutionPoint
+    thread: int
     carried: Any
     """The listener's own."""
     message: Any = None
@@ -55,7 +56,7 @@ class Counters:
         self._wave = wave
         self._listener = listener
         self._counts = defaultdict[_Count, deque[list[Signal]]](deque)
-        self._halves = defaultdict[tuple[Reach, int, Core], deque[Signal]](deque)
+        self._halves = defaultdict[tuple[Reach, int, Core], deque[list[Signal]]](deque)
         """The signals of one vector core that await the other's."""
         self._rounds = Counter[tuple[Core, _Venue]]()
         self._meetings = defaultdict[tuple[Core, _Venue], deque[tuple[Meeting, Signal]]](deque)
@@ -79,8 +80,7 @@ class Counters:
         at: Position,
         message: Any = None,
     ) -> None:
-        core, carried = at.core, self._listener and self._listener.signal(at.core.thread(pipe))
-        signal = Signal(ExecutionPoint.of(op, at), carried, message)
+        core, signal = at.core, self._send(op, pipe, at, message)
         for id in ids:
             self._check_id(op, reach, id, at)
             if reach is Reach.CHIP:
@@ -95,11 +95,26 @@ class Counters:
             else:
                 self._signal_as_pair(reach, id, core, signal)
 
+    def _send(self, op: Operation, pipe: Pipe, at: Position, message: Any = None) -> Signal:
+        thread = at.core.thread(pipe)
+        carried = self._listener and self._listener.signal(thread)
+        return Signal(ExecutionPoint.of(op, at), thread, carried, message)
+
+    def _take(self, queue: deque[list[Signal]]) -> list[Signal]:
+        """Signals from different pipes arrive in any order, so only the last wait has them all."""
+        first = queue.popleft()
+        rivals = [other for other in queue if other[0].thread != first[0].thread]
+        if not (rivals and self._listener):
+            return first
+        queue[-1] = [*queue[-1], *first]
+        choices = [[signal.carried for signal in choice] for choice in (first, *rivals)]
+        return [first[0]._replace(carried=self._listener.either(choices))]
+
     def _signal_as_pair(self, reach: Reach, id: int, core: Core, signal: Signal) -> None:
-        self._queue(self._halves[reach, id, core], signal, signal, id)
+        self._queue(self._halves[reach, id, core], [signal], signal, id)
         halves = [self._halves[reach, id, vector] for vector in VECTORS]
         if all(halves):
-            both = [half.popleft() for half in halves]
+            both = [signal for half in halves for signal in self._take(half)]
             for receiver in [CUBE] if reach is Reach.BLOCK else VECTORS:
                 self._deliver((receiver, False, id), both)
 
@@ -130,19 +145,16 @@ class Counters:
                 self._leave(op, (core.kind, id), thread, at)
                 return []
             raise Blocked(f"cross-core flag {id}", id)
-        signals = [signal for id in ids for signal in self._counts[core, is_direct, id].popleft()]
+        signals = [signal for id in ids for signal in self._take(self._counts[core, is_direct, id])]
         if self._listener:
             self._listener.wait(op, thread, ids[0], [signal.carried for signal in signals])
         return signals
 
     def arrive(self, op: Operation, kinds: tuple[KernelKind, ...], count: int, at: Position) -> int:
         """At a barrier of `count` cores, or of all. Returns how many that is."""
-        every_pipe = at.core.thread(Pipe.ALL)
         if self._listener:
-            self._listener.barrier(op, every_pipe)
-        signal = Signal(
-            ExecutionPoint.of(op, at), self._listener and self._listener.signal(every_pipe)
-        )
+            self._listener.barrier(op, at.core.thread(Pipe.ALL))
+        signal = self._send(op, Pipe.ALL, at)
         meeting = self._arrive(kinds, kinds, count, signal, at)
         if meeting.arrived > meeting.expected:
             message = f"is for {meeting.expected} cores, but at least {meeting.arrived} reach it"
@@ -178,7 +190,7 @@ class Counters:
     def finish(self) -> None:
         """Every core of the block has returned."""
         left = [(id, queue[0][0]) for (_, _, id), queue in self._counts.items() if queue]
-        left += [(id, queue[0]) for (_, id, _), queue in self._halves.items() if queue]
+        left += [(id, queue[0][0]) for (_, id, _), queue in self._halves.items() if queue]
         left += [(key[-1], queue[0][1]) for (_, key), queue in self._meetings.items() if queue]
         for id, signal in left:
             message = f"signals cross-core flag {id}, and no wait takes that before the kernel ends"

@@ -8,6 +8,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 from xdsl.ir import Operation
@@ -174,6 +175,10 @@ class Timer:
         else:
             self._run(thread, self._tick)
         return _Completion(self._clocks[thread].drained, self._clocks[thread].last, thread)
+
+    def either(self, choices: Sequence[Sequence[_Completion]]) -> _Completion:
+        time = attrgetter("time")
+        return min((max(signals, key=time) for signals in choices), key=time)
 
     def _hold(
         self, op: Operation, thread: int, id: int | None, signals: Sequence[_Completion]

@@ -17,7 +17,7 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.connections import Connections
 from ptoc.dialects.entries import identity_of
 from ptoc.dialects.module import target_of
-from ptoc.dialects.placement import declared_kind, kinds_in, own_kind, reachable
+from ptoc.dialects.placement import declared_kind, kind_of, kinds_in, own_kind, reachable
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
@@ -120,6 +120,8 @@ class Program:
         holder = self._control.callee(op) if isinstance(op, CallOp) else op
         if isinstance(op, CallOp | SectionOp):
             kind = declared_kind(holder)
+        elif op.parent_op() is self.function and op.next_op:
+            kind = kind_of(op)
         else:
             kind = op.parent_op() and not declared_kind(op) and own_kind(op)
         if kind is KernelKind.VECTOR and holder.regions and self._is_for_first_vector(holder):
