@@ -14,8 +14,6 @@ def wrap(position: Whole, extent: Whole) -> tuple[Whole, Truth]:
     """The index counted from the start, and whether it is out of range: False if it cannot be."""
     require(kind_of(position) != f32, f"an index is an integer, not {describe(position)}")
     (low, high), least = range_of(position), range_of(extent).low
-    if not isinstance(position, Scalar) and not isinstance(extent, Scalar):
-        require(-extent <= position < extent, f"index {position} is out of range for {extent}")
     is_counter = isinstance(position, Scalar) and position.below is extent
     outside: list[Truth] = [] if high < least or is_counter else [position >= extent]
     if low < 0:
@@ -26,6 +24,8 @@ def wrap(position: Whole, extent: Whole) -> tuple[Whole, Truth]:
 
 def position_in(position: Whole, count: int, subject: str) -> Whole:
     """An index into something that is not memory, so that only a trap can stop a bad one."""
+    if isinstance(position, int):
+        require(-count <= position < count, f"index {position} is out of range for {count}")
     position, outside = wrap(position, count)
     stop_if(outside, f"the index is out of range for {subject} of {count}", is_bounds=True)
     if isinstance(position, Scalar):

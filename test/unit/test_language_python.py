@@ -218,14 +218,6 @@ def bad_local(n, loop):
     COUNTS = COUNTS + 1  # `COUNTS` is not defined  # noqa: F823, F841
 
 
-def bad_index(n, loop):
-    return pl.make_tile(ROW)[0, -9]  # index -9 is out of range for 8
-
-
-def bad_integer(n, loop):
-    return n + 2**63  # does not fit in 64 bits
-
-
 def bad_element(n, loop):
     pl.expands(pl.make_tile(ROW), 2**31)  # does not fit in i32
 
@@ -316,6 +308,18 @@ def test_an_index_that_must_be_in_range_is_not_checked():
                 x[i, j] = tile[0, (n + j) % 8]
 
     assert "cmpi" not in str(fill.module())
+
+
+@pytest.mark.parametrize("index", [-9, 8])
+def test_a_constant_index_is_a_fault_only_if_it_is_reached(index):
+    @pl.jit
+    def guarded(out: pl.Tensor[[8], pl.DT_INT32], n: int):
+        if n:
+            out[index] = 1
+
+    guarded(np.zeros(8, np.int32), 0)
+    with pytest.raises(ptoc.KernelFault, match="bounds"):
+        guarded(np.zeros(8, np.int32), 1)
 
 
 def test_a_pick_that_is_out_of_range_stops_the_kernel_at_its_line():
@@ -467,7 +471,7 @@ def test_threads_may_compile_and_launch_at_once():
 
 def test_a_traceback_holds_the_users_frames():
     with pytest.raises(ptoc.CompileError) as error:
-        run(calling(bad_index), 0)
+        run(calling(bad_element), 0)
     files = [frame.filename for frame in traceback.extract_tb(error.tb)]
     assert len(files) - files.count(__file__) <= 1
 
