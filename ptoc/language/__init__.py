@@ -1,6 +1,7 @@
 """Kernels in Python: `import ptoc.language as pl`."""
 
 from ptoc.dialects.pto.layouts import TileFormat as TensorLayout
+from ptoc.dialects.pto.ops.cross_core import SyncAllMode
 from ptoc.language import system, table
 from ptoc.language.compute import (
     cast,
@@ -66,13 +67,17 @@ from ptoc.language.names import (
     ZZ,
     AccPhase,
     AccToVecMode,
+    CacheLine,
+    CrossCoreSyncMode,
     DataType,
+    DcciDst,
     FillPadMode,
     MemorySpace,
     PipeType,
     QuantMode,
     ReluPreMode,
     STPhase,
+    SyncCoreType,
     TilePad,
 )
 from ptoc.language.names import AtomicMode as AtomicType
@@ -119,7 +124,10 @@ __all__ = [
     "AccPhase",
     "AccToVecMode",
     "AtomicType",
+    "CacheLine",
+    "CrossCoreSyncMode",
     "DataType",
+    "DcciDst",
     "FillPadMode",
     "JitKernel",
     "MemorySpace",
@@ -131,6 +139,8 @@ __all__ = [
     "STPhase",
     "Scalar",
     "Spec",
+    "SyncAllMode",
+    "SyncCoreType",
     "Tensor",
     "TensorLayout",
     "Tile",

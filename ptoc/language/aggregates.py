@@ -4,8 +4,10 @@ from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, cast
 
 from ptoc.language.emitter import Variables, emitter
-from ptoc.language.scalars import Whole
+from ptoc.language.scalars import Scalar, Whole
 from ptoc.language.structs import Struct, StructType, reference_of
+from ptoc.language.tensors import Ptr
+from ptoc.language.tiles import Tile
 
 
 class Unavailable:
@@ -39,6 +41,11 @@ def leaves_of(value: object) -> list[object]:
     if form_of(value) is None:
         return [value]
     return [leaf for item in cast(tuple[object, ...], value) for leaf in leaves_of(item)]
+
+
+def is_in_scope(value: object) -> bool:
+    held = (leaf.value for leaf in leaves_of(value) if isinstance(leaf, Scalar | Tile | Ptr))
+    return all(map(emitter().sees, held))
 
 
 def assemble(form: Form | None, leaves: Iterator[object]) -> object:

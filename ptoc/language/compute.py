@@ -26,7 +26,7 @@ def select(out: Tile, mask: Tile, lhs: Tile, rhs: Tile | Numeric, tmp: Tile | No
 @intrinsic
 def expands(out: Tile, scalar: Numeric) -> None:
     """Fills a tile's valid region with a number."""
-    issue("texpands", out, element(scalar, out))
+    issue("texpands", out, as_type(scalar, expect(out, Tile).dtype.scalar_type))
 
 
 @intrinsic

@@ -11,10 +11,14 @@ from xdsl.dialects.scf import WhileOp
 from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ptoc.diagnostics import ArgumentError
+from ptoc.diagnostics import ArgumentError, Location
 from ptoc.dialects.asm.locations import locate
+from ptoc.dialects.entries import add_workspace
 from ptoc.dialects.module import ARCH, Module
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SetFftsOp
 from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.cleanup import prune
 from ptoc.language.emitter import Emitter, PyptoBuild
@@ -102,6 +106,7 @@ class Definition:
         function = FuncOp(self.name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
         _drop_sections_for_while(function)
+        _find_cross_core_flags(function, target, self.location)
         if self.is_pypto or self.auto_mutex is not None or emitter.has_mutexes:
             mode = "manual" if self.is_pypto or self.auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):
@@ -120,3 +125,11 @@ def _drop_sections_for_while(function: FuncOp) -> None:
         for section in sections:
             Rewriter.inline_block(section.body.block, InsertPoint.before(section))
             Rewriter.erase_op(section)
+
+
+def _find_cross_core_flags(function: FuncOp, target: Target, location: Location) -> None:
+    """A3 must be told where they lie. A launch supplies the argument."""
+    if not target.has_direct_links and any(isinstance(op, CrossCoreOp) for op in function.walk()):
+        base = add_workspace(function, PtrType(DType.I64), DType.I64.size, "ffts")
+        locate(op := SetFftsOp.create(operands=[base]), location)
+        Rewriter.insert_op(op, InsertPoint.at_start(function.body.block))

@@ -76,9 +76,9 @@ class LaunchKeys:
             if not (value in known.values if known else isinstance(value, DType)):
                 wanted = f"one of {[*known.values]}" if known else "an element type"
                 raise ArgumentError(location, f"`{name}` is {wanted}, not {value!r}")
-        if is_valid := getattr(self.tiling_key, "is_valid", None):
+        if self.tiling_key and hasattr(self.tiling_key, "is_valid"):
             key = tuple(given[name] for name in self._fields)
-            if not is_valid(cast(type, self.tiling_key)(), key):
+            if not self.tiling_key().is_valid(key):
                 raise ArgumentError(location, f"the tiling key's `is_valid` refuses {key}")
         return [given[name] for name in self.names]
 

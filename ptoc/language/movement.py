@@ -15,7 +15,7 @@ from ptoc.language.names import NZ, ZN, AccToVecMode, AtomicMode, ReluPreMode, S
 from ptoc.language.quantisation import scale_operand
 from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
 from ptoc.language.tensors import Ptr, Tensor
-from ptoc.language.tiles import Tile
+from ptoc.language.tiles import Tile, reinterpret
 from ptoc.language.valid_shapes import resize
 from ptoc.target import Space
 
@@ -115,6 +115,11 @@ load, load_tile = _load("load", in_tiles=False), _load("load_tile", in_tiles=Tru
 store, store_tile = _store("store", in_tiles=False), _store("store_tile", in_tiles=True)
 
 
+def _is_flipped(src: Tile, dst: Tile) -> bool:
+    layouts = TileFormat.of(src.value.type), TileFormat.of(dst.value.type)
+    return (src.space, dst.space, *layouts) == (Space.VEC, Space.MAT, NZ, ZN)
+
+
 @intrinsic
 def move(
     dst_tile: Tile,
@@ -128,10 +133,9 @@ def move(
     """Copies a tile to another. `offset` is where the smaller of the two lies in the larger."""
     dst, src = expect(dst_tile, Tile), expect(src_tile, Tile)
     is_plain = acc_to_vec_mode is None and relu_pre_mode is None and scale is None
-    is_flipped = {TileFormat.of(tile.value.type) for tile in (dst, src)} == {NZ, ZN}
-    room = dst.shape[::-1] if is_flipped and src.space is Space.VEC else dst.shape
+    room = dst.shape[::-1] if _is_flipped(src, dst) else dst.shape
     is_smaller = room != src.shape and all(map(operator.ge, room, src.shape))
-    if is_plain and (is_smaller if offset is not None else room is not dst.shape):
+    if is_plain and (is_smaller if offset is not None else _is_flipped(src, dst)):
         return insert(dst, src, offset or [0, 0])
     if (
         emitter().pypto
@@ -148,8 +152,10 @@ def move(
 
 @intrinsic
 def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Whole]) -> None:
-    """Copies a tile into another, at an offset."""
-    _drain("tinsert", expect(dst_tile, Tile), src_tile, offset, None, None)
+    """Copies a tile into another. An NZ tile goes into a ZN one as if into its transpose."""
+    if _is_flipped(expect(src_tile, Tile), expect(dst_tile, Tile)):
+        dst_tile = reinterpret(dst_tile, dst_tile.dtype, dst_tile.shape[::-1])
+    _drain("tinsert", dst_tile, src_tile, offset, None, None)
 
 
 @intrinsic

@@ -105,3 +105,26 @@ class AccToVecMode(StrEnum):
 class QuantMode(StrEnum):
     SYM = "INT8_SYM"
     ASYM = "INT8_ASYM"
+
+
+class CrossCoreSyncMode(IntEnum):
+    """Whom a flag joins."""
+
+    INTER_BLOCK = 0
+    """All the cores of one kind."""
+    INTER_SUBBLOCK = 1
+    """The two vector cores of a block."""
+    INTRA_BLOCK = 2
+    """A cube and both of its vector cores."""
+    UNICAST_BLOCK = 3
+    """A cube and one of them: it adds 16 to the id for the second."""
+
+
+class SyncCoreType(StrEnum):
+    AIV_ONLY = "aiv_only"
+    AIC_ONLY = "aic_only"
+    MIX = "mix"
+
+
+CacheLine = Enum("CacheLine", "SINGLE_CACHE_LINE ENTIRE_DATA_CACHE")
+DcciDst = Enum("DcciDst", "AUTO CACHELINE_OUT CACHELINE_UB CACHELINE_ALL CACHELINE_ATOMIC")

@@ -11,7 +11,15 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.purity import may_trap
-from ptoc.language.aggregates import Spread, Unavailable, assemble, form_of, leaves_of, struct_types
+from ptoc.language.aggregates import (
+    Spread,
+    Unavailable,
+    assemble,
+    form_of,
+    is_in_scope,
+    leaves_of,
+    struct_types,
+)
 from ptoc.language.emitter import Variables, emit, emitter, intrinsic, require
 from ptoc.language.object_graph import is_same
 from ptoc.language.ranges import ANY, NATURAL, ValueRange
@@ -166,6 +174,9 @@ class _LoopBody:
             if before.get(RESULT) is UNSET and RESULT in self._changing:
                 self._carry_result(entering)
             emit(scf.YieldOp(*(_lower(after[key], type) for key, type in self._carried.items())))
+        if emitter().pypto:  # There, a name outlives its loop if its value is from outside it.
+            born = {key: after[key] for key in after if isinstance(key, str) and key not in before}
+            self._outside |= {key: value for key, value in born.items() if is_in_scope(value)}
         for key, argument in arguments.items():
             if key not in self._carried:
                 self._drop(key, argument, entering[key])

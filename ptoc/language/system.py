@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ptoc.dialects.pto.ops import sync
+from ptoc.language import cross_core
 from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
 from ptoc.language.locks import emit_lock
 from ptoc.language.scalars import Whole, any_of, index, static, stop_if
@@ -64,3 +65,5 @@ bar_fix = _barrier(Pipe.FIX)
 bar_all = _barrier(Pipe.ALL)
 mutex_lock = _lock("mutex_lock", acquires=True)
 mutex_unlock = _lock("mutex_unlock", acquires=False)
+set_cross_core, wait_cross_core = cross_core.set_cross_core, cross_core.wait_cross_core
+sync_all, dcci = cross_core.sync_all, cross_core.dcci

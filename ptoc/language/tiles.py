@@ -229,7 +229,9 @@ def reinterpret(tile: Tile, dtype: DType, shape: Sequence[int] | None = None) ->
         op, new = buffers.BitcastOp, replace(old, dtype=DType(dtype))
     else:
         op = buffers.TReshapeOp
-        new, _ = TileType(shape, dtype, MemorySpace(old.space)).resolved(emitter().target)
+        new, _ = TileType(shape, dtype, MemorySpace(old.space), valid_shape=shape).resolved(
+            emitter().target
+        )
     return (
         tile
         if new == old

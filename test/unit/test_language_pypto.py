@@ -165,5 +165,62 @@ def test_a_store_that_pypto_refuses_is_refused(options, dtype, message):
         storing(**options)(A, np.zeros((32, 32), dtype))
 
 
+def test_each_kind_of_core_has_its_own_variables_and_counts_its_own_blocks():
+    @pl.jit
+    def kernel(out: pl.Tensor):
+        count = pl.struct("Count", sections=0)
+        with pl.section_cube():
+            count.sections += 10
+        for _ in range(2):
+            with pl.section_vector():
+                count.sections += 1
+                out[pl.get_block_idx(), 0] = pl.get_block_idx() * 100 + count.sections
+
+    kernel[2](out := np.zeros((4, 8), np.int64))
+    assert out[:, 0].tolist() == [2, 102, 202, 302]
+
+
+def test_the_cube_hands_each_vector_core_a_half_and_takes_the_transpose_back():
+    spaces, pipes, system = pl.MemorySpace, pl.PipeType, pl.system
+
+    @pl.jit
+    def kernel(x: pl.Tensor, out: pl.Tensor):
+        half = pl.make_tile(pl.TileType([16, 32], pl.DT_FP32), addr=0)
+        turned = pl.make_tile(pl.TileType([32, 32], x.dtype, spaces.Mat, layout=pl.ZN), addr=4096)
+        with pl.section_cube():
+            product = squared(x)
+            pl.move(half, product, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
+            system.set_cross_core(pipe=pipes.FIX, event_id=0)
+            system.wait_cross_core(pipe=pipes.MTE1, event_id=1)
+            left = square(spaces.Left, ids=[1])
+            pl.move(left, turned)
+            pl.matmul(product, left, square(spaces.Right, ids=[2]))
+            pl.store(out, product, [0, 0])
+        with pl.section_vector():
+            plain = pl.make_tile(pl.TileType([16, 32], x.dtype), addr=2048)
+            boxed_type = pl.TileType([16, 32], x.dtype, layout=pl.NZ)
+            boxed = pl.make_tile_group(type=boxed_type, addrs=4096, mutex_ids=[0]).next()
+            system.wait_cross_core(pipe=pipes.V, event_id=0)
+            pl.cast(plain, half)
+            pl.move(boxed, plain)
+            pl.move(turned, boxed, [pl.get_subblock_idx() * 16, 0])
+            system.set_cross_core(pipe=pipes.MTE3, event_id=1)
+
+    kernel(A, out := np.zeros((32, 32), np.float32))
+    assert (out == np.float32(A @ A).T @ A).all()
+    assert_ptoas_accepts(kernel)
+
+
+def test_a_name_outlives_its_loop_if_its_value_is_from_outside():
+    @pl.jit
+    def kernel(out: Numbers, n: int):
+        for _ in pl.range(n):
+            kept = pl.make_tuple(count=n)
+        out[0] = kept.count
+
+    kernel(out := np.zeros(1, np.int64), 3)
+    assert out[0] == 3
+
+
 def test_the_fields_of_keys_are_ptocs_own():
     assert TilingKeyField is ptoc.language.TilingKeyField
