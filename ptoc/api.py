@@ -15,9 +15,11 @@ from xdsl.dialects.func import FuncOp
 from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, user_facing
 from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
-from ptoc.dialects.entries import entry_function
-from ptoc.dialects.module import Module
+from ptoc.dialects.entries import entry_function, kernels
+from ptoc.dialects.module import Module, functions
 from ptoc.passes.pipeline import Mode, run_pipeline
+from ptoc.ptoas.cpp import emit_cpp, make_launchable
+from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.runs import CheckingInterpreter
@@ -29,8 +31,10 @@ MAX_BLOCKS = 1 << 20
 
 
 @user_facing
-def parse(source: str | Path, arch: str | None = None) -> Module:
-    """Reads and verifies PTO text, or the file at a path. `str` of the result is PTO text."""
+def parse(source: str | Path | DslKernel, arch: str | None = None) -> Module:
+    """Reads and verifies PTO text, a file or a ptodsl kernel. `str` of the result is PTO text."""
+    if isinstance(source, DslKernel):
+        return module_of(source, arch)
     if isinstance(source, Path):
         with source.open(encoding="utf-8-sig", errors="replace") as stream:
             return parser.parse(stream.read(MAX_CHARACTERS + 1), arch, str(source))
@@ -39,7 +43,7 @@ def parse(source: str | Path, arch: str | None = None) -> Module:
 
 @user_facing
 def compile(
-    source: str | Path | Module,
+    source: str | Path | Module | DslKernel,
     arch: str | None = None,
     mode: Mode | None = None,
     entry: str | None = None,
@@ -63,12 +67,31 @@ class Kernel:
         """What the passes did, and why."""
         # With no name given, a module of several kernels is fine until one is to be run.
         self._entry = None if entry is None else entry_function(module, entry)
+        defined = [self._entry] if self._entry else [*functions(module)]
+        if len(defined) == 1 or len(defined := kernels(module)) == 1:
+            make_launchable(defined[0])
         self._idle: list[CheckingInterpreter] = []
 
     @cached_property
     def ir(self) -> str:
         """The placed and synchronised text."""
         return str(self.module)
+
+    @cached_property
+    @user_facing
+    def cpp(self) -> str:
+        """The C++ that ptoas makes of it. Raises a fault that it has whatever its inputs."""
+        return self.emit_cpp()
+
+    @user_facing
+    def emit_cpp(self, *, check: bool = True) -> str:
+        if check:
+            from ptoc.interp.explore import certain_faults
+
+            for function in kernels(self.module):
+                for fault in certain_faults(function):
+                    raise fault
+        return emit_cpp(self.module)
 
     @cached_property
     def function(self) -> FuncOp:

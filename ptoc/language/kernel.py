@@ -93,13 +93,22 @@ class JitKernel:
             return default
         return kwargs.pop(name)
 
+    def _newest(self) -> api.Kernel:
+        with self._lock:
+            newest = next(reversed(self.compiled), None)
+            return self._compile(self.definition.only_signature() if newest is None else newest)
+
     @property
     @user_facing
     def ir(self) -> str:
         """The placed and synchronised text. If that depends on arguments, for the newest ones."""
-        with self._lock:
-            newest = next(reversed(self.compiled), None)
-            return self._compile(self.definition.only_signature() if newest is None else newest).ir
+        return self._newest().ir
+
+    @property
+    @user_facing
+    def cpp(self) -> str:
+        """The C++ that ptoas makes of `ir`. Raises a fault that it has whatever its inputs."""
+        return self._newest().cpp
 
     @user_facing
     def check(self, /, *args: object, **known: object) -> Exploration:

@@ -1,6 +1,8 @@
 """Finds a kernel in a Python file, for the commands."""
 
 import sys
+from collections.abc import Generator
+from contextlib import contextmanager
 from pathlib import Path
 from runpy import run_path
 from traceback import extract_tb
@@ -8,14 +10,34 @@ from traceback import extract_tb
 from ptoc.diagnostics import CompileError, Location, PtocError, user_facing
 from ptoc.dialects.module import Module
 from ptoc.language.kernel import JitKernel
+from ptoc.ptoas.dsl import DslKernel, module_of
 
 
 @user_facing
 def load_module(path: Path, name: str, arch: str | None = None) -> Module:
     """Runs a Python file, but not as `__main__`, and gives one of its kernels, uncompiled."""
+    with _running(path):
+        names = run_path(str(path))
+    kernels = {
+        key: value for key, value in names.items() if isinstance(value, JitKernel | DslKernel)
+    }
+    if name not in kernels:
+        listed = ", ".join(kernels) or "none"
+        raise CompileError(
+            None, f"{path} has no kernel '{name}'", help=f"its kernels are: {listed}"
+        )
+    if isinstance(kernel := kernels[name], JitKernel):
+        return kernel.on(arch).module()
+    with _running(path):  # ptodsl runs the kernel's body to trace it.
+        return module_of(kernel, arch)
+
+
+@contextmanager
+def _running(path: Path) -> Generator[None]:
+    """For the file's own code: it imports its neighbours, and its errors have their place."""
     sys.path.insert(0, folder := str(path.parent))
     try:
-        names = run_path(str(path))
+        yield
     except PtocError:
         raise
     except Exception as error:
@@ -25,10 +47,3 @@ def load_module(path: Path, name: str, arch: str | None = None) -> Module:
         raise CompileError(location, f"{type(error).__name__}: {error}") from error
     finally:
         sys.path.remove(folder)
-    kernels = {key: value for key, value in names.items() if isinstance(value, JitKernel)}
-    if name not in kernels:
-        listed = ", ".join(kernels) or "none"
-        raise CompileError(
-            None, f"{path} has no kernel '{name}'", help=f"its kernels are: {listed}"
-        )
-    return kernels[name].on(arch).module()

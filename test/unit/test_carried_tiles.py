@@ -9,7 +9,6 @@ from official import assert_accepted, need_ptoas
 
 import ptoc
 from ptoc.passes.replan import ReplanPass
-from ptoc.tools.ptoas import emit_cpp
 
 TYPES = """
 !t = !pto.tile_buf<vec, 16x16xf32>
@@ -185,6 +184,6 @@ def test_the_cpp_of_a_shift_reads_no_value_that_it_has_just_replaced():
     y = np.zeros_like(X)
     kernel(X, y, 6)
     np.testing.assert_array_equal(y[2:], X[:4])
-    moves = re.findall(r"^    (v\d+) = (v\d+);$", emit_cpp(kernel.module), re.MULTILINE)
+    moves = re.findall(r"^    (v\d+) = (v\d+);$", kernel.cpp, re.MULTILINE)
     assert len(moves) == 4
     assert not any(target == later for (target, _), (_, later) in combinations(moves, 2))

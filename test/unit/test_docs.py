@@ -53,6 +53,8 @@ def test_commands_print_what_is_shown(page, checkout):
 def test_code_runs(page, checkout):
     code = "\n".join(blocks(page, "python"))
     assert "assert" in code
+    if "ptodsl" in code:
+        need_ptoas()
     (script := checkout / "page.py").write_text(code)
     run_path(str(script))
 

@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import StringAttr
 
 from ptoc.dialects.entries import kernels
 from ptoc.dialects.module import Module, functions
+from ptoc.api import Kernel
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options
 from ptoc.tools.files import check_output, write_files
-from ptoc.tools.ptoas import emit_cpp
 
 
 @click.command("compile")
@@ -19,6 +19,7 @@ from ptoc.tools.ptoas import emit_cpp
 @options.arch
 @options.mode
 @options.replan
+@options.entry
 @click.option(
     "--emit",
     type=click.Choice(["pto", "cpp"]),
@@ -26,13 +27,14 @@ from ptoc.tools.ptoas import emit_cpp
     help="PTO text, or the C++ that ptoas makes of it.",
 )
 @click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
-@click.option("--no-check", is_flag=True, help="Compile a manual kernel even if it is faulty.")
+@click.option("--no-check", is_flag=True, help="Compile the kernel even if it is faulty.")
 @options.output
 def command(
     file: str,
     arch: str | None,
     mode: Mode | None,
     replan: bool,
+    entry: str | None,
     emit: str,
     explain: bool,
     no_check: bool,
@@ -41,13 +43,14 @@ def command(
     """Place, double-buffer and synchronise a kernel."""
     check_output(output, options.source_path(file))
     module = options.load_module(file, arch)
-    manual = {function.sym_name for function in functions(module) if is_manual(function, mode)}
-    for remark in run_pipeline(module, mode, replan):
-        if explain:
-            click.echo(remark, err=True)
-    if manual and not no_check:
-        _refuse_if_faulty(module, manual)
-    write_files({output: emit_cpp(module) if emit == "cpp" else str(module)})
+    # Auto mode's own faults are looked for only on the way to C++, so that compiling stays quick.
+    checked = {f.sym_name for f in functions(module) if emit == "cpp" or is_manual(f, mode)}
+    kernel = Kernel(module, entry, run_pipeline(module, mode, replan))
+    for remark in kernel.remarks if explain else ():
+        click.echo(remark, err=True)
+    if checked and not no_check:
+        _refuse_if_faulty(module, checked)
+    write_files({output: kernel.emit_cpp(check=False) if emit == "cpp" else kernel.ir})
 
 
 def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:
