@@ -16,9 +16,9 @@ from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, user_facin
 from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
-from ptoc.dialects.module import Module, functions
+from ptoc.dialects.module import Module
 from ptoc.passes.pipeline import Mode, run_pipeline
-from ptoc.ptoas.cpp import emit_cpp, make_launchable
+from ptoc.ptoas.cpp import emit_cpp, launchable
 from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
@@ -67,9 +67,6 @@ class Kernel:
         """What the passes did, and why."""
         # With no name given, a module of several kernels is fine until one is to be run.
         self._entry = None if entry is None else entry_function(module, entry)
-        defined = [self._entry] if self._entry else [*functions(module)]
-        if len(defined) == 1 or len(defined := kernels(module)) == 1:
-            make_launchable(defined[0])
         self._idle: list[CheckingInterpreter] = []
 
     @cached_property

@@ -9,18 +9,28 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.entries import ENTRY, kernels
-from ptoc.dialects.module import Module, functions, target_of
+from ptoc.dialects.entries import kernels
+from ptoc.dialects.module import ENTRY, INLINED, Module, functions, target_of
 from ptoc.dialects.pto.types import PTOType, PtrType
 
 _SIGNATURE = re.compile(r"(__global__ AICORE void (\w+)\()(.+)(?=\) \{$)", re.MULTILINE)
+
+
+def sole_public_function(module: Module) -> FuncOp | None:
+    """The entry, where that is plain without looking for calls."""
+    found = [f for f in functions(module) if not (_is_private(f) or INLINED in f.attributes)]
+    return found[0] if len(found) == 1 else None
+
+
+def _is_private(function: FuncOp) -> bool:
+    return function.sym_visibility == StringAttr("private")
 
 
 def make_launchable(function: FuncOp) -> None:
     """Has ptoas declare it `__global__`, if it is one that a host could call."""
     signature = function.function_type
     on_chip = (isinstance(t, PTOType) and not isinstance(t, PtrType) for t in signature.inputs)
-    if not (signature.outputs or any(on_chip) or function.sym_visibility == StringAttr("private")):
+    if not (signature.outputs or any(on_chip) or _is_private(function)):
         function.attributes[ENTRY] = UnitAttr()
 
 

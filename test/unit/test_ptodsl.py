@@ -181,9 +181,9 @@ def test_cpp_of_a_python_kernel_with_a_while_loop():
 
 def test_cpp_is_refused_for_a_certain_fault_in_auto_mode(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    faulty = SCALE.replace(
-        "  scf.for", "  pto.tgetval ins(%a, %far : !tile, index) outs : f32\n  scf.for"
-    )
+    beyond = "%far = arith.muli %cols, %cols : index\n"
+    beyond += "pto.tsetval ins(%far, %two : index, f32) outs(%a : !tile)\n"
+    faulty = SCALE.replace("  scf.for", f"{beyond}  scf.for")
     with pytest.raises(ptoc.KernelFault, match="bounds"):
         _ = ptoc.compile(faulty).cpp
     assert "bounds" in command("ptoc compile - --emit cpp", 1, faulty).stderr

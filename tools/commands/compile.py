@@ -5,9 +5,9 @@ import sys
 import click
 from xdsl.dialects.builtin import StringAttr
 
+from ptoc.api import Kernel
 from ptoc.dialects.entries import kernels
 from ptoc.dialects.module import Module, functions
-from ptoc.api import Kernel
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools import options
