@@ -18,7 +18,7 @@ from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
 from ptoc.dialects.module import Module
 from ptoc.passes.pipeline import Mode, run_pipeline
-from ptoc.ptoas.cpp import emit_cpp, launchable
+from ptoc.ptoas.cpp import emit_cpp
 from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
