@@ -26,7 +26,6 @@ OLDER_SPELLINGS = {
 _NOT_COVERED = {
     "synchronisation between cores": r"dcci|dsb",
     "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
-    "MX formats": r".+\.mx(\.\w+)?|tget_scale_addr",
     "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel"
     r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|unspecified_value",
     "the micro-instruction and SIMT layers": (

@@ -82,7 +82,9 @@ def _uncovered_feature(op: Operation) -> str | None:
     for type in op.function_type.inputs if isinstance(op, FuncOp) else op.result_types:
         dtype = getattr(type.slot if isinstance(type, MultiTileBufType) else type, "dtype", None)
         if dtype is not None and not dtype.is_covered:
-            return "MX, 8-bit or 4-bit float formats" if dtype.is_low_precision else f"{dtype} data"
+            return f"{dtype} data"
+    if isinstance(op, LoadOp | StoreOp) and op.ptr.type.dtype.is_low_precision:
+        return f"scalars of {op.ptr.type.dtype}"
     return None
 
 

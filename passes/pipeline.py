@@ -13,6 +13,7 @@ from ptoc.passes.lower import LowerPass
 from ptoc.passes.modes import Mode
 from ptoc.passes.planning.plan_memory import PlanMemoryPass
 from ptoc.passes.replan import ReplanPass
+from ptoc.passes.scales import BindScalesPass
 from ptoc.passes.scratch import AddScratchPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
 
@@ -22,6 +23,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
         AddScratchPass(),
+        BindScalesPass(),
         ExpandCarriedPass(),
         DoubleBufferPass(mode),
         PlanMemoryPass(mode),

@@ -32,6 +32,12 @@ MAX_CROSS_CORE_COUNT = 15
 CACHE_LINE_BYTES = 64
 """Scalar accesses to GM go through a write-back cache in each core."""
 
+MX_GROUP = 32
+"""Values that share one scale in the MX formats."""
+
+OPERAND_BYTES_PER_SCALE = 16
+"""The cube finds an MX operand's scales at its address divided by this."""
+
 CHAINED_BYTES = 16 * REPEAT_BYTES
 """A V op that reads exactly what a V op of at least this size wrote needs no barrier."""
 
@@ -62,6 +68,12 @@ class Space(StrEnum):
     ACC = "acc"
     BIAS = "bias"
     SCALING = "scaling"
+    LEFT_SCALES = "left_scales"
+    RIGHT_SCALES = "right_scales"
+    """MX scales lie beside their operands. Text calls both `scaling`: the tile's layout decides."""
+
+
+SCALES_OF = {Space.LEFT: Space.LEFT_SCALES, Space.RIGHT: Space.RIGHT_SCALES}
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +139,8 @@ A3_HIDDEN_SCRATCH = range(184 * KIB, 192 * KIB)
 
 A3 = Target(
     "a3",
-    capacity=_kib(vec=192, mat=512, left=64, right=64, acc=128, bias=1, scaling=2),
+    capacity=_kib(vec=192, mat=512, left=64, right=64, acc=128, bias=1, scaling=2)
+    | _kib(left_scales=0, right_scales=0),
     reserved={},
     in_order=frozenset({Pipe.S}),
     vector_cores=48,
@@ -144,7 +157,8 @@ A3 = Target(
 )
 A5 = Target(
     "a5",
-    capacity=_kib(vec=256, mat=512, left=64, right=64, acc=256, bias=4, scaling=4),
+    capacity=_kib(vec=256, mat=512, left=64, right=64, acc=256, bias=4, scaling=4)
+    | _kib(left_scales=4, right_scales=4),
     reserved=_kib(vec=8),
     in_order=frozenset({Pipe.S, Pipe.V, Pipe.M, Pipe.FIX}),
     vector_cores=64,

@@ -78,6 +78,11 @@ class TensorLayout(StrEnum):
     MX_A_ZZ = "mx_a_zz"
     MX_B_NN = "mx_b_nn"
 
+    @property
+    def holds_scales(self) -> bool:
+        """Whether a matrix is stored as 16x2 boxes of MX scales, whatever its strides say."""
+        return self in (TensorLayout.MX_A_ZZ, TensorLayout.MX_B_NN)
+
 
 @irdl_attr_definition
 class TensorLayoutAttr(BracketedEnum[TensorLayout]):

@@ -43,15 +43,17 @@ class DType(StrEnum):
     F16 = "f16", 2, ElementKind.FLOAT, "float16", builtin.f16
     BF16 = "bf16", 2, ElementKind.FLOAT, "bfloat16", builtin.bf16
     F32 = "f32", 4, ElementKind.FLOAT, "float32", builtin.f32
+    F8E4M3 = "f8E4M3FN", 1, ElementKind.LOW_PRECISION, "float8_e4m3fn"
+    F8E4M3_IEEE = "f8E4M3", 1, ElementKind.LOW_PRECISION, "float8_e4m3fn"
+    """The chip has one e4m3 format, and ptoas takes this spelling for it too."""
+    F8E5M2 = "f8E5M2", 1, ElementKind.LOW_PRECISION, "float8_e5m2"
+    F8E8M0 = "!pto.f8E8M0", 1, ElementKind.LOW_PRECISION, "float8_e8m0fnu"
+    # No NumPy type holds these as the chip does, so their arrays are of bytes.
+    HIF8 = "!pto.hif8", 1, ElementKind.LOW_PRECISION, "uint8"
+    F4E1M2X2 = "!pto.f4E1M2x2", 1, ElementKind.LOW_PRECISION, "uint8"
+    F4E2M1X2 = "!pto.f4E2M1x2", 1, ElementKind.LOW_PRECISION, "uint8"
     # Read and verified, so that an invalid kernel is told so, but never compiled.
     F64 = "f64", 8, ElementKind.FLOAT, "", builtin.f64
-    F8E4M3 = "f8E4M3FN", 1, ElementKind.LOW_PRECISION
-    F8E4M3_IEEE = "f8E4M3", 1, ElementKind.LOW_PRECISION
-    F8E5M2 = "f8E5M2", 1, ElementKind.LOW_PRECISION
-    F8E8M0 = "!pto.f8E8M0", 1, ElementKind.LOW_PRECISION
-    HIF8 = "!pto.hif8", 1, ElementKind.LOW_PRECISION
-    F4E1M2X2 = "!pto.f4E1M2x2", 1, ElementKind.LOW_PRECISION
-    F4E2M1X2 = "!pto.f4E2M1x2", 1, ElementKind.LOW_PRECISION
 
     size: int
     """Bytes in one element."""
@@ -80,6 +82,11 @@ class DType(StrEnum):
     @property
     def is_low_precision(self) -> bool:
         return self.kind is ElementKind.LOW_PRECISION
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether a byte holds two values, the first in its low bits."""
+        return self in (DType.F4E1M2X2, DType.F4E2M1X2)
 
     @property
     def is_covered(self) -> bool:

@@ -160,8 +160,10 @@ def storable(tile: TileBufType) -> None:
         )
         return
     line, length = ("row", tile.cols) if tile.is_row_major else ("column", tile.rows)
-    if (size := length * tile.dtype.size) % BLOCK_BYTES:
+    # ptoas and the library take each 4-bit value in vec for a byte here.
+    unit = BLOCK_BYTES // 2 if tile.dtype.is_packed and tile.space is Space.VEC else BLOCK_BYTES
+    if (size := length * tile.dtype.size) % unit:
         raise VerifyException(
-            f"expects each {line} to be a multiple of {BLOCK_BYTES} bytes, "
+            f"expects each {line} to be a multiple of {unit} bytes, "
             f"but {length} x {tile.dtype} is {size}"
         )

@@ -64,6 +64,10 @@ class Compact(IntEnum):
     ROW_PLUS_ONE = 2
 
 
+_SCALE_SPACES = {Layout.ROW_MAJOR: Space.LEFT_SCALES, Layout.COL_MAJOR: Space.RIGHT_SCALES}
+"""Where a `scaling` tile of e8m0 lies, by the order within its boxes."""
+
+
 def _choice(kind: type[_Enum], text: str | int, what: str) -> _Enum:
     try:
         return kind(text)
@@ -192,8 +196,26 @@ class TileBufType(PTOType):
         return self.blayout is Layout.ROW_MAJOR
 
     @cached_property
+    def packing(self) -> tuple[int, int]:
+        """The rows and columns in a byte. Outside vec, a shape counts 4-bit values one by one."""
+        if self.space is Space.VEC or not self.dtype.is_packed:
+            return 1, 1
+        order = self.slayout if self.is_boxed else self.blayout
+        return (1, 2) if order is Layout.ROW_MAJOR else (2, 1)
+
+    @cached_property
+    def stored(self) -> TileBufType:
+        """The same memory as a tile whose elements are whole bytes."""
+        if self.packing == (1, 1):
+            return self
+        rows, cols = (-(-size // each) for size, each in zip(self.shape, self.packing, strict=True))
+        return replace(self, dtype=DType.UI8, rows=rows, cols=cols, valid=(rows, cols))
+
+    @cached_property
     def size(self) -> int:
         """Bytes occupied, whatever the valid shape."""
+        if self.stored is not self:
+            return self.stored.size
         lines = self.rows if self.is_row_major else self.cols
         gaps = lines - 1 if self.compact is Compact.ROW_PLUS_ONE else 0
         return (self.rows * self.cols + gaps) * self.dtype.size
@@ -228,6 +250,8 @@ class TileBufType(PTOType):
 
     def offset(self, row: int, col: int) -> int:
         """Bytes from the start of the tile to an element."""
+        if self.stored is not self:
+            return self.stored.offset(row // self.packing[0], col // self.packing[1])
         steps = (*divmod(row, self.box[0]), *divmod(col, self.box[1]))
         return sum(step * stride for step, stride in zip(steps, self.strides, strict=True))
 
@@ -273,11 +297,16 @@ class TileBufType(PTOType):
             raise ValueError(
                 f"valid shape {show_shape(tile.valid)} is beyond the shape {show_shape(tile.shape)}"
             )
+        if tile.space in _SCALE_SPACES.values():
+            raise ValueError(f"{tile.space} is written {Space.SCALING}")
+        if tile.space is Space.SCALING and dtype is DType.F8E8M0 and tile.blayout is tile.slayout:
+            return replace(tile, space=_SCALE_SPACES[tile.slayout])
         return tile
 
     def text(self) -> str:
         plain = self.full(self.dtype, self.rows, self.cols)
-        items = [self.space, f"{self.rows}x{self.cols}x{self.dtype}"]
+        space = Space.SCALING if self.space in _SCALE_SPACES.values() else self.space
+        items = [space, f"{self.rows}x{self.cols}x{self.dtype}"]
         if self.valid != plain.valid:
             items.append(f"valid={show_shape(self.valid)}")
         for key in ("blayout", "slayout", "fractal", "pad", "compact"):

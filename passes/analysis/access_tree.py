@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from typing import cast
 
 from xdsl.dialects import scf
@@ -15,12 +16,13 @@ from ptoc.dialects.connections import Connections
 from ptoc.dialects.module import target_of
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import AllocOp, TAssignOp
+from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
 from ptoc.passes.analysis.affine import Integers, Loop
-from ptoc.passes.analysis.footprints import Footprint, Footprints, is_tile
+from ptoc.passes.analysis.footprints import Footprint, Footprints, Patch, is_tile, roots_of, size_of
 from ptoc.passes.analysis.windows import Window, Windows
 from ptoc.target import Pipe, Space
 
@@ -103,6 +105,8 @@ class AccessTree:
         self.is_structured = len(function.body.blocks) == 1
         """False if blocks jump to one another, when program order says nothing."""
         self.body, *_ = [self._scope(block, None, None) for block in function.body.blocks]
+        if bindings := [node.op for node in self.nodes if isinstance(node.op, TGetScaleAddrOp)]:
+            self._join_scales(bindings)
 
     @cached_property
     def accesses(self) -> list[MemoryAccess]:
@@ -140,6 +144,26 @@ class AccessTree:
             root: (int(max(low, 0)), int(max(min(high, 1 << 32), 0)))
             for root, (low, high) in bounds.items()
         }
+
+    def _join_scales(self, bindings: list[TGetScaleAddrOp]) -> None:
+        """MX scales lie where their operand does, and so count as a part of it that writes keep."""
+        hosts = defaultdict[SSAValue, list[Footprint]](list)
+        for op in bindings:
+            places = [Footprint(r, Patch(0, size_of(r)), None) for r in roots_of(op.src)]
+            for scales in self.footprints[op.dst]:
+                hosts[scales.root] += places
+        shared = {*hosts, *(place.root for places in hosts.values() for place in places)}
+
+        @cache
+        def joined(access: MemoryAccess) -> list[MemoryAccess]:
+            if not isinstance(access.place, Footprint) or access.place.root not in shared:
+                return [access]
+            kind = EffectKind.UPDATE if access.writes else access.kind
+            places = hosts.get(access.place.root, [access.place])
+            return [replace(access, kind=kind, place=place) for place in places]
+
+        for node in self.nodes:
+            node.accesses = [each for access in node.accesses for each in joined(access)]
 
     def _scope(self, block: Block, parent: Node | None, loop: Loop | None) -> Scope:
         scope = Scope(block, parent, loop)

@@ -126,8 +126,8 @@ class Windows:
 
     def _view(self, op: views.MakeTensorViewOp) -> Window:
         pointer = self[op.ptr]
-        if pointer.geometry is None:
-            return pointer
+        if pointer.geometry is None or (op.declared_layout and op.declared_layout.holds_scales):
+            return Window(pointer.root)
         shape, strides = (
             tuple(self._integers[v] for v in values) for values in (op.shape, op.strides)
         )

@@ -19,7 +19,8 @@ DTYPES = {
     "bf16": ml_dtypes.bfloat16,
     "f32": np.float32,
 }
-NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
+FP8 = {"f8E4M3FN": ml_dtypes.float8_e4m3fn, "f8E5M2": ml_dtypes.float8_e5m2}
+NAMES = {np.dtype(dtype): name for name, dtype in (DTYPES | FP8).items()}
 
 
 @dataclass
@@ -30,10 +31,16 @@ class Tile:
     valid: tuple[int, int] | None = None
     extra: str = ""
     """More of its type, such as `blayout=col_major`."""
+    dtype: str = ""
+    """For the element types whose arrays are of bytes."""
+
+    @property
+    def element(self):
+        return self.dtype or NAMES[self.data.dtype]
 
     @property
     def shaped(self):
-        return f"{self.data.shape[0]}x{self.data.shape[1]}x{NAMES[self.data.dtype]}"
+        return f"{self.data.shape[0]}x{self.data.shape[1]}x{self.element}"
 
     def type(self, whole=False):
         valid = "" if whole or self.valid is None else "valid={}x{}".format(*self.valid)
@@ -66,7 +73,7 @@ def kernel_text(body, tiles):
         ]
         after.append(f"pto.tstore ins(%{name}.whole : {whole}) outs({window})")
         address += tile.data.nbytes
-    pointers = ", ".join(f"%{n}.gm: !pto.ptr<{NAMES[t.data.dtype]}>" for n, t in tiles.items())
+    pointers = ", ".join(f"%{n}.gm: !pto.ptr<{t.element}>" for n, t in tiles.items())
     barrier = "pto.barrier <PIPE_ALL>"
     return "\n".join(
         [

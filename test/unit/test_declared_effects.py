@@ -15,6 +15,7 @@ from ptoc.dialects.registry import pto_dialect
 from ptoc.interp.semantics.binder import Binder
 
 NZ, ZN = "blayout=col_major, slayout=row_major", "slayout=col_major"
+SCALES = "!pto.f8E8M0, fractal=32"
 TILES = {
     # A type, then its valid rows and columns, in terms of the case's `r` and `c`.
     "f": ("vec, 16x64xf32", "r", "c"),
@@ -46,6 +47,16 @@ TILES = {
     "acc": (f"acc, 16x64xf32, {NZ}, fractal=1024", "r", "c"),
     "accline": (f"acc, 16x64xf32, {NZ}, fractal=1024", "1", "c"),
     "bias": ("bias, 1x64xf32", "1", "c"),
+    "left8": (f"left, 16x64xf8E5M2, {NZ}", "r", "c"),
+    "line8": (f"left, 16x64xf8E5M2, {NZ}", "1", "c"),
+    "right8": (f"right, 64x64xf8E5M2, {ZN}", "c", "c"),
+    "leftscale": (f"scaling, 16x2x{SCALES}, slayout=row_major", "r", "(c+31)//32"),
+    "linescale": (f"scaling, 16x2x{SCALES}, slayout=row_major", "1", "(c+31)//32"),
+    "rightscale": (f"scaling, 2x64x{SCALES}, blayout=col_major, {ZN}", "(c+31)//32", "c"),
+    "all": ("vec, 16x64xf32", "16", "64"),
+    "allb": ("vec, 16x64xi8", "16", "64"),
+    "exponents": ("vec, 1x32xui8", "1", "32"),
+    "groups": ("vec, 1x64xf32", "1", "32"),
 }
 WINDOWS = {"gm": ("r", "c"), "table": ("16", "64")}
 SCALARS = {"f32": "1.0", "i32": "1", "i16": "1", "index": "0"}
@@ -74,6 +85,13 @@ FORMS = [
     "tgemv line right > accline",
     "tgemv.acc accline line right > accline",
     "tgemv.bias line right bias > accline",
+    "tmatmul.mx left8 leftscale right8 rightscale > acc",
+    "tmatmul.mx.acc acc left8 leftscale right8 rightscale > acc",
+    "tmatmul.mx.bias left8 leftscale right8 rightscale bias > acc",
+    "tgemv.mx line8 linescale right8 rightscale > accline",
+    "tgemv.mx.acc accline line8 linescale right8 rightscale > accline",
+    "tgemv.mx.bias line8 linescale right8 rightscale bias > accline",
+    "tquant.mx all > allb exponents groups groups {quant_type = #pto<quant_type MXFP8>}",
     "trowexpand col > f",
     "tcolexpand row > f",
     "tdivs f f32 > f",
@@ -128,6 +146,7 @@ FORMS = [
     "trap",
 ]
 OPS = {op.name: op for op in pto_dialect().operations if issubclass(op, PipeOp)}
+del OPS["pto.tget_scale_addr"]  # It moves a tile, and touches no memory.
 
 
 def elementwise_form(op):
@@ -203,11 +222,11 @@ class Case:
             window = self.define(cut, "!pto.tensor_view<?x?xf32> -> " + WINDOW)
             self.types[window] = WINDOW
             return window
-        space = TILES[kind][0].partition(",")[0]
+        space = kind if "scale" in kind else TILES[kind][0].partition(",")[0]
         address = self.constant(self.ends[space], "i64")
         self.ends[space] += 16384
         valid, given = f"{rows}x{cols}", ""
-        if self.binding != "static":
+        if self.binding != "static" and not all(map(str.isdigit, formulas)):
             valid, given = "?x?", f"valid_row = {r} valid_col = {c}"
         type = f"!pto.tile_buf<{TILES[kind][0]}, valid={valid}>"
         return self.define(f"pto.alloc_tile addr = {address} {given}", type)

@@ -8,7 +8,7 @@ import click
 from xdsl.irdl import OptionalDef, VariadicDef
 
 from ptoc.dialects import registry
-from ptoc.dialects.pto.dtypes import ByArch, DType
+from ptoc.dialects.pto.dtypes import ByArch
 from ptoc.dialects.pto.op import PipeOp, PTOOp, TileOp
 from ptoc.target import A3, A5
 
@@ -86,5 +86,5 @@ def _types(op: type[PTOOp]) -> str:
     allowed = getattr(op, "DTYPES", None)
     if not issubclass(op, PipeOp) or not isinstance(allowed, ByArch):
         return ""
-    a3, a5 = (" ".join(n for n in allowed[t] if not DType(n).is_low_precision) for t in (A3, A5))
+    a3, a5 = (" ".join(allowed[t]) for t in (A3, A5))
     return a3 if a3 == a5 else f"A3: {a3 or 'none'}; A5: {a5 or 'none'}"

@@ -131,7 +131,6 @@ class AllocMultiTileOp(AllocOp):
 
     def check(self, target: Target) -> None:
         super().check(target)
-        require(not self.tile_type.dtype.is_low_precision, f"cannot hold {self.tile_type.dtype}")
         require(
             self.tile_type.compact is not Compact.ROW_PLUS_ONE,
             "cannot lay out slots with row_plus_one compaction",

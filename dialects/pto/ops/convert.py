@@ -110,6 +110,8 @@ class TCvtOp(TileOp):
         mode = self.rmode.data if self.rmode else RoundMode.RINT
         if mode is RoundMode.NONE and self.dst.type.dtype.is_integer:
             return RoundMode.TRUNC
+        if (dtype := self.dst.type.dtype) in _F8:  # The library ignores the mode for these.
+            return RoundMode.ROUND if dtype is DType.HIF8 else RoundMode.RINT
         return RoundMode.RINT if mode in (RoundMode.NONE, RoundMode.CAST_RINT) else mode
 
     @property

@@ -63,7 +63,7 @@ def check_conversion(allowed: Conversions, target: Target, src: DType, dst: DTyp
 
 def check_moved(target: Target, *dtypes: DType) -> None:
     for dtype in dtypes:
-        moves = dtype.is_covered or (dtype.is_low_precision and target.has_low_precision)
+        moves = target.has_low_precision if dtype.is_low_precision else dtype.is_covered
         require(moves, f"cannot move {dtype} on {target}")
 
 

@@ -25,7 +25,7 @@ from ptoc.dialects.pto.ops.fixpipe import (
 from ptoc.dialects.pto.rules import constant_of, dtype_in, in_space, require, same_dtype
 from ptoc.dialects.pto.types import Extent, show_shape
 from ptoc.dialects.pto.work import ValidRegions, Work
-from ptoc.target import PerTarget, Pipe, Space, Target
+from ptoc.target import SCALES_OF, PerTarget, Pipe, Space, Target
 
 VEC, MAT, ACC = Space.VEC, Space.MAT, Space.ACC
 
@@ -36,6 +36,8 @@ Routes = Mapping[tuple[Space, Space], Pipe]
 def _routes(everywhere: Routes, *, a5: Routes) -> PerTarget[Routes]:
     return PerTarget(a3=everywhere, a5={**everywhere, **a5})
 
+
+_SCALE_ROUTES = {(MAT, space): Pipe.MTE1 for space in SCALES_OF.values()}
 
 _FP8 = "f8E4M3FN f8E5M2 !pto.hif8"
 _NARROW = f"{_FP8} !pto.f4E1M2x2 !pto.f4E2M1x2"
@@ -140,7 +142,7 @@ class TMovOp(MoveOp):
             (ACC, MAT): Pipe.FIX,
             (ACC, VEC): Pipe.FIX,
         },
-        a5={(VEC, MAT): Pipe.MTE3},
+        a5={(VEC, MAT): Pipe.MTE3, **_SCALE_ROUTES},
     )
 
     @property
@@ -278,7 +280,7 @@ class TExtractOp(PartMoveOp):
             (ACC, MAT): Pipe.FIX,
         },
         a5={
-            (MAT, Space.SCALING): Pipe.MTE1,
+            **_SCALE_ROUTES,
             (VEC, MAT): Pipe.MTE3,
             (ACC, VEC): Pipe.FIX,
         },
@@ -294,11 +296,11 @@ class TExtractOp(PartMoveOp):
         src, dst = self.route
         if self.fp is None:
             dtype_in(
-                by_arch("!pto.f8E8M0") if dst is Space.SCALING else self.DTYPES,
+                by_arch("!pto.f8E8M0") if dst in SCALES_OF.values() else self.DTYPES,
                 target,
                 dst=self.dst,
             )
-        if src is MAT:
+        if src is MAT and dst not in SCALES_OF.values():
             rows_first = (
                 (TileFormat.ND, TileFormat.ZZ)
                 if dst is Space.LEFT or not self.IS_STRICT[target]

@@ -33,7 +33,7 @@ from ptoc.target import Pipe, Space, Target
 
 
 def _check_element(scalar: Attribute, dtype: DType) -> None:
-    known = not dtype.is_covered or scalar == dtype.scalar_type
+    known = dtype.is_low_precision or not dtype.is_covered or scalar == dtype.scalar_type
     require(known, f"expects a value of {dtype}, not {scalar}")
 
 

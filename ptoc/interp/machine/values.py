@@ -23,22 +23,24 @@ make_tuple: Callable[[type, tuple[Any, ...]], Any] = vars(tuple)["__new__"]
 
 
 class _NumpyTypes(Mapping[DType, np.dtype[Any]]):
-    """Loads bf16 only when asked: its package takes longer to import than most kernels to run."""
+    """Loads ml_dtypes only when asked: it takes longer to import than most kernels to run."""
 
     def __init__(self) -> None:
+        self._keys = tuple(dtype for dtype in DType if dtype.is_covered)
         self._types: dict[DType, np.dtype[Any]] = {
-            dtype: np.dtype(f"{'u' if dtype.is_unsigned else 'i'}{dtype.size}")
-            for dtype in DType
-            if dtype.is_integer
-        } | {DType.F16: np.dtype(np.float16), DType.F32: np.dtype(np.float32)}
-        self._keys = (*self._types, DType.BF16)
+            dtype: np.dtype(dtype.numpy_name)
+            for dtype in self._keys
+            if hasattr(np, dtype.numpy_name)
+        }
 
     def __getitem__(self, dtype: DType) -> np.dtype[Any]:
-        if dtype is DType.BF16:
-            import ml_dtypes
+        if (known := self._types.get(dtype)) is not None:
+            return known
+        if dtype not in self._keys:
+            raise KeyError(dtype)
+        import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
-        return self._types[dtype]
+        return np.dtype(getattr(ml_dtypes, dtype.numpy_name))
 
     def __iter__(self) -> Iterator[DType]:
         return iter(self._keys)

@@ -121,7 +121,8 @@ def _pointer_to(argument: BlockArgument, data: Array) -> Pointer:
 def _holds(array: Array, dtype: DType) -> bool:
     if dtype.is_integer:
         return array.dtype.kind in "iu" and array.itemsize == dtype.size
-    return array.dtype == NUMPY_TYPES[dtype] or (dtype is DType.BF16 and array.dtype == np.uint16)
+    is_foreign = dtype is DType.BF16 or dtype.is_low_precision  # To NumPy, which holds its bits.
+    return (is_foreign and array.dtype == f"u{dtype.size}") or array.dtype == NUMPY_TYPES[dtype]
 
 
 def _refusal(argument: BlockArgument, expected: str, given: str, help: str = "") -> ArgumentError:

@@ -26,6 +26,7 @@ from ptoc.interp.machine.cores import FIRST_VECTOR, MIXED, VECTORS
 from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
 from ptoc.interp.semantics import device
+from ptoc.interp.semantics.small_floats import PackedAccessor
 from ptoc.target import BLOCK_BYTES, Pipe, Space
 
 Shape = tuple[int, int]
@@ -175,10 +176,19 @@ class Binder:
         self, operand: SSAValue, shape: Shape | None, at: Shape, writes: bool
     ) -> Accessor:
         tile = self.tile(operand)
+        if (packing := tile.type.packing) != (1, 1):
+            shape, axis = self._rectangle(tile, shape, at, writes), packing.index(2)
+            if at[axis] % 2:
+                raise self.fault("bounds", f"starts within a byte of {name_of(tile.origin)}")
+            pairs = -(-shape[0] // packing[0]), -(-shape[1] // packing[1])
+            stored = self._boxes(operand, pairs, (at[0] // packing[0], at[1] // packing[1]), writes)
+            return PackedAccessor(stored, axis + 1, shape[axis])
         if not tile.type.is_boxed:
             return ViewAccessor(self._plain(operand, shape, at, writes))
-        rows, cols = self._rectangle(tile, shape, at, writes)
-        layout = tile.layout
+        return self._boxes(operand, self._rectangle(tile, shape, at, writes), at, writes)
+
+    def _boxes(self, operand: SSAValue, shape: Shape, at: Shape, writes: bool) -> Accessor:
+        (rows, cols), layout = shape, self.tile(operand).layout.stored
         (height, width), (down, row, across, col) = layout.box, layout.strides
         if down == height * row or layout.rows == 1:
             # Rows are evenly spaced, so the rectangle need not be widened to whole boxes down.
@@ -240,6 +250,7 @@ class Binder:
         self,
         operand: SSAValue[ShapedType],
         shape: tuple[int, ...] | None = None,
+        strides: tuple[int, ...] | None = None,
         *,
         writes: bool = False,
         atomic: bool = False,
@@ -248,7 +259,7 @@ class Binder:
         view: View = self.value(operand)
         shape = shape or self.window_shape(operand)
         dtype = NUMPY_TYPES[operand.type.dtype]
-        strides = tuple(uniform(stride) * dtype.itemsize for stride in view.strides)
+        strides = tuple(uniform(stride) * dtype.itemsize for stride in strides or view.strides)
         if min(shape) == 0:
             return ViewAccessor(np.empty((self.cores, *shape), dtype))
         access = Access(

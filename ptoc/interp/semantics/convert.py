@@ -11,6 +11,7 @@ from ptoc.dialects.pto.ops import convert as ops
 from ptoc.dialects.pto.ops.convert import RoundMode
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
+from ptoc.interp.semantics import small_floats
 from ptoc.interp.semantics.binder import Binder, semantics
 from ptoc.interp.semantics.maths import is_integer, widened
 
@@ -103,8 +104,28 @@ def _converter(src: Type, dst: Type, mode: RoundMode, saturates: bool) -> Callab
     return lambda values: _narrow(values, dst, mode, saturates)
 
 
+def _convert_small(op: ops.TCvtOp, bind: Binder) -> Action:
+    """To or from a float of 8 bits or fewer."""
+    given, wanted = op.src.type.dtype, op.dst.type.dtype
+    small = op.src if given.is_low_precision else op.dst
+    axis, shape = int(small.type.is_row_major), [*bind.tile(op.dst).valid]
+    count = shape[axis] * (2 if wanted.is_packed else 1)
+    shape[axis] = -(-count // 2) if given.is_packed else count
+    src, dst = bind.reader(op.src, (shape[0], shape[1])), bind.writer(op.dst)
+    if given.is_packed:
+        src = small_floats.PackedAccessor(src, axis + 1, count)
+    if given.is_low_precision:
+        return lambda: dst.set(small_floats.decode(src.get(), given))
+    if wanted.is_packed:
+        dst = small_floats.PackedAccessor(dst, axis + 1, count)
+    how, stored = (wanted, WHOLE[op.rounding], op.saturates), NUMPY_TYPES[wanted]
+    return lambda: dst.set(small_floats.encode(widened(src.get()), *how).view(stored))
+
+
 @semantics(ops.TCvtOp)
 def convert(op: ops.TCvtOp, bind: Binder) -> Action:
+    if op.src.type.dtype.is_low_precision or op.dst.type.dtype.is_low_precision:
+        return _convert_small(op, bind)
     src, dst = bind.reader(op.src, bind.tile(op.dst).valid), bind.writer(op.dst)
     bind.scratch(op.tmp)
     types = NUMPY_TYPES[op.src.type.dtype], NUMPY_TYPES[op.dst.type.dtype]

@@ -1,13 +1,22 @@
 """A product is summed from zero by BLAS, core by core. The accumulator or bias is added last."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from ptoc.dialects.pto.ops import matmul
+from ptoc.dialects.asm.locations import name_of
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.op import TileValue
+from ptoc.dialects.pto.ops import matmul, mx_matmul
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.memory import ANNEX
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
-from ptoc.interp.semantics.binder import Binder, semantics
+from ptoc.interp.semantics.binder import Binder, Shape, semantics
+from ptoc.interp.semantics.small_floats import decode
+from ptoc.target import MX_GROUP, OPERAND_BYTES_PER_SCALE, Space
+
+Reader = Callable[[], Array]
 
 _F16_INFINITY = 0x7C00
 
@@ -49,6 +58,42 @@ def _multiply(lhs: Array, rhs: Array) -> Array:
     return total
 
 
+def _scales(op: mx_matmul.ScaledProductOp, bind: Binder, tile: TileValue, shape: Shape) -> Reader:
+    """A scale for each element of an operand."""
+    scales = op.lhs_scale if tile is op.lhs else op.rhs_scale
+    axis, groups = int(tile is op.lhs), [*shape]
+    _check_scales(bind, tile, scales)
+    groups[axis] = -(-shape[axis] // MX_GROUP)
+    codes, each = bind.reader(scales, (groups[0], groups[1])), np.arange(shape[axis]) // MX_GROUP
+    return lambda: decode(codes.get(), DType.F8E8M0).take(each, axis + 1)
+
+
+def _check_scales(bind: Binder, tile: TileValue, scales: TileValue) -> None:
+    """The instruction names no scales: it takes the e8m0 bytes that lie beside its operand."""
+    name, places = name_of(scales), (bind.tile(tile).address, bind.tile(scales).address)
+    if scales.type.space is Space.SCALING:
+        raise bind.fault("device", f"reads its scales as boxed e8m0, but {name} is {scales.type}")
+    if max(places) < ANNEX and (address := places[0] // OPERAND_BYTES_PER_SCALE) != places[1]:
+        raise bind.fault(
+            "device",
+            f"reads the scales of {name_of(tile)} at {address}, but {name} is at {places[1]}; "
+            "place it with pto.tget_scale_addr",
+        )
+
+
+def _operand(op: matmul.ProductOp, bind: Binder, tile: TileValue, shape: Shape) -> Reader:
+    stored, dtype = bind.reader(tile, shape), tile.type.dtype
+    if isinstance(op, mx_matmul.ScaledProductOp):
+        scales = _scales(
+            op, bind, tile, shape
+        )  # One factor may be beyond f32, and not the product.
+        return lambda: np.multiply(decode(stored.get(), dtype), scales(), dtype=np.float64)
+    if dtype.is_low_precision:
+        return lambda: decode(stored.get(), dtype)
+    factor = partial(_as_tf32, mode=op.tf32_mode.data) if op.tf32_mode else _factor
+    return lambda: factor(stored.get())
+
+
 @semantics(
     matmul.TMatmulOp,
     matmul.TMatmulAccOp,
@@ -56,11 +101,17 @@ def _multiply(lhs: Array, rhs: Array) -> Array:
     matmul.TGemvOp,
     matmul.TGemvAccOp,
     matmul.TGemvBiasOp,
+    mx_matmul.TMatmulMxOp,
+    mx_matmul.TMatmulMxAccOp,
+    mx_matmul.TMatmulMxBiasOp,
+    mx_matmul.TGemvMxOp,
+    mx_matmul.TGemvMxAccOp,
+    mx_matmul.TGemvMxBiasOp,
 )
 def product(op: matmul.ProductOp, bind: Binder) -> Action:
     (m, k), n = bind.tile(op.lhs).valid, bind.tile(op.rhs).valid[1]
     m = min(m, 1) if op.ONE_ROW else m
-    lhs, rhs = bind.reader(op.lhs, (m, k)), bind.reader(op.rhs, (k, n))
+    lhs, rhs = _operand(op, bind, op.lhs, (m, k)), _operand(op, bind, op.rhs, (k, n))
     match op:
         case matmul.AccumulatingOp():
             addend = bind.reader(op.acc, (m, n))
@@ -70,10 +121,8 @@ def product(op: matmul.ProductOp, bind: Binder) -> Action:
             addend = None
     dst, dtype = bind.writer(op.dst, (m, n)), NUMPY_TYPES[op.dst.type.dtype]
 
-    factor = partial(_as_tf32, mode=op.tf32_mode.data) if op.tf32_mode else _factor
-
     def action() -> None:
-        total = _multiply(factor(lhs.get()), factor(rhs.get())).astype(dtype, copy=False)
+        total = _multiply(lhs(), rhs()).astype(dtype, copy=False)
         if addend is not None:
             np.add(total, addend.get(), out=total, casting="unsafe")
         dst.set(total)

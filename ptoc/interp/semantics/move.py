@@ -1,10 +1,9 @@
-from ptoc.diagnostics import Unsupported
-from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TExtractOp, TInsertOp, TMovOp
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.cores import SECOND_VECTOR, VECTORS
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.fixpipe import conversion
+from ptoc.interp.semantics.mx_scales import box_exponents
 from ptoc.target import Space
 
 
@@ -41,7 +40,7 @@ def _copy_halves(
 @semantics(TMovOp)
 def move(op: TMovOp, bind: Binder) -> Action:
     if op.exponent_scratch is not None:
-        raise Unsupported(location_of(op), f"ptoc cannot run {op.name} on MX exponents")
+        return box_exponents(op, bind)
     rows, cols = bind.tile(op.dst).valid
     if op.splits:
         rows, cols = bind.tile(op.src).valid

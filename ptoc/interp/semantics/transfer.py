@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptoc.dialects.pto.attributes import TensorLayout
+from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.op import TileValue, WindowValue
 from ptoc.dialects.pto.ops.transfer import TLoadOp, TPrefetchOp, TStoreOp
 from ptoc.dialects.pto.types import Pad, TileBufType, show_shape
@@ -13,6 +15,8 @@ from ptoc.interp.machine.gm_accessors import WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.fixpipe import conversion
+from ptoc.interp.semantics.mx_scales import load_boxes
+from ptoc.interp.semantics.small_floats import PackedAccessor
 from ptoc.target import BLOCK_BYTES, Space
 
 
@@ -75,7 +79,11 @@ def _facing(fit: _Fit, tile: Accessor, window: Accessor) -> Array | None:
 
 @semantics(TLoadOp)
 def load(op: TLoadOp, bind: Binder) -> Action:
+    if op.dst.type.dtype.is_low_precision and layout_of(op.src).holds_scales:
+        return load_boxes(op, bind)
     fit, tile = _fitted(bind, op.src, op.dst), op.dst.type
+    if tile.packing != (1, 1):
+        return _load_packed(op, bind, fit)
     src, dst = bind.window(op.src, fit.window), bind.writer(op.dst, fit.extent)
     padding = _padding(bind, op.dst, fit.extent)
     dtype, facing = NUMPY_TYPES[tile.dtype], _facing(fit, dst, src)
@@ -91,6 +99,15 @@ def load(op: TLoadOp, bind: Binder) -> Action:
     return action
 
 
+def _load_packed(op: TLoadOp, bind: Binder, fit: _Fit) -> Action:
+    """The window's sizes count 4-bit values, as the tile's do, but its strides count bytes."""
+    axis, pairs = -2 if layout_of(op.src) is TensorLayout.DN else -1, [*fit.window]
+    pairs[axis] = -(-pairs[axis] // 2)
+    src = PackedAccessor(bind.window(op.src, tuple(pairs)), axis, fit.window[axis])
+    dst = bind.writer(op.dst, fit.extent)
+    return lambda: dst.set(fit.as_tile(src.get()))
+
+
 def _padding(bind: Binder, dst: TileValue, extent: Shape) -> Array | None:
     """A load into UB pads each line to a whole block, and no further."""
     tile, (rows, cols) = dst.type, extent
@@ -103,6 +120,8 @@ def _padding(bind: Binder, dst: TileValue, extent: Shape) -> Array | None:
 
 
 def pad_value(tile: TileBufType) -> float:
+    if tile.dtype.is_low_precision:  # The library pads these with zero bytes, whatever is asked.
+        return np.zeros((), NUMPY_TYPES[tile.dtype]).item()
     if tile.pad not in (Pad.MAX, Pad.MIN):
         return 0
     if not tile.dtype.is_integer:

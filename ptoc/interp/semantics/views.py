@@ -11,8 +11,9 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import author_name
+from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.lifetimes import buffer_of
-from ptoc.dialects.pto.ops import buffers, views
+from ptoc.dialects.pto.ops import buffers, mx_matmul, views
 from ptoc.dialects.pto.types import Extent, PtrType, TileBufType, show_shape
 from ptoc.interp.machine.values import (
     Integer,
@@ -23,6 +24,7 @@ from ptoc.interp.machine.values import (
     make_tuple,
     uniform,
 )
+from ptoc.interp.semantics import mx_scales
 from ptoc.interp.semantics.arith import Function
 
 _INTERNED_TILES = 1 << 15
@@ -186,6 +188,10 @@ def function_of(op: Operation) -> Function | None:
             return partial(_advance, 0)
         case views.MakeTensorViewOp():
             return _make_view(op)
+        case mx_matmul.TGetScaleAddrOp():
+            return interned(mx_scales.beside)
+        case views.PartitionViewOp() if len(op.offsets) == 2 and layout_of(op.source).holds_scales:
+            return mx_scales.cut_boxes(op)
         case views.PartitionViewOp():
             return _partition(op)
         case views.GetTensorViewDimOp():

@@ -23,6 +23,7 @@ from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops import buffers, scalar, sync
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp, SetFftsOp, SyncAllOp
+from ptoc.dialects.pto.ops.mx_matmul import is_rebound
 from ptoc.dialects.pto.ops.pipe_setup import InitializePipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.pto.ops.sections import SectionOp
@@ -183,7 +184,8 @@ class Program:
             raise Unsupported(location_of(op), f"ptoc cannot run {op.name}")
         value = (op.results or op.operands)[0]
         result = self.code.register(value)
-        if buffers.is_resized(value) or not self.code.fold(function, op.operands, result):
+        changes = buffers.is_resized(value) or is_rebound(value)
+        if changes or not self.code.fold(function, op.operands, result):
             self.code.compute(function, op.operands, result)
         if is_fresh(op) and not issue.is_overwritten_at_once(op, self.target):
             self.code.emit(issue.renewal(self.code, value))

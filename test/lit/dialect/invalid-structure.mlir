@@ -91,14 +91,6 @@ func.func @cross_core() {
 
 // -----
 
-func.func @fp8() {
-  // expected-error@+1 {{does not cover MX, 8-bit or 4-bit float formats}}
-  %t = pto.alloc_tile : !pto.tile_buf<vec, 1x32xf8E5M2>
-  return
-}
-
-// -----
-
 func.func @doubles() {
   // expected-error@+1 {{does not cover f64 data}}
   %t = pto.alloc_tile : !pto.tile_buf<vec, 1x4xf64>
