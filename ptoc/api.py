@@ -18,7 +18,7 @@ from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
 from ptoc.dialects.module import Module
 from ptoc.passes.pipeline import Mode, run_pipeline
-from ptoc.ptoas.cpp import emit_cpp
+from ptoc.ptoas.cpp import emit_cpp, launchable
 from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
@@ -74,21 +74,25 @@ class Kernel:
         """The placed and synchronised text."""
         return str(self.module)
 
-    @cached_property
     @user_facing
-    def cpp(self) -> str:
-        """The C++ that ptoas makes of it. Raises a fault that it has whatever its inputs."""
-        return self.emit_cpp()
+    def export(self, *, check: bool = True) -> Module:
+        """A copy for the vendor's tools, in which the entry function can be launched.
 
-    @user_facing
-    def emit_cpp(self, *, check: bool = True) -> str:
+        Raises a fault that the kernel has whatever its inputs.
+        """
         if check:
             from ptoc.interp.explore import certain_faults
 
             for function in kernels(self.module):
                 for fault in certain_faults(function):
                     raise fault
-        return emit_cpp(self.module)
+        return launchable(self.module, self._entry and self._entry.sym_name.data)
+
+    @cached_property
+    @user_facing
+    def cpp(self) -> str:
+        """The C++ that ptoas makes of `export()`."""
+        return emit_cpp(self.export())
 
     @cached_property
     def function(self) -> FuncOp:

@@ -104,10 +104,15 @@ class JitKernel:
         """The placed and synchronised text. If that depends on arguments, for the newest ones."""
         return self._newest().ir
 
+    @user_facing
+    def export(self, *, check: bool = True) -> Module:
+        """`ir` for the vendor's tools. Raises a fault that it has whatever its inputs."""
+        return self._newest().export(check=check)
+
     @property
     @user_facing
     def cpp(self) -> str:
-        """The C++ that ptoas makes of `ir`. Raises a fault that it has whatever its inputs."""
+        """The C++ that ptoas makes of `export()`."""
         return self._newest().cpp
 
     @user_facing

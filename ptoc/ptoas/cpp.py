@@ -1,5 +1,6 @@
 """Hands a compiled module to the official compiler."""
 
+import copy
 import re
 import shutil
 import subprocess
@@ -9,29 +10,28 @@ from xdsl.dialects.builtin import StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
 
 from ptoc.diagnostics import CompileError
-from ptoc.dialects.entries import kernels
-from ptoc.dialects.module import ENTRY, INLINED, Module, functions, target_of
+from ptoc.dialects.entries import entry_function, kernels
+from ptoc.dialects.module import ENTRY, Module, functions, target_of
 from ptoc.dialects.pto.types import PTOType, PtrType
 
 _SIGNATURE = re.compile(r"(__global__ AICORE void (\w+)\()(.+)(?=\) \{$)", re.MULTILINE)
 
 
-def sole_public_function(module: Module) -> FuncOp | None:
-    """The entry, where that is plain without looking for calls."""
-    found = [f for f in functions(module) if not (_is_private(f) or INLINED in f.attributes)]
-    return found[0] if len(found) == 1 else None
+def launchable(module: Module, entry: str | None) -> Module:
+    """A copy in which ptoas will declare the entry `__global__`; with no entry, each kernel."""
+    module = copy.deepcopy(module)
+    if entry or not any(ENTRY in function.attributes for function in functions(module)):
+        for function in [entry_function(module, entry)] if entry else kernels(module):
+            if _host_can_call(function):
+                function.attributes[ENTRY] = UnitAttr()
+    return module
 
 
-def _is_private(function: FuncOp) -> bool:
-    return function.sym_visibility == StringAttr("private")
-
-
-def make_launchable(function: FuncOp) -> None:
-    """Has ptoas declare it `__global__`, if it is one that a host could call."""
+def _host_can_call(function: FuncOp) -> bool:
     signature = function.function_type
     on_chip = (isinstance(t, PTOType) and not isinstance(t, PtrType) for t in signature.inputs)
-    if not (signature.outputs or any(on_chip) or _is_private(function)):
-        function.attributes[ENTRY] = UnitAttr()
+    is_private = function.sym_visibility == StringAttr("private")
+    return not (signature.outputs or any(on_chip) or is_private)
 
 
 def emit_cpp(module: Module) -> str:
@@ -42,9 +42,6 @@ def emit_cpp(module: Module) -> str:
             "C++ needs ptoas, which is not installed",
             help="pip install ptoas==0.80, or install ptoc with its `ascend` extra",
         )
-    if not any(ENTRY in function.attributes for function in functions(module)):
-        for function in kernels(module := module.copy()):
-            make_launchable(function)
     flags = ["-", "--pto-level=level3", f"--pto-arch={target_of(module).name}"]
     result = subprocess.run(
         [ptoas, *flags, "--pto-backend=emitc"],

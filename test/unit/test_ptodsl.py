@@ -144,7 +144,7 @@ def test_the_way_to_an_npu_ends_at_the_vendors_compiler(tmp_path, monkeypatch):
     kernel = ptoc.compile(SCALE)
 
     @pto.jit(
-        source=kernel.ir,
+        source=command("ptoc compile - --emit npu", input=SCALE).stdout,
         name="scale",
         target="a3",
         kernel_kind="vector",
