@@ -33,6 +33,13 @@ class Constants:
             if (value := constant_of(op.result)) is not None:
                 self._known.setdefault((value, op.result.type), op.result)
 
+    @property
+    def following(self) -> Operation:
+        """The first op after them."""
+        op = self._block.first_op if self._last is None else self._last.next_op
+        assert op is not None
+        return op
+
     def __call__(self, value: int, type: Attribute = INDEX) -> SSAValue:
         if (value, type) not in self._known:
             integer = cast(IndexType | IntegerType, type)

@@ -18,7 +18,7 @@ from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.passes.base import Pass, Remark
-from ptoc.passes.cores import wrap_in_section
+from ptoc.passes.cores.sections import wrap_in_section
 
 MAX_INLINED_OPS = 200_000
 
@@ -47,8 +47,17 @@ class InlinePass(Pass):
         _Inliner().expand(function, ())
 
 
+def inline_as_sections(function: FuncOp) -> None:
+    """Also inlines the functions for one kind of core, which the pass leaves apart."""
+    inliner = _Inliner(keeps_cores_apart=False)
+    inliner.expand(function, ())
+    for callee in inliner.inlined:
+        callee.attributes[INLINED] = UnitAttr()
+
+
 class _Inliner:
-    def __init__(self) -> None:
+    def __init__(self, keeps_cores_apart: bool = True) -> None:
+        self._keeps_cores_apart = keeps_cores_apart
         self.inlined = set[FuncOp]()
         self._touches_memory = dict[FuncOp, bool]()
         self._callees = Callees()
@@ -72,7 +81,8 @@ class _Inliner:
         """A function for one kind of core stays a function, unless its caller has tiles too."""
         kind = declared_kind(callee)
         if kind and kind is not declared_kind(call) and self._is_mixed(call.get_toplevel_object()):
-            if call.results or not any(isinstance(op, AllocOp) for op in caller.walk()):
+            has_tiles = any(isinstance(op, AllocOp) for op in caller.walk())
+            if call.results or (self._keeps_cores_apart and not has_tiles):
                 return
             wrap_in_section(kind, [call])
         self._inline(call, callee)

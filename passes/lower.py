@@ -19,11 +19,12 @@ from ptoc.dialects.pto.ops.buffers import (
     CarveOp,
     MultiTileGetOp,
 )
+from ptoc.dialects.pto.ops.pipe_setup import LoweredPipeOp, ReserveBufferOp
 from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
-from ptoc.passes.cores import name_core
+from ptoc.passes.cores.sections import name_core
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ class LowerPass(Pass):
                 replace_op(op, flag_op(op.SETS, op.pipes, op.event))
             elif isinstance(op, BarrierSyncOp):
                 replace_op(op, BarrierOp.on(op.pipe))
+            elif isinstance(op, ReserveBufferOp):
+                _lower_reservation(op, constants)
             elif isinstance(op, scf.ForOp):
                 _copy_before_yield(op, constants)
         if rings:
@@ -53,6 +56,14 @@ class LowerPass(Pass):
         _lower_carves(carved, constants)
         if any(isinstance(op, FlagOp) for op in ops):
             name_core(function)
+
+
+def _lower_reservation(op: ReserveBufferOp, constants: Constants) -> None:
+    """ptoas looks for the two ends of a reserved ring in two functions."""
+    ends = [use.operation for use in op.address.uses]
+    has_flags = all(isinstance(end, LoweredPipeOp) and end.flag_base is not None for end in ends)
+    if len(ends) > 1 and has_flags and (base := op.placed_base) is not None:
+        Rewriter.replace_op(op, [], [constants(base, op.address.type)])
 
 
 def _copy_before_yield(loop: scf.ForOp, constants: Constants) -> None:

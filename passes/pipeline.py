@@ -7,7 +7,8 @@ from ptoc.passes.base import Pass, by_function
 from ptoc.passes.buffering.double_buffer import DoubleBufferPass
 from ptoc.passes.carried.expand import ExpandCarriedPass
 from ptoc.passes.choose_plan import ChoosePlanPass
-from ptoc.passes.cores import FormSectionsPass
+from ptoc.passes.cores.order_cores import OrderCoresPass
+from ptoc.passes.cores.sections import FormSectionsPass
 from ptoc.passes.inline import InlinePass
 from ptoc.passes.lower import LowerPass
 from ptoc.passes.modes import Mode
@@ -22,6 +23,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
     return [
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
+        OrderCoresPass(mode),
         AddScratchPass(),
         BindScalesPass(),
         ExpandCarriedPass(),

@@ -14,11 +14,14 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from ptoc.dialects.connections import Connections
 from ptoc.dialects.module import target_of
+from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import AllocOp, TAssignOp
 from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
+from ptoc.dialects.pto.ops.pipe_setup import ReserveBufferOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
 from ptoc.passes.analysis.affine import Integers, Loop
@@ -120,6 +123,20 @@ class AccessTree:
     @cached_property
     def connections(self) -> Connections:
         return Connections(self.function.walk())
+
+    @cached_property
+    def reservations(self) -> list[ReserveBufferOp]:
+        ops = (op for scope in self.scopes for op in scope.block.ops)
+        return [op for op in ops if isinstance(op, ReserveBufferOp)]
+
+    @cached_property
+    def shared_roots(self) -> set[SSAValue]:
+        """The tiles that both kinds of core use, each in its own time."""
+        roots = {kind: set[SSAValue]() for kind in KernelKind}
+        for node in self.nodes:
+            if isinstance(node.op, SectionOp):
+                roots[node.op.KIND].update(place.root for _, place in node.tile_accesses())
+        return roots[KernelKind.CUBE] & roots[KernelKind.VECTOR]
 
     @cached_property
     def popped(self) -> dict[TileValue, range | None]:

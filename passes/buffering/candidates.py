@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AllocTileOp, is_resized
-from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import Compact
@@ -71,7 +71,7 @@ class Finder:
             plan.refusals.append(f"{SLOTS_ATTRIBUTE} asks for one slot")
         elif loop.loop.trips[1] <= 1:
             plan.refusals.append("it runs at most once")
-        elif any(isinstance(inner, SyncOp) for inner in op.walk()):
+        elif any(_orders_pipes(inner) for inner in op.walk()):
             plan.refusals.append("it holds synchronisation of its own")
         else:
             self._add_candidates(plan)
@@ -120,6 +120,8 @@ class Finder:
             a.value and lineage(a.value)[-1] is not root for a in accesses
         ):
             return "is passed on as a value"
+        if root in self._tree.shared_roots:
+            return "is used by another core"
         if root in self._tied:
             return "must be at the same address as another tile"
         if self._liveness.enters(root, loop):
@@ -140,18 +142,18 @@ class Finder:
         in_gm = [access for access in loop.accesses if isinstance(access.place, Window)]
         all_stores = History(self._sites, (access for access in in_gm if access.writes))
         stores_so_far, dependent = History(self._sites), set[Node]()
-        # What a pop waits for may include another core's stores.
-        pops = any(isinstance(op, PipeTrafficOp) and not op.VERB.produces for op in loop.op.walk())
         for access in in_gm:
             if access.writes:
                 stores_so_far.record([access])
-            elif (
-                pops
-                or any(all_stores.conflicts(access, loop.loop))
-                or any(stores_so_far.conflicts(access, None))
+            elif any(all_stores.conflicts(access, loop.loop)) or any(
+                stores_so_far.conflicts(access, None)
             ):
                 dependent.add(access.node)
         return dependent
+
+
+def _orders_pipes(op: Operation) -> bool:
+    return isinstance(op, SyncOp) and not isinstance(op, CrossCoreOp)
 
 
 def varies(alloc: AllocTileOp, loop: Operation) -> bool:

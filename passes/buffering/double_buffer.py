@@ -11,6 +11,8 @@ from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of, name_of
 from ptoc.dialects.module import target_of
 from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.purity import is_pure
 from ptoc.passes.analysis.access_tree import AccessTree, Node
 from ptoc.passes.analysis.footprints import tile_type_of
@@ -123,7 +125,7 @@ def _loads_to_move(plan: LoopPlan) -> list[Operation]:
     loop = plan.node
     assert loop.loop is not None
     is_short = loop.loop.parent is not None and loop.loop.trips[0] < _LONG_LOOP
-    if is_short or any(isinstance(op, scf.ForOp | scf.WhileOp) for op in plan.op.body.walk()):
+    if is_short or any(map(_holds_loads_back, plan.op.body.walk())):
         return []
     untouched = {candidate.root for candidate in plan.candidates if candidate.slots > 1}
     early = _known_early(plan.op, untouched)
@@ -146,6 +148,12 @@ def _loads_to_move(plan: LoopPlan) -> list[Operation]:
         else:
             untouched -= roots
     return loads
+
+
+def _holds_loads_back(op: Operation) -> bool:
+    """An inner loop does, and so does what may be waiting for another core's stores."""
+    pops = isinstance(op, PipeTrafficOp) and not op.VERB.produces
+    return pops or isinstance(op, scf.ForOp | scf.WhileOp | CrossCoreOp)
 
 
 def _known_early(loop: scf.ForOp, rotating: set[SSAValue]) -> Callable[[SSAValue], bool]:

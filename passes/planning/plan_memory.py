@@ -47,7 +47,7 @@ class PlanMemoryPass(Pass):
         for loss in losses(tree):
             raise loss.error("which has only one buffer", "run pto-expand-carried first")
         liveness, remarks, addresses = Liveness(tree), list[Diagnostic](), Addresses()
-        for problem in problems(tree, liveness, rings):
+        for problem in problems(tree, liveness):
             found = _solve(problem, is_manual(function, self.mode))
             addresses |= found
             remarks.append(_summary(problem, found))

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from xdsl.ir import SSAValue
@@ -177,15 +177,15 @@ def _widened(lifetime: list[Interval], slack: int, loops: list[Node | None]) -> 
     return merged(spans)
 
 
-def problems(
-    tree: AccessTree, liveness: Liveness, rings: Iterable[ReserveBufferOp] = ()
-) -> Iterator[Problem]:
+def problems(tree: AccessTree, liveness: Liveness) -> Iterator[Problem]:
     """One for each space in which a tile or a ring has no address."""
     by_space = defaultdict[Space, list[Buffer]](list)
     free = dict[SSAValue, Buffer]()
     reserved = defaultdict[Space, list[tuple[range, list[Interval]]]](list)
-    always = [(0, 2 * tree.length + 2)]  # Another core may write a ring at any time.
-    for ring in rings:
+    always = [
+        (0, 2 * tree.length + 2)
+    ]  # Another core may write a ring, or a shared tile, at any time.
+    for ring in tree.reservations:
         space, size = ring.space.data, ring.number("size")
         if (base := ring.placed_base) is None:
             by_space[space].append(Buffer(None, size, always, reservation=ring))
@@ -194,7 +194,8 @@ def problems(
     for tile, bytes in tree.popped.items():
         reserved[tile.type.space] += [(bytes, always)] if bytes else []
     for root in tree.allocations:
-        space, lifetime = tile_type_of(root).space, liveness.intervals(root)
+        space = tile_type_of(root).space
+        lifetime = always if root in tree.shared_roots else liveness.intervals(root)
         if (addresses := tree.addresses.get(root)) is not None:
             reserved[space].append((range(addresses[0], addresses[1] + size_of(root)), lifetime))
         elif lifetime:

@@ -18,7 +18,7 @@ from ptoc.passes.analysis.access_tree import MEMORY_TYPES, AccessTree, Node, Sco
 from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
-from ptoc.passes.cores import require_sections
+from ptoc.passes.cores.sections import require_sections
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import AssignedEdge, assign_events

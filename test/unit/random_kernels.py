@@ -39,7 +39,7 @@ class RandomKernel(TwinWriter):
             self.partial_rows: 1,
         }
         if self.depth < 3:
-            statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0}
+            statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0.6}
             statements |= {self.while_loop: 0.4, self.swapping_loop: 0.5, self.ring_loop: 0.7}
             statements |= {self.section: 0.2, self.carrying_loop: 1.2}
         for _ in range(length):

@@ -163,7 +163,6 @@ def test_an_accumulator_is_inserted_into_mat_and_the_rest_is_kept():
 @pytest.mark.parametrize(
     ("line", "start"), [(move("tmov", "acc", "v"), 0), (at("textract", "acc", 16, 0, "v"), 16)]
 )
-@pytest.mark.xfail(reason="auto mode does not order the cores yet", strict=True)
 def test_an_accumulator_moves_to_vec(line, start):
     a, b = random((32, 16), np.float16), random((16, 32), np.float16, seed=1)
     out = np.zeros((16, 32), np.float16)
@@ -175,7 +174,6 @@ def test_an_accumulator_moves_to_vec(line, start):
     "line",
     [move("tmov", "v", "ma"), at("textract", "v", 0, 0, "ma"), at("tinsert", "v", 0, 0, "ma")],
 )
-@pytest.mark.xfail(reason="auto mode does not order the cores yet", strict=True)
 def test_vec_feeds_a_product_on_a5(line):
     a, b, x = (random((32, 32), np.float16, seed) for seed in range(3))
     out = np.zeros((32, 32), np.float32)

@@ -23,6 +23,7 @@ from xdsl.traits import Pure
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.extents import Corner, GetsExtents, GivesExtents, SetsExtents, resizers
 from ptoc.dialects.pto.op import INDEX, PTOOp, Role, TileValue
+from ptoc.dialects.pto.ops.pipe_traffic import DeclareTileOp
 from ptoc.dialects.pto.rules import constant_of, require, storable
 from ptoc.dialects.pto.types import MAX_SLOTS as MAX_SLOTS
 from ptoc.dialects.pto.types import Compact, Extent, MultiTileBufType, TileBufType, show_shape
@@ -376,7 +377,7 @@ class SetValidShapeOp(PTOOp, SetsExtents):
         while isinstance(tile.owner, ReinterpretOp | SubviewOp):
             tile = tile.owner.source
         require(
-            isinstance(tile.owner, AllocTileOp | arith.SelectOp | scf.IfOp),
+            isinstance(tile.owner, AllocTileOp | DeclareTileOp | arith.SelectOp | scf.IfOp),
             "expects a tile from pto.alloc_tile in this function, or a view or choice of such",
         )
 

@@ -96,6 +96,10 @@ class MoveOp(FixpipeOp):
         halves = AccToVec.SPLIT_ROWS, AccToVec.SPLIT_COLUMNS
         return self.acc_to_vec is not None and self.acc_to_vec.data in halves
 
+    @property
+    def reaches_second_core(self) -> bool:
+        return self.acc_to_vec is not None and self.acc_to_vec.data is not AccToVec.FIRST
+
     def pipe(self, target: Target) -> Pipe:
         return self.ROUTES[target][self.route]
 
@@ -141,8 +145,9 @@ class TMovOp(MoveOp):
             (MAT, Space.SCALING): Pipe.FIX,
             (ACC, MAT): Pipe.FIX,
             (ACC, VEC): Pipe.FIX,
+            (VEC, MAT): Pipe.MTE3,  # A3 has neither of these two, but auto mode makes pipes.
         },
-        a5={(VEC, MAT): Pipe.MTE3, **_SCALE_ROUTES},
+        a5=_SCALE_ROUTES,
     )
 
     @property

@@ -3,9 +3,9 @@
 
 !src = !pto.tile_buf<vec, 16x16xf16>
 !dst = !pto.tile_buf<mat, 16x16xf16, blayout=col_major, slayout=row_major>
-func.func @vec_to_mat(%src: !src, %dst: !dst) {
+func.func @vec_to_mat(%src: !src, %dst: !dst, %i: index) {
   // expected-error@+1 {{but not vec to mat}}
-  pto.tmov ins(%src : !src) outs(%dst : !dst)
+  pto.textract ins(%src, %i, %i : !src, index, index) outs(%dst : !dst)
   return
 }
 

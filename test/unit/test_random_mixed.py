@@ -1,0 +1,102 @@
+"""Auto mode on the whole chip: a random mixed program keeps its sequential meaning.
+
+For a long run, give this file a range of seeds: `python test/unit/test_random_mixed.py 0 10000`.
+"""
+
+import random
+import sys
+import traceback
+from collections import Counter, defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from mixed_kernels import TRIPS, MixedKernel
+from official import assert_accepted
+from test_checks import agrees_with_slow_checker
+from xdsl.rewriter import Rewriter
+
+import ptoc
+from ptoc.dialects.asm.locations import location_of
+from ptoc.dialects.placement import declared_kind
+from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp
+from ptoc.dialects.pto.ops.sync import FlagOp
+from ptoc.target import CROSS_CORE_IDS
+
+
+def compiled(random):
+    arch = random.choice(["a3", "a5"])
+    source = MixedKernel(random, arch)
+    return source, ptoc.compile(source.text, arch)
+
+
+def assert_exact(source, kernel, random):
+    """One launch is long enough to overflow a counter, and the other may skip any loop."""
+    for blocks, n, m in (1, TRIPS - 3, 1), (random.randint(1, 3), *random.choices(range(4), k=2)):
+        got, expected = source.arrays(blocks), source.arrays(blocks)
+        valid = random.randint(1, source.rows)
+        kernel[blocks](*got, n, m, valid)
+        source.run(expected, n, m, valid, blocks)
+        for pair in zip(got, expected, strict=True):
+            np.testing.assert_array_equal(*pair)
+
+
+def weakened(kernel, random):
+    """Without one of its hand-overs, or else one of its flags or its cache flushes."""
+    module, groups = kernel.module.copy(), defaultdict(list)
+    for op in module.walk():
+        if isinstance(op, CrossCoreOp):
+            groups["between cores", location_of(op), op.sync.id % CROSS_CORE_IDS].append(op)
+        elif isinstance(op, FlagOp):
+            groups["within", op.pipes, declared_kind(op)].append(op)
+        elif isinstance(op, CacheFlushOp):
+            groups["cache", declared_kind(op)].append(op)
+    weights = [10 if key[0] == "between cores" else 1 for key in groups]
+    for op in random.choices([*groups.values()], weights)[0]:
+        Rewriter.erase_op(op)
+    return ptoc.Kernel(module)
+
+
+def trial(seed):
+    """Raises if the kernel is wrong, or if the checkers differ once it has lost a signal."""
+    rng = random.Random(seed)
+    source, kernel = compiled(rng)
+    assert_exact(source, kernel, rng)
+    arguments = lambda: [*source.arrays(1), 2, 2, source.rows]  # noqa: E731
+    try:
+        races = agrees_with_slow_checker(weakened(kernel, rng), arguments, 1)
+    except ptoc.KernelFault as fault:
+        assert fault.kind == "flag", fault
+        return "overflows when weakened"
+    return "races when weakened" if races else "still ordered when weakened"
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.integers(0, 2**32))
+def test_compiled_kernels_are_faultless_and_exact(seed):
+    rng = random.Random(seed)
+    assert_exact(*compiled(rng), rng)
+
+
+def test_the_checkers_agree_with_signals_deleted():
+    outcomes = Counter(map(trial, range(25)))
+    assert min(outcomes["races when weakened"], outcomes["still ordered when weakened"]) >= 3
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ptoas_accepts_them(seed):
+    source, kernel = compiled(random.Random(seed))
+    assert_accepted(kernel.ir, source.arch)
+
+
+if __name__ == "__main__":
+    outcomes = Counter()
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        try:
+            outcomes[trial(seed)] += 1
+        except Exception as error:
+            outcomes["failed"] += 1
+            print(f"seed {seed}:", *traceback.format_exception(error, limit=-1)[1:], flush=True)
+    print(dict(outcomes))
+    sys.exit(outcomes["failed"] > 0)
