@@ -12,6 +12,7 @@ from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.module import functions
 from ptoc.dialects.placement import declared_kind
+from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import Effect, EffectKind, TileValue
 from ptoc.dialects.pto.ops.pipe_setup import (
@@ -136,7 +137,12 @@ class Connections:
         if reservation := reservation_of(address):
             base, size = reservation.placed_base, reservation.number("size")
         else:
-            base, size = constant_of(address), end.slots * end.slot_bytes
+            slots = end.local_slots if end.gm_ring(target_of(op)) else end.slots
+            types = (entry.type for entry in self.popped(op))
+            last = max(
+                (t.size for t in types if isinstance(t, TileBufType)), default=end.slot_bytes
+            )
+            base, size = constant_of(address), (slots - 1) * end.slot_bytes + last
         return None if base is None else range(base, base + size)
 
     def users(self, end: InitializePipeOp) -> list[PipeUserOp]:

@@ -6,7 +6,7 @@ Like a location, this is debug information: it is printed only on request, and c
 from enum import StrEnum
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import FileLineColLoc, StringAttr
+from xdsl.dialects.builtin import FileLineColLoc, IntegerAttr, StringAttr, i32
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import Location
@@ -18,7 +18,10 @@ AUTHOR = "ptoc.author"
 LOOP, STAGE = "ptoc.loop", "ptoc.stage"
 """On an op that runs out of step with its loop: where that loop is, and which `LoopStage`."""
 
-MARKS = AUTHOR, LOOP, STAGE
+UNROLLED, PHASE = "ptoc.unrolled", "ptoc.phase"
+"""On a loop: how many of the author's iterations each of its own is. On an op: which of those."""
+
+MARKS = AUTHOR, LOOP, STAGE, UNROLLED, PHASE
 
 
 class LoopStage(StrEnum):
@@ -57,6 +60,25 @@ def shift_of(op: Operation) -> Shift | None:
         return Shift(_loop_of(op), LoopStage(stage.data))
     parent = op.parent_op()
     return None if parent is None else shift_of(parent)
+
+
+def mark_unrolled(loop: Operation, times: int) -> None:
+    loop.attributes[UNROLLED] = IntegerAttr(times, i32)
+
+
+def mark_phase(op: Operation, phase: int) -> None:
+    op.attributes[PHASE] = IntegerAttr(phase, i32)
+
+
+def author_iteration(loop: Operation, iteration: int, op: Operation | None) -> int:
+    """Counted from 1, for an op in or after a loop that may have been unrolled."""
+    if not isinstance(times := loop.attributes.get(UNROLLED), IntegerAttr):
+        return iteration
+    phase = None
+    while op is not None and not op.is_ancestor(loop):
+        phase, op = op.attributes.get(PHASE, phase), op.parent_op()
+    earlier = phase.value.data if isinstance(phase, IntegerAttr) else 0
+    return (iteration - 1) * times.value.data + earlier + 1
 
 
 def _loop_of(op: Operation) -> Location | None:

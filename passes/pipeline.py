@@ -17,6 +17,7 @@ from ptoc.passes.replan import ReplanPass
 from ptoc.passes.scales import BindScalesPass
 from ptoc.passes.scratch import AddScratchPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
+from ptoc.passes.unroll import UnrollPass
 
 
 def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
@@ -30,6 +31,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         DoubleBufferPass(mode),
         PlanMemoryPass(mode),
         FormSectionsPass(mode),
+        UnrollPass(mode),
         InsertSyncPass(mode),
         *[ChoosePlanPass()] * replan,
         LowerPass(),

@@ -53,6 +53,9 @@ class Symbol:
     """Whether it is greater in every iteration of that loop than in the one before."""
     remainder: tuple[Linear, int] | None = None
     """The dividend and divisor, if it is the remainder of a division by a constant."""
+    step: Linear | None = None
+    """The least that each iteration of that loop adds, unless this is negative."""
+    at_most: tuple[Linear, ...] = ()
 
 
 class Linear(NamedTuple):
@@ -122,6 +125,35 @@ def difference(earlier: Linear, later: Linear, carrier: Loop | None) -> Bounds:
     return _sum(later.constant - earlier.constant, (term for term in terms if term[1]))
 
 
+def is_past(earlier: Linear, size: Linear, later: Linear, carrier: Loop | None) -> bool:
+    """Whether `later` is at least `earlier + size` if `size` is positive, as `difference` has them.
+
+    This sees what bounds cannot: that `i * n` moves on by `n`, whatever `n` is.
+    """
+    limits = [size] + [
+        size.plus(limit.plus(Linear.of(symbol), -1), factor)
+        for symbol, factor in size.terms
+        for limit in symbol.at_most
+        if factor > 0
+    ]
+    for limit in limits:
+        end, start = earlier.plus(limit), later
+        for symbol, factor in earlier.terms & later.terms if carrier else ():
+            steps = symbol.loop is carrier and factor > 0
+            if steps and symbol.step and _is_at_least(ZERO, symbol.step, limit, None):
+                own = Linear.of(symbol)
+                end, start = end.plus(own, -factor), start.plus(symbol.step.plus(own, -1), factor)
+        if _is_at_least(end, start, limit, carrier):
+            return True
+    return False
+
+
+def _is_at_least(earlier: Linear, later: Linear, positive: Linear, carrier: Loop | None) -> bool:
+    gap = dict(later.plus(earlier, -1).terms)
+    multiples = {0, *(max(gap.get(symbol, 0) // factor, 0) for symbol, factor in positive.terms)}
+    return any(difference(earlier.plus(positive, m), later, carrier)[0] >= 0 for m in multiples)
+
+
 def holds(test: arith.CmpiOp, gap: int) -> bool:
     """The result of a comparison whose left side is `gap` more than its right."""
     predicate = arith.CMPI_COMPARISON_OPERATIONS[test.predicate.value.data]
@@ -174,7 +206,7 @@ class Integers:
         least, greatest = self[op.ub].plus(lower, -1).bounds
         if step.terms or step.constant <= 0:
             loop = Loop(op, parent, (int(least > 0), max(greatest, 0)))
-            travelled = Linear.of(Symbol(loop, (0, max(greatest - 1, 0)), grows=True))
+            travelled = Linear.of(Symbol(loop, (0, max(greatest - 1, 0)), grows=True, step=step))
             key = (arith.DivUIOp.name, _width(op.lb), travelled, step)
             self._known[key] = Linear.of(loop.iteration)
         else:
@@ -187,24 +219,37 @@ class Integers:
     def _evaluate(self, op: Operation, *operands: Linear) -> Linear:
         exact = _exact(op, *operands)
         width = _width(op.results[0])
+        if exact is None and isinstance(op, arith.MuliOp) and width == 64:
+            exact = self._product(*operands) or self._product(*operands[::-1])
         if exact is not None and len(exact.terms) <= _MAX_TERMS and abs(exact.constant) < 1 << 62:
             # Sizes and offsets never come near wrapping 64 bits, but narrower integers may wrap.
             low, high = exact.bounds
             widens = isinstance(op, _CASTS) and _width(op.operands[0]) <= width
             if width == 64 or widens or -(1 << width - 1) <= low <= high < 1 << width - 1:
                 return exact
-        loops = [symbol.loop for form in operands for symbol, _ in form.terms if symbol.loop]
-        symbol = Symbol(
-            max(loops, key=lambda loop: loop.depth, default=None), _bounds(op, *operands)
-        )
-        if isinstance(op, arith.MuliOp) and (loop := symbol.loop) and width == 64:
-            symbol.grows = any(
-                (a.increment(loop) or 0) > 0 and b.increment(loop) == 0 and b.bounds[0] >= 1
-                for a, b in (operands, operands[::-1])
-            )
+        symbol = Symbol(_innermost(*operands), _bounds(op, *operands))
+        if isinstance(op, arith.MinSIOp):
+            symbol.at_most = operands
         if isinstance(op, arith.RemUIOp | arith.RemSIOp | arith.AndIOp):
             symbol.remainder = _remainder(op, *operands)
         return Linear.of(symbol)
+
+    def _product(self, form: Linear, scale: Linear) -> Linear | None:
+        """Multiplies out, if only the form changes in some loop."""
+        if (loop := _innermost(form)) is None or scale.changes_in(loop):
+            return None
+        total = ZERO.plus(scale, form.constant)
+        for symbol, factor in form.terms:
+            product = Symbol(_innermost(Linear.of(symbol), scale))
+            if symbol.grows and symbol.loop is loop:
+                product.step, product.grows = scale, scale.bounds[0] >= 1
+            total = total.plus(self._known.setdefault((symbol, scale), Linear.of(product)), factor)
+        return total
+
+
+def _innermost(*forms: Linear) -> Loop | None:
+    loops = [symbol.loop for form in forms for symbol, _ in form.terms if symbol.loop]
+    return max(loops, key=lambda loop: loop.depth, default=None)
 
 
 _CASTS = arith.IndexCastOp | arith.ExtSIOp | arith.TruncIOp

@@ -10,7 +10,7 @@ from xdsl.ir import Block, SSAValue
 
 from ptoc.dialects.pto.ops import views
 from ptoc.dialects.pto.types import PtrType, ShapedType
-from ptoc.passes.analysis.affine import ZERO, Integers, Linear, Loop, difference
+from ptoc.passes.analysis.affine import ZERO, Integers, Linear, Loop, difference, is_past
 from ptoc.passes.analysis.footprints import roots_of
 
 
@@ -41,38 +41,56 @@ def _nest(axes: list[tuple[Linear, Linear]]) -> bool:
     return not axes or axes[0][1].bounds[0] >= 1
 
 
+class Stretch(NamedTuple):
+    """Consecutive bytes or indices."""
+
+    start: Linear
+    longest: float
+    length: Linear | None
+    """If it is linear."""
+
+
 class Window(NamedTuple):
     root: SSAValue | None
     """An argument of the function, or None if the window may be in any of them."""
     geometry: Geometry | None = None
     corner: tuple[Linear, ...] = ()
-    sizes: tuple[float, ...] = ()
-    """Upper bounds."""
+    sizes: tuple[Linear, ...] = ()
     by_axis: bool = False
     """Whether windows of this view that are apart on one axis share no byte."""
 
     @property
-    def span(self) -> tuple[Linear, float] | None:
-        """The first byte, and how many there are at most from it to the last."""
+    def span(self) -> Stretch | None:
+        """Its bytes, from the first to the last."""
         if self.geometry is None:
             return None
         start, _, strides, element_size = self.geometry
-        length: float = 1
+        longest, length = 1.0, Linear(element_size)
         for index, size, stride in zip(self.corner, self.sizes, strides, strict=True):
-            offset = index.times(stride)
-            if offset is None or (size > 1 and stride.bounds[0] < 0):
+            offset, most = index.times(stride), size.bounds[1]
+            if offset is None or (most > 1 and stride.bounds[0] < 0):
                 return None
             start = start.plus(offset, element_size)
-            length += (size - 1) * stride.bounds[1] if size > 1 and stride != ZERO else 0
-        return start, length * element_size
+            longest += (most - 1) * stride.bounds[1] if most > 1 and stride != ZERO else 0
+            reach = size.plus(Linear(-1)).times(stride)
+            length = length and reach and length.plus(reach, element_size)
+        return Stretch(start, longest * element_size, length)
+
+    @property
+    def axes(self) -> list[Stretch]:
+        pairs = zip(self.corner, self.sizes, strict=True)
+        return [Stretch(start, size.bounds[1], size) for start, size in pairs]
 
 
 def may_meet(earlier: Window, later: Window, carrier: Loop | None) -> bool:
     """Whether two windows may share a byte: at one time, or in two iterations of `carrier`."""
 
-    def apart(a: Linear, a_size: float, b: Linear, b_size: float) -> bool:
-        least, greatest = difference(a, b, carrier)
-        return least >= a_size or greatest <= -b_size
+    def apart(a: Stretch, b: Stretch) -> bool:
+        least, greatest = difference(a.start, b.start, carrier)
+        if least >= a.longest or greatest <= -b.longest:
+            return True
+        orders = [(a, b)] if carrier else [(a, b), (b, a)]
+        return any(x.length and is_past(x.start, x.length, y.start, carrier) for x, y in orders)
 
     if earlier.root is None or later.root is None:
         return True
@@ -85,9 +103,9 @@ def may_meet(earlier: Window, later: Window, carrier: Loop | None) -> bool:
         and view == later.geometry
         and not (carrier and view.changes_in(carrier))
     ):
-        return not any(map(apart, earlier.corner, earlier.sizes, later.corner, later.sizes))
+        return not any(map(apart, earlier.axes, later.axes))
     first, second = earlier.span, later.span
-    return not (first and second and apart(*first, *second))
+    return not (first and second and apart(first, second))
 
 
 class Windows:
@@ -132,8 +150,7 @@ class Windows:
             tuple(self._integers[v] for v in values) for values in (op.shape, op.strides)
         )
         view = pointer.geometry._replace(shape=shape, strides=strides)
-        sizes = tuple(size.bounds[1] for size in shape)
-        return Window(pointer.root, view, (ZERO,) * len(shape), sizes, view.is_one_to_one)
+        return Window(pointer.root, view, (ZERO,) * len(shape), shape, view.is_one_to_one)
 
     def _partition(self, op: views.PartitionViewOp) -> Window:
         whole = self[op.source]
@@ -142,7 +159,7 @@ class Windows:
         corner = tuple(
             a.plus(self._integers[b]) for a, b in zip(whole.corner, op.offsets, strict=True)
         )
-        sizes = tuple(self._integers[size].bounds[1] for size in op.sizes)
+        sizes = tuple(self._integers[size] for size in op.sizes)
         return whole._replace(corner=corner, sizes=sizes)
 
 

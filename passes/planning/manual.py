@@ -24,6 +24,8 @@ class Overlaps(ForwardAnalysis[_Pending]):
         super().__init__()
         self._in_order = tree.target.in_order
         self._points = defaultdict[SSAValue, set[int]](set)
+        self.pairs = dict[tuple[SSAValue, SSAValue], None]()
+        """Each such root, with a root that one of those nodes accesses."""
         self.walk(tree.body, dict.fromkeys(PIPES, _Unfinished()))
 
     def intervals(self, root: SSAValue) -> list[Interval]:
@@ -36,6 +38,7 @@ class Overlaps(ForwardAnalysis[_Pending]):
         for root, pipe in state[node.pipe]:
             if pipe is not node.pipe or pipe not in self._in_order:
                 self._points[root].add(node.start)
+                self.pairs |= dict.fromkeys((root, accessed) for accessed, _ in accesses)
         return {key: earlier | accesses for key, earlier in state.items()}
 
     def join(self, first: _Pending, *others: _Pending) -> _Pending:

@@ -15,7 +15,7 @@ from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.pipe_setup import ReserveBufferOp
 from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.footprints import tile_type_of
-from ptoc.passes.analysis.intervals import merged
+from ptoc.passes.analysis.intervals import Interval, merged
 from ptoc.passes.analysis.liveness import Liveness
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Constants
@@ -75,22 +75,38 @@ def _mark_lifetimes(buffers: Iterable[Buffer], tree: AccessTree, liveness: Liven
 
 
 def _solve(problem: Problem, manual: bool) -> Addresses:
-    remedy = "use smaller tiles, or finish with one before the next is written"
+    remedy, finer = "use smaller tiles, or finish with one before the next is written", None
     if not problem.tree.is_structured:
         for buffer in problem.buffers:
             buffer.lifetime = [(0, 2 * problem.tree.length)]
         remedy = "tiles share memory only in functions that branch with scf, not cf"
     elif manual and problem.without_reuse() is None:
         overlaps = Overlaps(problem.tree)
+        finer = _by_pairs(problem, overlaps)
         for buffer in problem.buffers:
             own = [span for root in buffer.roots for span in overlaps.intervals(root)]
             own = own if buffer.root else [(0, 2 * problem.tree.length)]
             buffer.lifetime = merged([*buffer.lifetime, *own])
         remedy = "in manual mode a tile lives until a flag or barrier orders its last use"
-    found = problem.solve()
-    if found is None:
+    found = problem.solve() or (problem.fit(finer, search=True) if finer else None)
+    if not found:
         raise _overflow(problem, remedy)
     return found
+
+
+def _by_pairs(problem: Problem, overlaps: Overlaps) -> dict[Buffer, list[Interval]]:
+    """Lifetimes with a moment of its own for each pair of buffers that may be in use at once.
+
+    Two tiles that are both unfinished at one op, but on different paths to it, may then share.
+    """
+    end = 2 * problem.tree.length + 2
+    lifetimes = {b: [*b.lifetime] if b.root else [(0, end)] for b in problem.buffers}
+    holders = {root: buffer for buffer in problem.buffers for root in buffer.roots}
+    pairs = dict.fromkeys(frozenset(map(holders.get, pair)) for pair in overlaps.pairs)
+    for moment, pair in enumerate((p for p in pairs if len(p) == 2 and None not in p), end):
+        for buffer in filter(None, pair):
+            lifetimes[buffer].append((moment, moment + 1))
+    return lifetimes
 
 
 def _set_address(op: AllocOp, address: SSAValue) -> None:

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, Location, PtocError, note
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.provenance import LoopStage, author_name, shift_of
+from ptoc.dialects.provenance import LoopStage, author_iteration, author_name, shift_of
 from ptoc.interp.machine.cores import Core
 from ptoc.interp.machine.values import Array
 
@@ -19,7 +19,7 @@ def iterations(loop: LoopFrame, op: Operation | None) -> list[str]:
     """Such as `iteration 2 of the loop at line 14`, outermost first, as the op's author counts."""
     frames = list[tuple[Location | None, int]]()
     while loop is not None:
-        frames.append((location_of(loop[0]), loop[1]))
+        frames.append((location_of(loop[0]), author_iteration(loop[0], loop[1], op)))
         loop = loop[3]
     shift = None if op is None else shift_of(op)
     if shift and shift.stage is LoopStage.PROLOGUE:
