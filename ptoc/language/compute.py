@@ -146,3 +146,33 @@ def matmul_acc(
 ) -> None:
     """dst = acc + lhs @ rhs."""
     issue("tmatmul.acc", dst_tile, acc_tile, lhs_tile, rhs_tile, accPhase=_phase(phase))
+
+
+@intrinsic
+def matmul_mx(
+    dst_tile: Tile,
+    lhs_tile: Tile,
+    rhs_tile: Tile,
+    scale_a: Tile,
+    scale_b: Tile,
+    *,
+    phase: AccPhase | None = None,
+) -> None:
+    """dst = lhs @ rhs, where every 32 steps of k in each have a scale."""
+    issue("tmatmul.mx", dst_tile, lhs_tile, scale_a, rhs_tile, scale_b, accPhase=_phase(phase))
+
+
+@intrinsic
+def matmul_mx_acc(
+    dst_tile: Tile,
+    acc_tile: Tile,
+    lhs_tile: Tile,
+    rhs_tile: Tile,
+    scale_a: Tile,
+    scale_b: Tile,
+    *,
+    phase: AccPhase | None = None,
+) -> None:
+    """dst = acc + lhs @ rhs, scaled as in `matmul_mx`."""
+    factors = lhs_tile, scale_a, rhs_tile, scale_b
+    issue("tmatmul.mx.acc", dst_tile, acc_tile, *factors, accPhase=_phase(phase))

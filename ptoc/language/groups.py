@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
+from math import prod
 from typing import cast
 
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, MultiTileGetOp
@@ -11,7 +12,7 @@ from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, 
 from ptoc.language.indexing import position_in
 from ptoc.language.scalars import Whole, index
 from ptoc.language.structured import pick
-from ptoc.language.tiles import Tile, TileType, allocate, check_address
+from ptoc.language.tiles import Tile, TileType, allocate, check_address, in_elements
 from ptoc.language.valid_shapes import resize, set_descriptor
 
 
@@ -139,6 +140,8 @@ def make_tile_group(
 
     if not (addrs is None or isinstance(addrs, Sequence)):
         size = expect(type, TileType).resolved(emitter().target)[0].size
+        if emitter().pypto:  # It leaves a byte for each 4-bit value, and nothing for padding.
+            size = prod(type.shape) * type.dtype.size
         addrs = range(addrs, addrs + depth * size, size)
     if (pypto := emitter().pypto) is None:
         return TileGroup(type, addrs, depth)
@@ -151,6 +154,9 @@ def make_tile_group(
 @intrinsic
 def set_validshape(tile: Tile | TileGroup, shape: Sequence[Whole]) -> None:
     """Sets the rows and columns that hold data, in a tile or in every tile of a group."""
+    first = tile.tiles[0] if isinstance(tile, PyptoGroup) else tile
+    if isinstance(first, Tile):
+        shape = in_elements(shape, first.space, first.dtype)
     if isinstance(tile, TileGroup):
         tile.resize(shape)
     else:

@@ -13,7 +13,9 @@ from ptoc.interp.machine.values import NUMPY_TYPES, Array
 _TYPE_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 """Where each version of DLPack's structure keeps the kind of its elements."""
 
-_DL_UINT, _DL_BFLOAT = 1, 4
+_DL_UINT = 1
+_FOREIGN_CODES = {4: DType.BF16, 10: DType.F8E4M3, 12: DType.F8E5M2, 14: DType.F8E8M0}
+"""DLPack's kinds of element that NumPy refuses."""
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -30,15 +32,15 @@ def type_code(capsule: object) -> ctypes.c_uint8:
 
 @dataclass
 class _Exporter:
-    """Passes a tensor on to NumPy, which refuses bf16, with that relabelled as uint16."""
+    """Passes a tensor on to NumPy, with elements that it would refuse relabelled as unsigned."""
 
     tensor: Any
-    is_bf16: bool = False
+    relabelled: DType | None = None
 
     def __dlpack__(self, **options: object) -> object:
         capsule = self.tensor.__dlpack__(**options)
-        if (code := type_code(capsule)).value == _DL_BFLOAT:
-            code.value, self.is_bf16 = _DL_UINT, True
+        if (code := type_code(capsule)).value in _FOREIGN_CODES:
+            self.relabelled, code.value = _FOREIGN_CODES[code.value], _DL_UINT
         return capsule
 
 
@@ -58,7 +60,7 @@ def as_array(value: object, name: str) -> Array:
         raise ArgumentError(None, f"cannot share the memory of {name}: {error}") from None
     if is_tracked:
         array.flags.writeable = False
-    return array.view(NUMPY_TYPES[DType.BF16]) if exporter.is_bf16 else array
+    return array.view(NUMPY_TYPES[exporter.relabelled]) if exporter.relabelled else array
 
 
 def as_elements(value: object, dtype: DType, name: str, is_raw: bool) -> Array:

@@ -6,15 +6,16 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
+from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp, TGetValOp
 from ptoc.dialects.pto.types import PartitionType
 from ptoc.language.binding import emit_on, issue, issue_named
-from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
-from ptoc.language.names import NZ, ZN, AccToVecMode, AtomicMode, ReluPreMode, STPhase
+from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, require
+from ptoc.language.names import NZ, ZN, ZZ, AccToVecMode, AtomicMode, ReluPreMode, STPhase
 from ptoc.language.quantisation import scale_operand
 from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
-from ptoc.language.tensors import Ptr, Tensor
+from ptoc.language.tensors import SCALE_LAYOUTS, Ptr, Tensor
 from ptoc.language.tiles import Tile, reinterpret
 from ptoc.language.valid_shapes import resize
 from ptoc.target import Space
@@ -36,6 +37,14 @@ def _window(
         f"the tensor holds {tensor.dtype}, but the tile holds {tile.dtype}",
         help="convert with pl.cast",
     )
+    layout = TileFormat.of(tile.value.type)
+    if tile.dtype is DType.F8E8M0 and layout in SCALE_LAYOUTS and type(tensor) is Tensor:
+        require(
+            emitter().pypto and not in_tiles,
+            "PTO loads MX scales only from a tensor that is boxed already",
+            help=f"declare it as pl.Tensor[shape, pl.DT_FP8E8M0, pl.{layout.name}]",
+        )
+        return tensor.scale_window(offsets, order, tile.valid_shape, k=int(layout is ZZ))
     if in_tiles:
         units = dict(zip(axes, tile.shape, strict=True))
         offsets = [offset * units.get(axis, 1) for axis, offset in enumerate(offsets)]
@@ -153,9 +162,17 @@ def move(
 @intrinsic
 def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Whole]) -> None:
     """Copies a tile into another. An NZ tile goes into a ZN one as if into its transpose."""
-    if _is_flipped(expect(src_tile, Tile), expect(dst_tile, Tile)):
-        dst_tile = reinterpret(dst_tile, dst_tile.dtype, dst_tile.shape[::-1])
-    _drain("tinsert", dst_tile, src_tile, offset, None, None)
+    dst, src = expect(dst_tile, Tile), expect(src_tile, Tile)
+    rows, cols = dst.shape[::-1] if _is_flipped(src, dst) else dst.shape
+    if src.dtype.is_packed and src.space is not dst.space and len(offset) == 2:
+        # Only vec counts 4-bit values in pairs, so both go as bytes.
+        src, offset = reinterpret(src, DType.UI8), [offset[0], offset[1] // 2]
+        dst = reinterpret(dst, DType.UI8, [rows, cols // 2])
+    elif _is_flipped(src, dst):
+        dst = reinterpret(dst, dst.dtype, [rows, cols])
+    if dst is not dst_tile and (name := dst_tile.value.name_hint):
+        name_value(dst.value, name)
+    _drain("tinsert", dst, src, offset, None, None)
 
 
 @intrinsic

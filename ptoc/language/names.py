@@ -9,6 +9,8 @@ from ptoc.target import Pipe, Space
 DT_INT8, DT_INT16, DT_INT32, DT_INT64 = DType.I8, DType.I16, DType.I32, DType.I64
 DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = DType.UI8, DType.UI16, DType.UI32, DType.UI64
 DT_FP16, DT_BF16, DT_FP32 = DType.F16, DType.BF16, DType.F32
+DT_FP8E4M3FN, DT_FP8E5M2, DT_FP8E8M0, DT_HF8 = DType.F8E4M3, DType.F8E5M2, DType.F8E8M0, DType.HIF8
+DT_FP4E2M1, DT_FP4E1M2 = DType.F4E2M1X2, DType.F4E1M2X2
 
 
 class TruthType(Enum):
@@ -48,6 +50,8 @@ class MemorySpace(StrEnum):
     Acc = Space.ACC
     Bias = Space.BIAS
     Scaling = Space.SCALING
+    ScaleLeft = Space.LEFT_SCALES
+    ScaleRight = Space.RIGHT_SCALES
 
 
 class TilePad(IntEnum):

@@ -17,7 +17,7 @@ from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, show_shape
 from ptoc.language.emitter import describe, emitter
-from ptoc.language.names import DT_BOOL, DYNAMIC, NZ, STATIC
+from ptoc.language.names import DT_BOOL, DYNAMIC, ND, STATIC
 from ptoc.language.ranges import NATURAL
 from ptoc.language.scalars import INDEX, Scalar, values_of
 from ptoc.language.source import FunctionSource, surroundings
@@ -191,8 +191,9 @@ class ArrayParameter(Parameter):
             self._extent(self._extent_name(axis), block) if size is None else size
             for axis, size in enumerate(sizes)
         ]
-        kind = BoxedTensor if self.spec.layout is NZ else Tensor
-        return kind(next(declared), shape, is_whole_array=True)
+        if self.spec.layout is not ND:
+            return BoxedTensor(next(declared), shape, self.spec.layout)
+        return Tensor(next(declared), shape, is_whole_array=True)
 
     def _extent(self, name: str, block: Block) -> Scalar:
         if name not in (known := emitter().extents):

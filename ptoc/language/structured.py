@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeVar, cast
 
 from xdsl.dialects import arith, scf
@@ -44,7 +45,7 @@ from ptoc.language.tiles import Tile
 
 _Item = TypeVar("_Item")
 
-LEAVING, RESULT, _GOES_ON = "leaving.", "result.", "goes.on"
+LEAVING, RESULT, _GOES_ON, _CHOICE = "leaving.", "result.", "goes.on", "choice."
 """Variables of the evaluator's own. `LEAVING` is not zero once the rest of a loop is skipped."""
 
 UNSET = object()
@@ -115,7 +116,7 @@ def _lift(values: dict[Hashable, SSAValue], *origins: Variables, is_loop: bool) 
     """The variables that a loop or a branch gives, each of which may be any of its origins."""
     lifted = Variables()
     for key, value in values.items():
-        set_name(value, key if isinstance(key, str) and key.isascii() else None)
+        set_name(value, key if isinstance(key, str) and key.isascii() and key != _CHOICE else None)
         given = [origin[key] for origin in origins]
         if isinstance(given[0], Tile):
             identity = values.get(_Identity(key))
@@ -352,8 +353,12 @@ def either(test: object, yes: Callable[[], _Item], no: Callable[[], _Item]) -> _
     if not isinstance(condition, Scalar):
         return yes() if condition else no()
     names = Variables()
-    branch(condition, names, lambda: names.update(choice=yes()), lambda: names.update(choice=no()))
-    chosen = names["choice"]
+
+    def keep(arm: Callable[[], _Item]) -> None:
+        names[_CHOICE] = arm()
+
+    branch(condition, names, *(partial(keep, arm) for arm in (yes, no)))
+    chosen = names[_CHOICE]
     require(not isinstance(chosen, Unavailable), "expected two numbers, or two tiles of one type")
     return cast(_Item, chosen)
 

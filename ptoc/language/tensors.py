@@ -32,6 +32,8 @@ from ptoc.language.scalars import Whole, any_of, index, static, stop_if
 _FAR_AWAY = 1 << 56
 """An offset that lies outside any array."""
 
+SCALE_LAYOUTS = {TileFormat.ZZ: TensorLayout.MX_A_ZZ, TileFormat.NN: TensorLayout.MX_B_NN}
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -56,10 +58,10 @@ class Spec:
             object.__setattr__(self, "dtype", dtype.value)
         if not (self.dtype is STATIC or isinstance(self.dtype, DType)):
             raise TypeError(f"expected an element type such as pl.DT_FP16, not {self.dtype!r}")
-        if self.layout not in (ND, NZ):
+        if self.layout not in (ND, NZ, *(SCALE_LAYOUTS if self.dtype is DType.F8E8M0 else ())):
             raise TypeError("a tensor is pl.ND or pl.NZ; load with `order` to transpose it")
-        if self.layout is NZ and (self.is_open or len(self.shape) != 2):
-            raise TypeError("a pl.NZ tensor has two axes")
+        if self.layout is not ND and (self.is_open or len(self.shape) != 2):
+            raise TypeError(f"a pl.{self.layout.name} tensor has two axes")
 
     @property
     def is_open(self) -> bool:
@@ -140,7 +142,15 @@ class Tensor(Ptr):
         if self in emitter().restrided:
             # As in PyPTO, where a window starts still goes by the tensor's own strides.
             layout = TensorLayout.DN if _by_column(axes) else None
-            return partition(make_view(self.at(offsets), sizes, self._steps(), layout), sizes)
+            steps = self._steps()
+            if self.dtype.is_packed:  # They count 4-bit values, and a view's count bytes.
+                steps[layout is not None] //= 2
+            return partition(make_view(self.at(offsets), sizes, steps, layout), sizes)
+        require(
+            not (self.dtype.is_packed and emitter().pypto),
+            "PyPTO would read this tensor's strides as counts of 4-bit values",
+            help="give them with pl.set_stride",
+        )
         if len(others) + 2 > MAX_RANK:  # A view has too few axes, so the pointer takes the rest.
             corner = tuple(offsets[axis] for axis in others)
             start = flat_offset(corner, *self._along(others), beyond=_FAR_AWAY)
@@ -150,6 +160,30 @@ class Tensor(Ptr):
             return plane.window([offsets[axis] for axis in kept], axes, sizes)
         order = (*others, *axes)
         return partition(self.view(order), [*[1] * len(others), *sizes], _along(order, offsets, 0))
+
+    def scale_window(
+        self, offsets: Sequence[Whole], order: Sequence[int] | None, sizes: Sequence[Whole], k: int
+    ) -> SSAValue:
+        """For MX scales that lie in pairs on a last axis. `k` is the tile's axis along k."""
+        rank = len(self.shape)
+        require(
+            rank >= 3 and static(self.shape[-1]) == 2, "expected scales in pairs, on a last axis"
+        )
+        require(len(offsets) == rank, f"expected {rank} offsets, one for each axis of the tensor")
+        axes = [*(order or (rank - 3, rank - 2))]
+        require(
+            len({*axes} & {*range(rank - 1)}) == len(axes) == 2,
+            f"`order` names two of the axes before the last, not {axes}",
+        )
+        lines, pairs = (
+            (self.strides[axes[1 - k]], sizes[1 - k]),
+            (self.strides[axes[k]], sizes[k] // 2),
+        )
+        # The axes that make up the tile's rows are told by their place.
+        strides, shape = zip(
+            *([pairs, lines, (1, 2)] if k else [pairs, (1, 2), lines]), strict=True
+        )
+        return partition(make_view(self.at(offsets), shape, strides, None), shape)
 
     def _along(self, axes: Sequence[int]) -> tuple[list[Whole], list[Whole]]:
         return [self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes]
@@ -185,15 +219,22 @@ class Tensor(Ptr):
 
 
 class BoxedTensor(Tensor):
-    """A matrix laid out as `pl.NZ`: columns of boxes, each of 16 rows by 32 bytes."""
+    """A matrix in boxes: `pl.NZ`, or for MX scales `pl.ZZ` or `pl.NN`."""
+
+    def __init__(self, value: SSAValue, shape: Sequence[Whole], layout: TileFormat) -> None:
+        super().__init__(value, shape, is_whole_array=True)
+        self.layout = layout
 
     def offset_of(self, key: object) -> Whole:
-        raise emitter().error("a pl.NZ tensor has no rows to index", help="use pl.getval")
+        raise emitter().error("a boxed tensor has no rows to index", help="use pl.getval")
 
     def window(
         self, offsets: Sequence[Whole], axes: Sequence[int | None], sizes: Sequence[Whole]
     ) -> SSAValue:
-        require(len(offsets) == 2 and [*axes] == [0, 1], "a pl.NZ tensor takes no `order`")
+        require(len(offsets) == 2 and [*axes] == [0, 1], "a boxed tensor takes no `order`")
+        if self.layout in SCALE_LAYOUTS:
+            view = make_view(self.value, self.shape, self.strides, SCALE_LAYOUTS[self.layout])
+            return partition(view, sizes, offsets)
         box = 16, per_block(self.dtype)
 
         def in_boxes(extents: Sequence[Whole]) -> list[Whole]:
@@ -240,7 +281,7 @@ def partition(view: SSAValue, sizes: Sequence[Whole], offsets: Sequence[Whole] =
 def set_stride(tensor: Tensor, stride: Sequence[Whole]) -> None:
     """Sets the elements from one row of a tile to the next, and one column, in later transfers."""
     require(len(stride) == 2, "expected a stride for a tile's rows, and one for its columns")
-    require(not isinstance(expect(tensor, Tensor), BoxedTensor), "pl.NZ fixes a tensor's strides")
+    require(not isinstance(expect(tensor, Tensor), BoxedTensor), "a boxed tensor has no strides")
     if (tensor, 0) not in emitter().state:
         require(
             not emitter().may_repeat(tensor.last_window),

@@ -29,7 +29,16 @@ _LAYOUTS = {
     Space.LEFT: TileFormat.ZZ,
     Space.RIGHT: TileFormat.ZN,
     Space.ACC: TileFormat.NZ,
+    Space.LEFT_SCALES: TileFormat.ZZ,
+    Space.RIGHT_SCALES: TileFormat.NN,
 }
+
+
+def in_elements(shape: Sequence[Whole], space: Space, dtype: DType) -> Sequence[Whole]:
+    """In vec an element is a pair of 4-bit values, which PyPTO counts one by one."""
+    if emitter().pypto and space is Space.VEC and dtype.is_packed and len(shape) == 2:
+        return [shape[0], shape[1] // 2]
+    return shape
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,29 +56,30 @@ class TileType:
 
     def resolved(self, target: Target) -> tuple[types.TileBufType, list[Whole] | None]:
         """The dialect's type, and the valid extents that it leaves to run time, or None."""
-        shape = [*map(as_int, self.shape)]
+        space, dtype = Space(self.target_memory), DType(self.dtype)
+        shape = [*map(as_int, in_elements(self.shape, space, dtype))]
         require(len(shape) == 2 and min(shape) > 0, f"a tile has rows and columns, not {shape}")
         default = [-1, -1] if emitter().pypto else shape
-        given = default if self.valid_shape is None else self.valid_shape
+        given = default if self.valid_shape is None else in_elements(self.valid_shape, space, dtype)
         require(len(given) == 2, "`valid_shape` has two extents")
         valid = [size if static(v) == -1 else v for v, size in zip(given, shape, strict=True)]
         require(all((static(v) or 0) >= 0 for v in valid), f"`valid_shape` cannot be {given}")
         fixed = all(static(extent) not in (None, -1) for extent in given)
         require(self.fractal in (None, 32, 512, 1024), "`fractal` is 32, 512 or 1024")
 
-        space = Space(self.target_memory)
         layout = _LAYOUTS.get(space, TileFormat.DN if shape[1] == 1 else TileFormat.ND)
         layout = TileFormat.NZ if space is Space.LEFT and target.left_is_column_major else layout
         # A left tile has one legal layout on each target, so a kernel may name either.
         layout = layout if self.layout is None or space is Space.LEFT else TileFormat(self.layout)
+        holds_scales = self.dtype is DType.F8E8M0 and layout in (TileFormat.ZZ, TileFormat.NN)
         tile = types.TileBufType(
             space,
-            DType(self.dtype),
+            dtype,
             shape[0],
             shape[1],
             (static(valid[0]), static(valid[1])) if fixed else (None, None),
             *layout.value,
-            self.fractal or (1024 if space is Space.ACC else 512),
+            self.fractal or (1024 if space is Space.ACC else 32 if holds_scales else 512),
             types.Pad(self.pad or 0),
             types.Compact(self.compact or 0),
         )

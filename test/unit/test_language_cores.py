@@ -84,3 +84,34 @@ def test_blocks_meet_and_then_read_one_another(meet):
     kernel[3](words := np.zeros((6, 16), np.int32), np.zeros((1, 16), np.int32))
     assert words[3:, 0].tolist() == [2, 3, 1]
     assert_ptoas_accepts(kernel)
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_the_compiler_takes_a_move_between_cores_where_it_is_written(arch):
+    spaces, half = pl.MemorySpace, pl.DT_FP16
+
+    def tile(space, dtype=half):
+        return pl.make_tile(pl.TileType([32, 32], dtype, space))
+
+    def squared(staged):
+        left, right, product = tile(spaces.Left), tile(spaces.Right), tile(spaces.Acc, pl.DT_FP32)
+        pl.move(left, staged)
+        pl.move(right, staged)
+        pl.matmul(product, left, right)
+        return product
+
+    @pl.jit(arch=arch)
+    def kernel(x: pl.Tensor[[32, 32], half], out: pl.Tensor[[32, 32], pl.DT_FP32]):
+        first, second = tile(spaces.Mat), tile(spaces.Mat)
+        wide, narrow = tile(spaces.Vec, pl.DT_FP32), tile(spaces.Vec)
+        pl.load(first, x, [0, 0])
+        pl.move(wide, squared(first))
+        pl.relu(wide, wide)
+        pl.cast(narrow, wide)
+        pl.move(second, narrow)
+        pl.store(out, squared(second), [0, 0])
+
+    x = np.random.default_rng(0).integers(-2, 3, (32, 32)).astype(np.float16)
+    kernel(x, out := np.zeros((32, 32), np.float32))
+    hidden = np.float32(x @ x).clip(0)
+    assert (out == hidden @ hidden).all()

@@ -2,9 +2,10 @@
 
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
-from language_tools import assert_ptoas_accepts
+from language_tools import Foreign, assert_ptoas_accepts
 
 import ptoc
 import ptoc.language
@@ -224,3 +225,45 @@ def test_a_name_outlives_its_loop_if_its_value_is_from_outside():
 
 def test_the_fields_of_keys_are_ptocs_own():
     assert TilingKeyField is ptoc.language.TilingKeyField
+
+
+@pytest.mark.parametrize("dtype", [pl.DT_FP8E4M3FN, pl.DT_FP4E2M1])
+def test_mx_scales_are_loaded_from_pairs_in_either_order(dtype):
+    spaces, e8m0 = pl.MemorySpace, pl.DT_FP8E8M0
+    Values, Scales = pl.Tensor[[...], dtype], pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC, 2], e8m0]
+
+    def fetched(tensor, shape, space, id, layout, order):
+        kinds = [
+            pl.TileType(shape, tensor.dtype, each, layout=layout) for each in (spaces.Mat, space)
+        ]
+        staged = pl.make_tile_group(type=kinds[0], addrs=id * 4096, mutex_ids=[id]).next()
+        tile = pl.make_tile_group(type=kinds[1], addrs=0, mutex_ids=[id + 4]).next()
+        pl.load(staged, tensor, [0] * len(tensor.shape), order=order)
+        pl.move(tile, staged)
+        return tile
+
+    @pl.jit
+    def kernel(a: Values, b: Values, a_scales: Scales, b_scales: Scales, out: pl.Tensor):
+        pl.set_stride(a, [128, 1])
+        pl.set_stride(b, [1, 128])
+        factors = (
+            fetched(a, [32, 128], spaces.Left, 0, pl.NZ, None),
+            fetched(b, [128, 32], spaces.Right, 1, pl.ZN, [1, 0]),
+            fetched(a_scales, [32, 4], spaces.ScaleLeft, 2, pl.ZZ, None),
+            fetched(b_scales, [4, 32], spaces.ScaleRight, 3, pl.NN, [1, 0]),
+        )
+        product = square(spaces.Acc, pl.DT_FP32, ids=[8])
+        pl.matmul_mx(product, *factors)
+        pl.matmul_mx_acc(product, product, *factors)
+        pl.store(out, product, [0, 0])
+
+    generator = np.random.default_rng(0)
+    values = generator.integers(-4, 5, (2, 32, 128))
+    codes = generator.integers(125, 130, (2, 32, 2, 2), np.uint8)
+    stored = values.astype(ml_dtypes.float8_e4m3fn)
+    if dtype is pl.DT_FP4E2M1:
+        nibbles = values.astype(ml_dtypes.float4_e2m1fn).view(np.uint8)
+        stored = nibbles[..., ::2] | nibbles[..., 1::2] << 4
+    kernel(*map(Foreign, stored), *codes, out := np.zeros((32, 32), np.float32))
+    a, b = values * 2.0 ** (codes.reshape(2, 32, 4).repeat(32, 2) - 127.0)
+    assert (out == 2 * a @ b.T).all()

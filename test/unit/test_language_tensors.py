@@ -1,5 +1,6 @@
 """Windows of tensors that are not plain matrices, and slices with run-time bounds."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from language_tools import assert_ptoas_accepts
@@ -89,3 +90,39 @@ def test_a_slice_may_have_run_time_bounds(row, end):
     kernel(MATRIX, out := np.zeros((2, 8), np.int32), row, end)
     wanted = MATRIX[row : row + 2, 8:end]
     assert (out == np.pad(wanted, [(0, 0), (0, 8 - wanted.shape[1])])).all()
+
+
+def test_the_compiler_places_mx_scales_that_are_loaded_from_boxes():
+    spaces, e4m3, e8m0 = pl.MemorySpace, pl.DT_FP8E4M3FN, pl.DT_FP8E8M0
+
+    def fetched(tensor, space, layout=None):
+        staged = pl.make_tile(pl.TileType(tensor.shape, tensor.dtype, spaces.Mat, layout=layout))
+        tile = pl.make_tile(pl.TileType(tensor.shape, tensor.dtype, space))
+        pl.load(staged, tensor, [0, 0])
+        pl.move(tile, staged)
+        return tile
+
+    @pl.jit(arch="a5")
+    def kernel(
+        a: pl.Tensor[[32, 128], e4m3],
+        b: pl.Tensor[[128, 32], e4m3],
+        a_scales: pl.Tensor[[32, 4], e8m0, pl.ZZ],
+        b_scales: pl.Tensor[[4, 32], e8m0, pl.NN],
+        out: pl.Tensor,
+    ):
+        operands = fetched(a, spaces.Left), fetched(b, spaces.Right)
+        left = fetched(a_scales, spaces.ScaleLeft, pl.ZZ)
+        product = pl.make_tile(pl.TileType([32, 32], pl.DT_FP32, spaces.Acc))
+        pl.matmul_mx(product, *operands, left, fetched(b_scales, spaces.ScaleRight, pl.NN))
+        pl.store(out, product, [0, 0])
+
+    generator = np.random.default_rng(0)
+    values = generator.integers(-4, 5, (2, 32, 128))
+    codes = generator.integers(125, 130, (2, 32, 4), np.uint8)
+    boxes = codes.reshape(2, 2, 16, 2, 2).swapaxes(2, 3)
+    a, b = values.astype(ml_dtypes.float8_e4m3fn)
+    out = np.zeros((32, 32), np.float32)
+    kernel(a, b.T.copy(), boxes[0].reshape(32, 4), boxes[1].reshape(4, 32), out)
+    a, b = values * 2.0 ** (codes.repeat(32, 2) - 127.0)
+    assert (out == a @ b.T).all()
+    assert_ptoas_accepts(kernel)
