@@ -20,6 +20,7 @@ from ptoc.language.compute import (
     quant,
     select,
 )
+from ptoc.language.debugging import dump_data, printf, pto_assert, trap
 from ptoc.language.decorator import jit
 from ptoc.language.functions import (
     const,
@@ -170,6 +171,7 @@ __all__ = [
     "const",
     "constexpr",
     "dequant",
+    "dump_data",
     "expands",
     "fill_index",
     "fillpad",
@@ -204,6 +206,8 @@ __all__ = [
     "mul_add_dst",
     "mul_cast",
     "part",
+    "printf",
+    "pto_assert",
     "quant",
     "range",
     "reinterpret",
@@ -226,6 +230,7 @@ __all__ = [
     "sub_relu",
     "sub_relu_cast",
     "system",
+    "trap",
     "vector_function",
 ]
 __all__ += [name for name in vars(table) if name[0] != "_"]  # pyright: ignore[reportUnsupportedDunderAll]

@@ -17,6 +17,7 @@ from xdsl.utils.exceptions import VerifyException
 from ptoc.diagnostics import PtocError
 from ptoc.language import structured
 from ptoc.language.aggregates import Unavailable
+from ptoc.language.debugging import Template, assert_true, formatted, joined, print_values
 from ptoc.language.emitter import Variables, emitter, name_value, require
 from ptoc.language.functions import BUILTINS
 from ptoc.language.groups import TileGroup
@@ -47,6 +48,14 @@ _NOTHING, _FUNCTION, _LOOP, _ROUND = range(4)
 """What is being left. `scf` has no jumps, so the variable `LEAVING` guards what follows."""
 
 _END = object()
+
+_CONVERSIONS: dict[int, Callable[[object], object]] = {
+    -1: lambda value: value,
+    ord("s"): str,
+    ord("r"): repr,
+    ord("a"): ascii,
+}
+_BUILTINS = BUILTINS | {"print": print_values}
 
 
 def _name(value: object, name: str) -> None:
@@ -156,7 +165,11 @@ class _Frame:
                     raise emitter().error("`with` takes a pl section in a kernel")
                 section.build(partial(self.run, body))
             case ast.Assert(test, message):
-                if not self.evaluate(test):
+                if isinstance(condition := truth(self.evaluate(test)), Scalar):
+                    structured.when(
+                        condition ^ True, lambda: assert_true(False, self.evaluate(message))
+                    )
+                elif not condition:
                     raise emitter().error(str(self.evaluate(message) or "assertion failed"))
             case ast.Return(value):
                 if self.source.has_result:
@@ -304,10 +317,14 @@ class _Frame:
                 items = inner._comprehend(item, clauses, self._counted(evaluate(clauses[0].iter)))
                 return [*items] if isinstance(node, ast.ListComp) else items
             case ast.JoinedStr(parts):
-                return "".join(str(evaluate(part)) for part in parts)
+                return joined(map(evaluate, parts))
             case ast.FormattedValue(value, conversion, spec):
-                shown = f"!{chr(conversion)}" if conversion >= 0 else ""
-                return f"{{{shown}:{{}}}}".format(evaluate(value), evaluate(spec) or "")
+                shown, style = evaluate(value), str(evaluate(spec) or "")
+                if isinstance(shown, Scalar):
+                    return formatted(shown, style)
+                if conversion < 0 and not style:
+                    return shown if type(shown) in (list, tuple, Template) else format(shown)
+                return format(_CONVERSIONS[conversion](shown), style)
             case ast.UnaryOp(op, operand):
                 return operate(op, evaluate(operand))
             case ast.BinOp(left, op, right):
@@ -384,8 +401,8 @@ class _Frame:
             value = self.evaluate(keyword.value)
             kwargs |= {keyword.arg: value} if keyword.arg else cast(dict[str, object], value)
         name = getattr(callee, "__name__", "")
-        if name in BUILTINS and callee is getattr(builtins, name):
-            callee = BUILTINS[name]
+        if name in _BUILTINS and callee is getattr(builtins, name):
+            callee = _BUILTINS[name]
         if isinstance(callee, MethodType):
             callee, args = callee.__func__, [callee.__self__, *args]
         given = [*args, *kwargs.values()]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
 from typing import cast
 
+from ptoc.language.debugging import Template
 from ptoc.language.emitter import require
 from ptoc.language.groups import TileGroup
 from ptoc.language.object_graph import ObjectGraph, compares_identities
@@ -45,7 +46,7 @@ def require_known_identities(call: Iterable[object]) -> None:
 def _is_run_time(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_run_time, cast(Iterable[object], value)))
-    return isinstance(value, Scalar | Tile | TileGroup | Ptr | Struct | Field)
+    return isinstance(value, Scalar | Tile | TileGroup | Ptr | Struct | Field | Template)
 
 
 def in_language(value: object) -> bool:

@@ -163,15 +163,9 @@ def move(
 def insert(dst_tile: Tile, src_tile: Tile, offset: Sequence[Whole]) -> None:
     """Copies a tile into another. An NZ tile goes into a ZN one as if into its transpose."""
     dst, src = expect(dst_tile, Tile), expect(src_tile, Tile)
-    rows, cols = dst.shape[::-1] if _is_flipped(src, dst) else dst.shape
-    if src.dtype.is_packed and src.space is not dst.space and len(offset) == 2:
-        # Only vec counts 4-bit values in pairs, so both go as bytes.
-        src, offset = reinterpret(src, DType.UI8), [offset[0], offset[1] // 2]
-        dst = reinterpret(dst, DType.UI8, [rows, cols // 2])
-    elif _is_flipped(src, dst):
-        dst = reinterpret(dst, dst.dtype, [rows, cols])
-    if dst is not dst_tile and (name := dst_tile.value.name_hint):
-        name_value(dst.value, name)
+    if _is_flipped(src, dst):
+        dst = reinterpret(dst, dst.dtype, dst.shape[::-1])
+        name_value(dst.value, dst_tile.value.name_hint or "transposed")
     _drain("tinsert", dst, src, offset, None, None)
 
 

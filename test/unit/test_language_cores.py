@@ -20,7 +20,7 @@ def publish(words, row, number):
 def relay(arch, mode, ids=(0,), waits=True):
     """The cube writes a word, and each vector core copies it."""
 
-    @pl.jit(arch=arch)
+    @pl.jit(arch=arch, auto_mutex=False)
     def kernel(words: Words, first: int):
         with pl.section_cube():
             publish(words, 0, 7)

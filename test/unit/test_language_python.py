@@ -486,3 +486,20 @@ def test_the_text_keeps_the_users_names_and_axes():
     (view,) = (op for op in module.walk() if isinstance(op, MakeTensorViewOp))
     assert [user_axis(view, axis) for axis in range(3)] == [1, 0, 2]
     assert "%cube:" in str(module) and "outs(%rows_1 " in str(module)
+
+
+def announce(text):
+    print(text)
+
+
+def test_print_and_assert_act_at_run_time(capsys):
+    @pl.jit
+    def kernel(n: int):
+        announce(f"{n:3d} of {[n, 2]}, {'a'!r:>4}")
+        assert n != 2, f"{10 // (n - 1)} is wrong"
+
+    kernel(1)
+    assert "  1 of [1, 2],  'a'" in capsys.readouterr().out
+    with pytest.raises(ptoc.ExecutionError, match="assert n != 2"):
+        kernel(2)
+    assert "10 is wrong" in capsys.readouterr().out
