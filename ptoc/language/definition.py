@@ -25,8 +25,9 @@ from ptoc.language.emitter import Emitter, PyptoBuild
 from ptoc.language.evaluator import build_body
 from ptoc.language.helpers import launches_kernels
 from ptoc.language.keys import LaunchKeys
-from ptoc.language.parameters import Extents, Parameter, parameters_of
+from ptoc.language.parameters import Extents, Parameter
 from ptoc.language.sections import build_each_core
+from ptoc.language.signatures import parameters_of
 from ptoc.language.source import source_of
 from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Target

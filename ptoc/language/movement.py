@@ -6,50 +6,22 @@ from typing import cast
 
 from xdsl.ir import SSAValue
 
-from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp, TGetValOp
 from ptoc.dialects.pto.types import PartitionType
 from ptoc.language.binding import emit_on, issue, issue_named
 from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, require
-from ptoc.language.names import NZ, ZN, ZZ, AccToVecMode, AtomicMode, ReluPreMode, STPhase
+from ptoc.language.names import NZ, ZN, AccToVecMode, AtomicMode, ReluPreMode, STPhase
 from ptoc.language.quantisation import scale_operand
 from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
-from ptoc.language.tensors import SCALE_LAYOUTS, Ptr, Tensor
+from ptoc.language.tensors import Ptr, Tensor
 from ptoc.language.tiles import Tile, reinterpret
 from ptoc.language.valid_shapes import resize
+from ptoc.language.windows import window_for
 from ptoc.target import Space
 
 _SPLIT_STEPS = {AccToVecMode.DualModeSplitM: (2, 1), AccToVecMode.DualModeSplitN: (1, 32)}
 """PyPTO rounds an accumulator's valid shape up to these before it is halved."""
-
-
-def _window(
-    tensor: Tensor,
-    tile: Tile,
-    offsets: Sequence[Whole],
-    order: Sequence[int] | None,
-    in_tiles: bool,
-) -> SSAValue:
-    axes = expect(tensor, Tensor).axes(order, is_column=expect(tile, Tile).shape[1] == 1)
-    require(
-        tensor.dtype.signless is tile.dtype.signless or tile.value.type.space == "acc",
-        f"the tensor holds {tensor.dtype}, but the tile holds {tile.dtype}",
-        help="convert with pl.cast",
-    )
-    layout = TileFormat.of(tile.value.type)
-    if tile.dtype is DType.F8E8M0 and layout in SCALE_LAYOUTS and type(tensor) is Tensor:
-        require(
-            emitter().pypto and not in_tiles,
-            "PTO loads MX scales only from a tensor that is boxed already",
-            help=f"declare it as pl.Tensor[shape, pl.DT_FP8E8M0, pl.{layout.name}]",
-        )
-        return tensor.scale_window(offsets, order, tile.valid_shape, k=int(layout is ZZ))
-    if in_tiles:
-        units = dict(zip(axes, tile.shape, strict=True))
-        offsets = [offset * units.get(axis, 1) for axis, offset in enumerate(offsets)]
-    tensor.last_window = tensor.window(offsets, axes, tile.valid_shape)
-    return tensor.last_window
 
 
 def _drain(
@@ -83,7 +55,7 @@ def _load(name: str, in_tiles: bool):
         order: Sequence[int] | None = None,
     ) -> None:
         """Fills a tile's valid region. `order` names the tensor's axis behind each of its own."""
-        issue("tload", dst_tile, _window(src_tensor, dst_tile, offsets, order, in_tiles))
+        issue("tload", dst_tile, window_for(src_tensor, dst_tile, offsets, order, in_tiles))
 
     return intrinsic(load, name)
 
@@ -108,7 +80,7 @@ def _store(name: str, in_tiles: bool):
         adds = AtomicMode(atomic) is AtomicMode.AtomicAdd
         _drain(
             "tstore",
-            _window(dst_tensor, src_tile, offsets, order, in_tiles),
+            window_for(dst_tensor, src_tile, offsets, order, in_tiles),
             src_tile,
             None,
             relu_pre_mode,

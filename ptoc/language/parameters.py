@@ -1,15 +1,12 @@
 """A kernel's parameters: what each asks of its argument, and what the kernel then sees."""
 
-import ast
 import inspect
-import re
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass
 from functools import cached_property
-from types import FunctionType
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from xdsl.dialects.builtin import AnyFloat, f32, i1
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import Attribute, Block, SSAValue
 
 from ptoc.diagnostics import ArgumentError, CompileError, Location
@@ -17,12 +14,11 @@ from ptoc.dialects.asm.locations import set_name
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, show_shape
 from ptoc.language.emitter import describe, emitter
-from ptoc.language.names import DT_BOOL, DYNAMIC, ND, STATIC
+from ptoc.language.names import DYNAMIC, STATIC
 from ptoc.language.ranges import NATURAL
 from ptoc.language.scalars import INDEX, Scalar, values_of
-from ptoc.language.source import FunctionSource, surroundings
 from ptoc.language.structs import make_tuple
-from ptoc.language.tensors import BoxedTensor, Ptr, Spec, Tensor
+from ptoc.language.tensors import Ptr, Spec, Tensor
 
 if TYPE_CHECKING:
     from ptoc.interp.machine.values import Array
@@ -191,9 +187,7 @@ class ArrayParameter(Parameter):
             self._extent(self._extent_name(axis), block) if size is None else size
             for axis, size in enumerate(sizes)
         ]
-        if self.spec.layout is not ND:
-            return BoxedTensor(next(declared), shape, self.spec.layout)
-        return Tensor(next(declared), shape, is_whole_array=True)
+        return Tensor(next(declared), shape, layout=self.spec.layout, is_whole_array=True)
 
     def _extent(self, name: str, block: Block) -> Scalar:
         if name not in (known := emitter().extents):
@@ -239,73 +233,3 @@ class TilingParameter(Parameter):
         return make_tuple(
             **{k: each.value(each.only_variant(), declared, block) for k, each in fields}
         )
-
-
-_FIELD = re.compile(r"(int|float|bool)(?:\[([1-9][0-9]*)\])?")
-_FIELD_TYPES = {"int": (INDEX, DType.I64), "float": (f32, DType.F32), "bool": (i1, DType.UI8)}
-
-
-def _tiling_fields(kind: object, name: str, location: Location) -> dict[str, Parameter]:
-    """Empty unless this is a dataclass of numbers whose instances cannot be constants."""
-    found = dict[str, Parameter]()
-    if not (isinstance(kind, type) and is_dataclass(kind)):
-        return {}
-    for member in fields(kind):
-        spelling = member.type.__name__ if type(member.type) is type else str(member.type)
-        if not (match := _FIELD.fullmatch(spelling)):
-            return {}
-        common, (scalar, element) = (
-            (f"{name}_{member.name}", location, None),
-            _FIELD_TYPES[match[1]],
-        )
-        found[member.name] = (
-            ListParameter(*common, spec=Spec([int(match[2])], element), is_tensor=True)
-            if match[2]
-            else ScalarParameter(*common, type=scalar)
-        )
-    has_list = any(isinstance(each, ListParameter) for each in found.values())
-    return found if has_list or cast(Any, kind).__hash__ is None else {}
-
-
-def parameters_of(
-    function: FunctionType, source: FunctionSource, is_lenient: bool
-) -> list[Parameter]:
-    nodes = {n.arg: n for n in ast.walk(source.tree.args) if isinstance(n, ast.arg)}
-    parameters = list[Parameter]()
-    for name, given in inspect.signature(function).parameters.items():
-        location, annotation = source.location(nodes[name]), given.annotation
-        if given.kind in (given.VAR_POSITIONAL, given.VAR_KEYWORD) or annotation is given.empty:
-            raise CompileError(
-                location,
-                f"`{name}` must be one parameter, with an annotation",
-                help="use pl.Tensor[[...], dtype], pl.Ptr, a pl.DT_ type, int, float or pl.STATIC",
-            )
-        if type(annotation) is str:
-            try:
-                annotation = eval(annotation, {}, surroundings(function))
-            except Exception as error:
-                raise CompileError(location, f"cannot read this annotation: {error}") from error
-        parameter = _parameter(annotation, name, location, given.default)
-        for extent in parameter.spec.extents if isinstance(parameter, ArrayParameter) else ():
-            if extent in nodes:
-                raise CompileError(location, f"`{extent}` names both an extent and a parameter")
-        parameters.append(replace(parameter, is_lenient=is_lenient))
-    return parameters
-
-
-def _parameter(annotation: object, name: str, location: Location, default: object) -> Parameter:
-    common = name, location, default
-    kind, spec = annotation, Spec()
-    if get_origin(annotation) is Annotated:
-        kind, spec = get_args(annotation)[:2]
-    if kind is Tensor or kind is Ptr:
-        return ArrayParameter(*common, spec=spec, is_tensor=kind is Tensor)
-    if kind is int or kind is Scalar or kind is DYNAMIC:
-        return ScalarParameter(*common, type=INDEX)
-    if isinstance(dtype := DType.F32 if kind is float else kind, DType):
-        return ScalarParameter(*common, type=dtype.scalar_type)
-    if kind is DT_BOOL:
-        return ScalarParameter(*common, type=i1)
-    if tiling := _tiling_fields(kind, name, location):
-        return TilingParameter(*common, kind=cast(type, kind), fields=tiling)
-    return Parameter(*common)

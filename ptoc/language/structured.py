@@ -185,10 +185,11 @@ class _LoopBody:
         return [_lower(before[key], type) for key, type in self._carried.items()]
 
     def _forget_new_structs(self, first: int) -> None:
-        """A struct that a round makes ends with it, so no variable can take it to the next."""
-        for key, form in self._spread.forms.items():
-            if any(emitter().structs[type][-1] >= first for type in struct_types(form)):
-                self._names[key] = None
+        """A struct that a round makes ends with it, so no variable can take it further."""
+        for key in [*self._spread.forms, *{RESULT} & {*self._changing}]:
+            types = struct_types(form_of(self._names[key]))
+            if any(emitter().structs[type][-1] >= first for type in types):
+                self._names[key] = Unavailable("may be a struct that a loop has made")
 
     def _drop(self, key: Hashable, argument: SSAValue, entering: object) -> None:
         if isinstance(key, _Identity) or self._after[key] is entering:

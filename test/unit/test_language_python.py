@@ -268,6 +268,17 @@ def bad_struct_of_a_round(n, loop):
     return last.total  # which cannot carry it here
 
 
+def made_in_a_round(n, loop):
+    for i in loop(n):
+        if i > 2:
+            return pl.struct("Count", total=i)
+    return pl.struct("Count", total=0)
+
+
+def bad_returned_struct(n, loop):
+    return made_in_a_round(n, loop).total  # the result of made_in_a_round
+
+
 def bad_constexpr(n, loop):
     return 1 if pl.constexpr(n > 0) else 2  # only known at run time
 
