@@ -17,7 +17,7 @@ from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.pipe_traffic import Split
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
 from ptoc.dialects.pto.synchronisation import Reach, SyncKind
-from ptoc.passes.analysis.access_tree import AccessTree, blocks_in
+from ptoc.passes.analysis.access_tree import blocks_in
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder
 from ptoc.passes.cores.distribute import distribute
@@ -83,7 +83,7 @@ def _require_links(moves: list[TMovOp]) -> None:
 
 
 def _order(program: SequentialProgram, may_split: bool) -> str:
-    ids, asks = free_ids(AccessTree(program.function)), program.uses_both_vector_cores()
+    ids, asks = free_ids(program), program.uses_both_vector_cores()
     pairs = [id for id in ids[:-_SPARED_IDS] if id % 2 == 0 and id + 1 in ids[:-_SPARED_IDS]]
     piped, staged = _route_moves(program, len(pairs), asks)
     for move in staged:

@@ -5,12 +5,12 @@ repeated by every core that needs it.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 
 from xdsl.dialects.builtin import i64
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import IsTerminator
 
@@ -20,6 +20,7 @@ from ptoc.dialects.module import target_of
 from ptoc.dialects.placement import declared_kind, own_kind
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.extents import resizers
 from ptoc.dialects.pto.op import PipeOp, PTOOp
 from ptoc.dialects.pto.ops import scalar
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp, SetFftsOp, SyncAllOp
@@ -69,6 +70,9 @@ class SequentialProgram:
             Rewriter.inline_block(section.body.block, InsertPoint.before(section))
             Rewriter.erase_op(section)
         self.constants = Constants(function)
+        self._array_setters = defaultdict[Attribute, list[Operation]](list)
+        for op in filter(_is_setter, ops):
+            self._array_setters[op.operands[0].type].append(op)
         # A trap guards the cube's work too, so the cube repeats any that it can.
         for trap in traps:
             if len(self.workers.keys() & self.slice_for([trap])) == 1:
@@ -126,10 +130,6 @@ class SequentialProgram:
 
     def slice_for(self, work: Iterable[Operation]) -> Slice:
         """Some ops, and every op and value that they depend on."""
-        setters = defaultdict[Hashable, list[Operation]](list)
-        for op in self.function.walk():
-            if _is_setter(op):
-                setters[_state(op.operands[0])].append(op)
         found, pending = Slice(), list[Operation | SSAValue](work)
         while pending:
             if (item := pending.pop()) in found or item is self.function:
@@ -138,8 +138,13 @@ class SequentialProgram:
             if isinstance(item, Operation):
                 pending += _needs_of_op(item)
             else:
-                pending += (*_needs_of_value(item), *setters.get(_state(item), ()))
+                pending += (*_needs_of_value(item), *self._setters_of(item))
         return found
+
+    def _setters_of(self, value: SSAValue) -> list[Operation]:
+        """A tile's valid shape goes with its name. An array may have others, of the same type."""
+        is_tile = isinstance(value.type, TileBufType)
+        return resizers(value) if is_tile else self._array_setters.get(value.type, [])
 
 
 def _is_setter(op: Operation) -> bool:
@@ -157,12 +162,7 @@ def _reaches_second_core(op: Operation) -> bool:
     return isinstance(op, MoveOp) and op.reaches_second_core
 
 
-def _state(value: SSAValue) -> Hashable:
-    """A tile's valid shape goes with its name. An array may have other names, of the same type."""
-    return value if isinstance(value.type, TileBufType) else value.type
-
-
-def own_operands(op: Operation) -> list[SSAValue]:
+def _own_operands(op: Operation) -> list[SSAValue]:
     """Those that it uses, and does not merely hand on."""
     handed_on = {len(given) for given, _ in forwardings(op)}
     return [*op.operands][: len(op.operands) - max(handed_on, default=0)]
@@ -175,7 +175,7 @@ def _ends(op: Operation) -> Iterator[Operation]:
 def _needs_of_op(op: Operation) -> list[Operation | SSAValue]:
     parent = op.parent_op()
     assert parent is not None
-    return [parent, *own_operands(op), *_ends(op)]
+    return [parent, *_own_operands(op), *_ends(op)]
 
 
 def _needs_of_value(value: SSAValue) -> Iterator[Operation | SSAValue]:

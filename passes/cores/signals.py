@@ -16,6 +16,7 @@ from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SetFftsOp
 from ptoc.dialects.pto.ops.sync import BarrierOp
 from ptoc.dialects.pto.types import PtrType
 from ptoc.passes.analysis.access_tree import AccessTree
+from ptoc.passes.analysis.affine import Bounds
 from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.cores.handovers import OTHER, Channel, Handovers
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
@@ -27,10 +28,13 @@ _USER_IDS = 11
 _STORE_PIPES = {Worker.CUBE: Pipe.FIX, Worker.VECTOR: Pipe.MTE3}
 
 
-def free_ids(tree: AccessTree) -> list[int]:
+def free_ids(program: SequentialProgram) -> list[int]:
     """Those that the author cannot be using."""
-    used = (node.op.sync.id for node in tree.nodes if isinstance(node.op, CrossCoreOp))
-    taken = {(id, id) if isinstance(id, int) else tree.integers[id].bounds for id in used}
+    used = [op.sync.id for op in program.workers if isinstance(op, CrossCoreOp)]
+    taken: set[Bounds] = {(id, id) for id in used if isinstance(id, int)}
+    if computed := [id for id in used if not isinstance(id, int)]:
+        integers = AccessTree(program.function).integers
+        taken |= {integers[id].bounds for id in computed}
     return [id for id in range(_USER_IDS) if not any(low <= id <= high for low, high in taken)]
 
 

@@ -29,7 +29,7 @@ class MixedKernel:
         self.rows = 32 if self.style == "halves" else random.choice([16, 32, 32])
         self.lines, self.twin, self.numbers, self.constants = [], [], count(), {}
         self.depth, self.indices, self.types, self.in_section = 0, [], {}, False
-        self.budget = random.randint(2, 9)
+        self.budget = random.randint(2, 8)
         self.set_up()
         self.block(self.budget)
         self.transfer(random.choice(self.vectors), "log", self.constant(TRIPS), stores=True)
@@ -88,6 +88,7 @@ class MixedKernel:
             self.emit("%sub64 = pto.get_subblock_idx")
             self.emit("%sub = arith.index_cast %sub64 : i64 to index", "sub = 0")
             self.half = self.integer("muli", "%sub", self.rows // 2)
+        self.starts = {n: self.integer("muli", "%block", n * self.rows) for n in (SLOTS, TRIPS + 1)}
         cols, one = self.constant(COLS), self.constant(1)
         for name in (*ARRAYS, "w"):
             rows = self.constant(COLS if name == "w" else 3 * ARRAYS[name] * self.rows)
@@ -99,7 +100,7 @@ class MixedKernel:
         window, type = self.window("w", self.constant(0), self.constant(COLS), COLS)
         self.emit(f"pto.tload ins({window} : {type}) outs({self.typed(weights)})")
         self.emit(f"pto.tmov ins({self.typed(weights)}) outs({self.typed(self.right)})")
-        self.vectors = [self.load("vec", "x") for _ in range(2)]
+        self.vectors = [self.load("vec", array) for array in "xb"]
         self.product = self.tile("acc")
         self.multiply(self.load("mat", "x"), self.product)
 
@@ -136,8 +137,10 @@ class MixedKernel:
         return slot
 
     def first_row(self, array, slot):
-        tile = self.integer("addi", self.integer("muli", "%block", ARRAYS[array]), slot)
-        return self.integer("muli", tile, self.rows)
+        start = self.starts[ARRAYS[array]]
+        if slot == self.constant(0):
+            return start
+        return self.integer("addi", start, self.integer("muli", slot, self.rows))
 
     def transfer(self, tile, array, slot=None, stores=False):
         row, rows, static = self.first_row(array, slot or self.slot(array)), self.valid, self.rows

@@ -43,8 +43,8 @@ def assert_exact(source, kernel, random):
 
 
 def weakened(kernel, random):
-    """Without one of its hand-overs, or else one of its flags or its cache flushes."""
-    module, groups = kernel.module.copy(), defaultdict(list)
+    """Takes from a kernel one of its hand-overs, or else one of its flags or its cache flushes."""
+    module, groups = kernel.module, defaultdict(list)
     for op in module.walk():
         if isinstance(op, CrossCoreOp):
             groups["between cores", location_of(op), op.sync.id % CROSS_CORE_IDS].append(op)
