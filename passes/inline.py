@@ -33,14 +33,7 @@ class InlinePass(Pass):
         inliner = _Inliner()
         for function in functions(module):
             inliner.expand(function, ())
-        for function in inliner.inlined:
-            function.attributes[INLINED] = UnitAttr()
-            if (
-                function.sym_visibility == StringAttr("private")
-                and ENTRY not in function.attributes
-            ):
-                function.detach()
-                function.erase()
+        inliner.finish(module)
         return []
 
     def rewrite(self, function: FuncOp) -> None:
@@ -51,8 +44,7 @@ def inline_as_sections(function: FuncOp) -> None:
     """Also inlines the functions for one kind of core, which the pass leaves apart."""
     inliner = _Inliner(keeps_cores_apart=False)
     inliner.expand(function, ())
-    for callee in inliner.inlined:
-        callee.attributes[INLINED] = UnitAttr()
+    inliner.finish(function.get_toplevel_object())
 
 
 class _Inliner:
@@ -63,6 +55,17 @@ class _Inliner:
         self._callees = Callees()
         self._is_mixed = cache(_is_mixed)
         self._budget = MAX_INLINED_OPS
+
+    def finish(self, module: IRNode) -> None:
+        """Marks the inlined functions, and drops the private ones that none calls any more."""
+        ops = module.walk() if self.inlined and isinstance(module, Operation) else ()
+        called = {self._callees.of(op) for op in ops if isinstance(op, CallOp)}
+        for function in self.inlined:
+            function.attributes[INLINED] = UnitAttr()
+            is_private = function.sym_visibility == StringAttr("private")
+            if is_private and ENTRY not in function.attributes and function not in called:
+                function.detach()
+                function.erase()
 
     def expand(self, function: FuncOp, callers: tuple[FuncOp, ...]) -> bool:
         """Inlines into a function, and says whether it touches memory."""

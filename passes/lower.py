@@ -19,12 +19,15 @@ from ptoc.dialects.pto.ops.buffers import (
     CarveOp,
     MultiTileGetOp,
 )
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.pipe_setup import LoweredPipeOp, ReserveBufferOp
 from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
+from ptoc.passes.cores.outline import replace_branching_sections
 from ptoc.passes.cores.sections import name_core
+from ptoc.passes.cores.signals import lacks_flag_base
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,11 @@ class LowerPass(Pass):
         _lower_carves(carved, constants)
         if any(isinstance(op, FlagOp) for op in ops):
             name_core(function)
+        if any(isinstance(op, CrossCoreOp) for op in ops) and lacks_flag_base(function):
+            message = f"@{function.sym_name.data} signals between cores, but has no pto.set_ffts"
+            help = "give it an argument for the base of the flags, or compile with --mode auto"
+            raise CompileError(location_of(function), message, help=help)
+        replace_branching_sections(function)
 
 
 def _lower_reservation(op: ReserveBufferOp, constants: Constants) -> None:

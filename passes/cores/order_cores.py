@@ -3,11 +3,12 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, Diagnostic, Unsupported, note
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import target_of
 from ptoc.dialects.placement import declared_kind, kinds_in, reachable
 from ptoc.dialects.pto.dtypes import dtype_of
@@ -47,8 +48,12 @@ class OrderCoresPass(Pass):
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
         ops = reachable(function)
+        if any(isinstance(op, CrossCoreOp) for op in ops):
+            self._supply_flag_base(function)
         crossings = [op for op in ops if isinstance(op, TMovOp) and op.route in ENDS]
-        if not crossings and len(kinds_in(ops)) < 2:
+        # Flags and barriers alone may ask for a mixed block, but give a kind of core no work.
+        work = [op for op in ops if not isinstance(op, CrossCoreOp | SyncAllOp)]
+        if not crossings and len(kinds_in(work)) < 2:
             return []
         is_written_out = any(is_manual(op, self.mode) for op in ops if isinstance(op, FuncOp))
         if is_written_out or declared_kind(function) or any(map(_joins_cores, ops)):
@@ -60,6 +65,18 @@ class OrderCoresPass(Pass):
             raise Unsupported(location_of(function), message, help="use scf")
         summary = _order(SequentialProgram(function), self.split)
         return [Diagnostic(location_of(function), summary, "remark")]
+
+    def _supply_flag_base(self, function: FuncOp) -> None:
+        """For the author's own flags, in a function whose arguments come from the launch."""
+        module, callees = function.get_toplevel_object(), Callees()
+        calls = (op for op in module.walk() if isinstance(op, CallOp))
+        has_flags = any(isinstance(op, CrossCoreOp) for op in function.walk())
+        if (
+            has_flags
+            and not is_manual(function, self.mode)
+            and function not in map(callees.of, calls)
+        ):
+            give_flag_base(function)
 
 
 def _joins_cores(op: Operation) -> bool:

@@ -31,7 +31,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, Split
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.ops.views import AddPtrOp
-from ptoc.dialects.pto.synchronisation import Flag
+from ptoc.dialects.pto.synchronisation import Flag, Reach
 from ptoc.dialects.pto.types import PtrType, TileBufType
 from ptoc.dialects.regions import forwardings, sources_of
 from ptoc.passes.builder import INDEX, Builder, Constants
@@ -92,6 +92,8 @@ class SequentialProgram:
         kind = own_kind(op) or declared_kind(op)
         if isinstance(op, SyncOp) and isinstance(flag := op.sync.resource, Flag):
             kind = kind or _PIPE_OWNERS.get(flag.source) or _PIPE_OWNERS.get(flag.destination)
+        if isinstance(op, CrossCoreOp) and op.reach is Reach.VECTOR_PAIR:
+            kind = KernelKind.VECTOR
         is_for_all = isinstance(op, SyncOp | CacheFlushOp | SetFftsOp)
         workers = {WORKER_OF[kind]} if kind else {Worker.VECTOR, *[Worker.CUBE] * is_for_all}
         if Worker.VECTOR in workers and isinstance(op, CrossCoreOp | SyncAllOp | SetFftsOp):

@@ -38,11 +38,14 @@ def free_ids(program: SequentialProgram) -> list[int]:
     return [id for id in range(_USER_IDS) if not any(low <= id <= high for low, high in taken)]
 
 
+def lacks_flag_base(function: FuncOp) -> bool:
+    """A3's cores must be told where the counters are, in each function that uses them."""
+    is_needed = not target_of(function).has_direct_links
+    return is_needed and not any(isinstance(op, SetFftsOp) for op in function.walk())
+
+
 def give_flag_base(function: FuncOp) -> None:
-    """A3's cores must be told where the counters are."""
-    if not target_of(function).has_direct_links and not any(
-        isinstance(op, SetFftsOp) for op in function.walk()
-    ):
+    if lacks_flag_base(function):
         base = add_workspace(function, PtrType(DType.I64), DType.I64.size, "ffts")
         constants = Constants(function)
         Builder(constants, constants.following, function).insert(SetFftsOp.create(operands=[base]))

@@ -12,6 +12,7 @@ from itertools import permutations
 from xdsl.dialects import scf
 from xdsl.ir import SSAValue
 
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node, Scope
 from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.dependences import History, Sites
@@ -46,6 +47,7 @@ class Edge:
 
 class Needs:
     def __init__(self, tree: AccessTree) -> None:
+        self._tree = tree
         self._sites = Sites(tree)
         self._exemptions = Exemptions(tree, self._sites)
         self._shifted = dict[Node, set[SSAValue | None]]()
@@ -98,7 +100,7 @@ class Needs:
         """How long before `later` a conflicting `earlier` can have run, if that needs an edge."""
         slots, site, holder = self._slots(earlier, later), self._sites[later], sink.scope.parent
         if slots is None:
-            return 1
+            return 2 if self._pop_in_turn(earlier, later, sink.scope) else 1
         old, new = slots
         assert site and holder and isinstance(later.place, Footprint) and later.place.slot
         increment = _increment(new, sink.scope)
@@ -114,6 +116,24 @@ class Needs:
             return None  # The edge within each run orders the runs too.
         own = later.place.slot
         return 1 if sink.op.is_ancestor(own.value.owner) else own
+
+    def _pop_in_turn(self, a: MemoryAccess, b: MemoryAccess, body: Scope) -> bool:
+        """Whether both are to the one tile that a loop pops from GM, into each slot in turn."""
+        tile = a.value
+        if not (tile and tile is b.value and tile in self._tree.popped and body.parent):
+            return False
+        connections, loop = self._tree.connections, body.parent.op
+        pops = [
+            op for op in loop.walk() if isinstance(op, PipeTrafficOp) and op.VERB is PipeVerb.POP
+        ]
+        own = next((pop for pop in pops if pop.entry is tile), None)
+        if own is None or not (isinstance(loop, scf.ForOp) and own.parent is body.block):
+            return False
+        end, is_fresh = connections.end_of(own), loop.is_ancestor(tile.owner)
+        is_alone = [pop for pop in pops if connections.end_of(pop) is end] == [own]
+        return (
+            is_fresh and is_alone and end.local_slots > 1 and bool(end.gm_ring(self._tree.target))
+        )
 
     def _shifted_rings(self, loop: Node) -> set[SSAValue | None]:
         """The rings of which one iteration uses more than one slot, as a prefetch does."""
