@@ -67,7 +67,8 @@ class SequentialProgram:
         """Who runs each op that has an effect."""
         traps = [op for op in ops if isinstance(op, TrapOp) and not declared_kind(op)]
         for section in (op for op in ops if isinstance(op, SectionOp)):
-            Rewriter.inline_block(section.body.block, InsertPoint.before(section))
+            for block in [*section.body.blocks]:  # An empty section has none.
+                Rewriter.inline_block(block, InsertPoint.before(section))
             Rewriter.erase_op(section)
         self.constants = Constants(function)
         self._array_setters = defaultdict[Attribute, list[Operation]](list)

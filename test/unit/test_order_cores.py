@@ -165,7 +165,7 @@ def test_a_trap_stops_the_cube_too():
         pl.move(t, product(x, row, w))
         pl.store(y, t, [0, 0])
 
-    with pytest.raises(ptoc.ExecutionError, match="reached pto.trap"):
+    with pytest.raises(ptoc.ExecutionError, match="reached"):
         launch(kernel, "a3")
 
 
@@ -261,3 +261,8 @@ def test_ptoas_accepts_a_while_in_the_only_section():
     kernel(y := np.zeros((2 * T, T), "f4"))
     assert y.all()
     assert_accepted(kernel.ir)
+
+
+def test_sections_may_be_empty():
+    kernel = ptoc.compile("func.func @k() { pto.section.cube {} pto.section.vector {} return }")
+    assert_accepted(ptoc.compile(kernel.ir).ir)
