@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from ptoc.dialects.pto.ops.move import MoveOp
 from ptoc.dialects.pto.ops.scalar import GetSubblockIdxOp, GetSubblockNumOp, LoadOp
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node
 from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.dependences import History, Sites
 from ptoc.passes.analysis.forward import ForwardAnalysis
 from ptoc.passes.analysis.windows import Window
-from ptoc.passes.cores.moves import ENDS
+from ptoc.passes.cores.moves import is_crossing
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.target import MAX_CROSS_CORE_COUNT, Pipe
 
@@ -81,7 +80,7 @@ class Handovers:
         written = {a.place.root for a in in_gm if a.writes and isinstance(a.place, Window)}
         # An offset that follows from the sub-block is not the same number on the cube.
         is_blind = any(isinstance(op, SUBBLOCK_QUERIES) for op in slices[Worker.CUBE])
-        is_linked = any(isinstance(op, MoveOp) and op.route in ENDS for op in program.workers)
+        is_linked = any(map(is_crossing, program.workers))
         for access in tree.accesses if is_linked else in_gm:
             op, place, compared = access.node.op, access.place, access
             workers = [worker for worker in Worker if op in slices[worker]]

@@ -15,7 +15,7 @@ from ptoc.dialects.pto.extents import OpaqueExtent, at_least, constant_of, resol
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.ops.buffers import GetValidShapeOp, SubviewOp
-from ptoc.dialects.pto.ops.move import TMovOp
+from ptoc.dialects.pto.ops.move import MoveOp, TMovOp
 from ptoc.dialects.pto.ops.transfer import TLoadOp, TStoreOp
 from ptoc.dialects.pto.ops.views import MakeTensorViewOp, PartitionViewOp
 from ptoc.dialects.pto.types import PartitionType, TensorViewType
@@ -28,6 +28,10 @@ ENDS = {
     (Space.VEC, Space.MAT): (Worker.VECTOR, Worker.CUBE),
 }
 """The producer and the consumer of each route between cores."""
+
+
+def is_crossing(op: Operation) -> TypeGuard[MoveOp]:
+    return isinstance(op, MoveOp) and op.route in ENDS
 
 
 def vector_tile(move: TMovOp) -> TileValue:

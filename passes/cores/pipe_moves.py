@@ -22,7 +22,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import Split
 from ptoc.dialects.pto.types import Compact, TileBufType
 from ptoc.passes.analysis.footprints import size_of, tile_type_of
 from ptoc.passes.builder import Builder
-from ptoc.passes.cores.moves import ENDS, covers, valid_extents, vector_tile
+from ptoc.passes.cores.moves import ENDS, covers, is_crossing, valid_extents, vector_tile
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.target import PerTarget, Space
 
@@ -48,6 +48,8 @@ def readers(moves: Sequence[TMovOp]) -> dict[TMovOp, list[Operation]] | None:
             if (held and held.is_ancestor(op)) or not covers(op, op.src, tile):
                 return None
             latest = op
+        elif is_crossing(op) and op.destination is tile:
+            return None  # The other core cannot name the entry.
         elif not isinstance(op, GetValidShapeOp | SetValidShapeOp):
             if not (isinstance(op, PipeOp) and latest and _beside(latest, op)):
                 return None

@@ -28,7 +28,7 @@ from ptoc.dialects.pto.vector import ElementwiseOp
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess
 from ptoc.passes.analysis.windows import Window
 from ptoc.passes.builder import Builder
-from ptoc.passes.cores.moves import vector_tile
+from ptoc.passes.cores.moves import is_crossing, vector_tile
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.target import BLOCK_BYTES, Space
 
@@ -42,6 +42,8 @@ along the second."""
 def split_rows(program: SequentialProgram, piped: Sequence[TMovOp]) -> bool:
     """Whether it could. Each core works out the whole of any tile that is not halved."""
     work = [op for op, workers in program.workers.items() if Worker.VECTOR in workers]
+    if any(is_crossing(op) and op not in piped for op in program.workers):
+        return False  # A direct move reaches one core.
     axes = dict.fromkeys(map(vector_tile, piped), _ROWS) | {
         op.src: int(op.src.type.rows == 1) for op in work if isinstance(op, TStoreOp)
     }

@@ -139,6 +139,31 @@ def test_a_move_may_convert(arch):
     assert_array_equal(y, np.maximum(expected, 0))
 
 
+def test_a_direct_move_may_change_what_a_pipe_brought():
+    @pl.jit
+    def kernel(x: Rows, w: Rows, work: Rows, y: Rows):
+        t = tile()
+        pl.move(t, product(x, 0, w))
+        pl.store(work, t, [0, 0])
+        pl.move(t, product(x, T, w), [0, 0])
+        pl.store(y, t, [0, 0])
+
+    expected, work, y, _ = launch(kernel, "a5", tiles=2)
+    assert_array_equal([*work[:T], *y[:T]], expected)
+
+
+def test_a_direct_move_keeps_the_rows_on_one_core():
+    @pl.jit
+    def kernel(x: Rows, w: Rows, work: Rows, y: Rows):
+        t, bias = tile(), tile(shape=(1, T))
+        pl.move(bias, product(x, 0, w), [0, 0])
+        pl.load(t, x, [0, 0])
+        pl.expand_mul(t, t, bias, dim=1)
+        pl.store(y, t, [0, 0])
+
+    assert "one vector core" in launch(kernel, "a5", tiles=1)[-1]
+
+
 @on_both_targets
 def test_a_vector_result_can_end_the_cubes_loop(arch):
     @pl.jit
