@@ -14,10 +14,12 @@ from ptoc.diagnostics import (
 
 if TYPE_CHECKING:
     from ptoc.api import Kernel, compile, parse
+    from ptoc.interp.debug.session import Debug
 
 __all__ = [
     "ArgumentError",
     "CompileError",
+    "Debug",
     "ExecutionError",
     "Kernel",
     "KernelFault",
@@ -32,7 +34,9 @@ def __getattr__(name: str) -> object:
     # Imported on first use, so that a command can set the process up before the compiler loads.
     if name not in __all__:
         raise AttributeError(f"module 'ptoc' has no attribute '{name}'")
-    return getattr(import_module("ptoc.api"), name)
+    return getattr(
+        import_module("ptoc.interp.debug.session" if name == "Debug" else "ptoc.api"), name
+    )
 
 
 def __dir__() -> list[str]:

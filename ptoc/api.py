@@ -23,6 +23,7 @@ from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
     from ptoc.interp.checks.runs import CheckingInterpreter
+    from ptoc.interp.debug.session import Debug
     from ptoc.interp.explore import Exploration
     from ptoc.interp.runtime.launch import Progress, Results
     from ptoc.interp.timing import Profile
@@ -146,9 +147,9 @@ class Kernel:
         return Launcher(self, _block_count(blocks))
 
     @user_facing
-    def __call__(self, *arguments: Any, check: bool = True) -> Results:
+    def __call__(self, *arguments: Any, check: bool = True, debug: Debug | None = None) -> Results:
         """Runs one block."""
-        return self[1](*arguments, check=check)
+        return self[1](*arguments, check=check, debug=debug)
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,11 @@ class Launcher:
 
     @user_facing
     def __call__(
-        self, *arguments: Any, check: bool = True, progress: Progress | None = None
+        self,
+        *arguments: Any,
+        check: bool = True,
+        progress: Progress | None = None,
+        debug: Debug | None = None,
     ) -> Results:
         """Runs the kernel, writing its arrays in place. With `check` off, only bounds are checked.
 
@@ -169,10 +174,15 @@ class Launcher:
         from ptoc.interp.runtime.arguments import bind_arguments
         from ptoc.interp.runtime.launch import Launch
 
+        function = self.kernel.function
+        launch = Launch(bind_arguments(function, arguments, self.blocks), self.blocks, progress)
+        if debug is not None:
+            from ptoc.interp.debug.session import Debug
+
+            if not isinstance(debug, Debug):  # pyright: ignore[reportUnnecessaryIsInstance]
+                raise ArgumentError(None, f"`debug` is a ptoc.Debug(...), not {debug!r}")
+            return debug.run(function, launch, check)
         with self.kernel.interpreter() as interpreter:
-            launch = Launch(
-                bind_arguments(self.kernel.function, arguments, self.blocks), self.blocks, progress
-            )
             return interpreter.run_checked(launch) if check else interpreter.run(launch)
 
 

@@ -12,10 +12,13 @@ import click
 import numpy as np
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, SSAValue
 
+from ptoc.dialects.axes import user_axis
 from ptoc.dialects.pto.dtypes import DType
-from ptoc.dialects.pto.types import PtrType, TensorViewType
+from ptoc.dialects.pto.ops.views import MakeTensorViewOp
+from ptoc.dialects.pto.rules import constant_of, differ
+from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.runtime.arguments import argument_name
 
@@ -140,15 +143,30 @@ def _from_archive(
 
 
 def extents(function: FuncOp, given: Mapping[BlockArgument, Any]) -> dict[BlockArgument, Any]:
-    """Each scalar named like `x_dim0`, where the array x has as many axes as its tensor views."""
-    sizes = dict[str, int]()
+    """The scalars that are left out, and are extents of arrays with as many axes as their views."""
+    sizes = dict[BlockArgument, dict[int, str]]()
+    missing = {argument_name(a): a for a in function.args if a not in given}
     for argument, array in given.items():
-        types = (type for use in argument.uses for type in use.operation.result_types)
-        ranks = {len(type.shape) for type in types if isinstance(type, TensorViewType)}
-        if isinstance(argument.type, PtrType) and ranks <= {array.ndim}:
+        views = [u.operation for u in argument.uses if isinstance(u.operation, MakeTensorViewOp)]
+        if isinstance(argument.type, PtrType) and all(len(v.shape) == array.ndim for v in views):
             name = argument_name(argument)
-            sizes |= {f"{name}_dim{axis}": size for axis, size in enumerate(array.shape)}
-    return {a: sizes[argument_name(a)] for a in function.args if argument_name(a) in sizes}
+            named: list[tuple[SSAValue | None, int]] = [
+                (missing.get(f"{name}_dim{axis}"), axis) for axis in range(array.ndim)
+            ]
+            for view in views:
+                axes = [(size, user_axis(view, axis)) for axis, size in enumerate(view.shape)]
+                if not any(
+                    differ(constant_of(size), array.shape[a % array.ndim]) for size, a in axes
+                ):
+                    named += axes
+            for extent, axis in named:
+                if isinstance(extent, BlockArgument) and extent in missing.values():
+                    sizes.setdefault(extent, {})[array.shape[axis % array.ndim]] = name
+    for extent, found in sizes.items():
+        if len(found) > 1:
+            listed = " and ".join(f"{size} in {name}" for size, name in found.items())
+            raise click.UsageError(f"{argument_name(extent)} is {listed}")
+    return {extent: min(found) for extent, found in sizes.items()}
 
 
 def zeros(argument: BlockArgument, shape: tuple[int, ...]) -> Array:

@@ -102,6 +102,10 @@ def _pieces(value: object) -> Sequence[_Piece]:
     return [str(value)]
 
 
+def _name(data: Ptr | Tile) -> str:
+    return name_of(data.value).removeprefix("%")
+
+
 def _from_format(template: str, arguments: Sequence[object]) -> list[_Piece]:
     pieces, left = list[_Piece](), [*reversed(arguments)]
     for position, part in enumerate(_DIRECTIVE.split(expect(template, str))):
@@ -110,7 +114,7 @@ def _from_format(template: str, arguments: Sequence[object]) -> list[_Piece]:
             continue
         require(left and part[-1].isalpha(), f"the format has no value for {part}")
         if part == "%p":
-            pieces.append(f"<{name_of(expect(left.pop(), Ptr).value)}>")
+            pieces.append(f"<{_name(expect(left.pop(), Ptr))}>")
         elif is_number(number := left.pop()):
             pieces.append(_field(number, part[1:]))
         else:
@@ -195,7 +199,7 @@ def dump_data(
 
     An accumulator goes by way of `workspace`. `flag` is a line to print first.
     """
-    name, shape = name_of(expect(data, Tensor, Tile).value).removeprefix("%"), data.shape
+    name, shape = _name(expect(data, Tensor, Tile)), data.shape
     require((offsets is None) == (shapes is None), "`offsets` and `shapes` go together")
     corner = [0] * len(shape) if offsets is None else offsets
     sizes = shapes or (data.valid_shape if isinstance(data, Tile) else shape)

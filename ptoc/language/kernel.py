@@ -150,8 +150,9 @@ class JitKernel:
     @user_facing
     def _launch(self, blocks: int, /, *args: object, **kwargs: object) -> None:
         check = self._option("check", True, args, kwargs)
+        debug = self._option("debug", None, args, kwargs)
         kernel, arguments = self.specialize(*args, **kwargs)
-        kernel[blocks](*arguments, check=check)
+        kernel[blocks](*arguments, check=check, debug=debug)
 
     @user_facing
     def __call__(self, /, *args: object, **kwargs: object) -> None:

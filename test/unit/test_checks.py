@@ -196,7 +196,7 @@ def test_harmless_unwritten_reads_leave_the_arrays_right(monkeypatch, in_memory_
         pto.print ins("once %d", %at : i64)
         pto.tadd ins(%x, %x : !x, !x) outs(%x : !x)"""
     np.testing.assert_array_equal(run(body, x=x)["x"], 2 * x)
-    assert capsys.readouterr().out == "once 65536"
+    assert capsys.readouterr().out.count("once 65536") == 1
 
 
 @pytest.mark.parametrize("op", ["tadd", "tmax", "tmin"])

@@ -72,7 +72,8 @@ def test_expect_reports_the_first_differences():
     assert command(line).stdout == "y: all 16384 elements match\n"
     golden[3, 5:25] += 0.001
     np.save("golden.npy", golden)
-    count, *shown = refusal(line, 1).splitlines()
+    count, *shown, store, _, _ = refusal(line, 1).splitlines()
+    assert store.startswith("scale.mlir:21:5: note: pto.tstore wrote y[3, 5] from %b")
     assert count == "y: 20 of 16384 elements differ" and len(shown) == 8
     assert shown[0] == f"  y[3, 5] is {2 * X[3, 5]!s}, expected {golden[3, 5]!s}"
     command(f"{line} --tolerance 1e-3")
@@ -93,7 +94,7 @@ def test_no_tolerance_hides_a_wrong_type_or_a_nan(golden, report):
     [
         ("--in x=x.npy", "y (!pto.ptr<f32>) has no value: give --in y=FILE or --out y=FILE:SHAPE"),
         ("--in x=x.npy --out y=y.npy", "y (!pto.ptr<f32>) has no value"),
-        ("--in x=x.npy --in y=x.npy", "rows (index) has no value: give --in rows=NUMBER"),
+        ("--out x=a.npy:9 --out y=b.npy:9", "rows (index) has no value: give --in rows=NUMBER"),
         ("--in z=1", "a name among x, y, rows"),
         ("--in x", "expected NAME=VALUE"),
         ("--in x=", "expected the name of a file"),

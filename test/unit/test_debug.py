@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from staged import load, run, tile
@@ -5,12 +7,16 @@ from staged import load, run, tile
 from ptoc.diagnostics import ExecutionError
 
 
+def unlabelled(capsys):
+    return re.sub(r"<kernel>:\d+ \[block \d\] ", "", capsys.readouterr().out)
+
+
 def test_tprint_shows_the_valid_region_of_a_tile_or_a_window(capsys):
     x, n = np.array([[1.5, -np.inf], [0.126, 20]], np.float32), np.array([[7, -8]], np.int32)
     coarse = "{printFormat = #pto<print_format width8_precision2>}"
     lines = [load("x", "t"), f"pto.tprint ins(%t : !t) {coarse}", "pto.tprint ins(%n : !n)"]
     run(lines, x=x, n=n, t=tile("vec", "4x8xf32", "valid=2x2"))
-    assert capsys.readouterr().out.splitlines() == [
+    assert unlabelled(capsys).splitlines() == [
         "%t: 2x2xf32",
         "    1.50     -inf",
         "    0.13    20.00",
@@ -32,7 +38,7 @@ def test_tprint_shows_the_valid_region_of_a_tile_or_a_window(capsys):
 )
 def test_print_fills_in_numbers_and_leaves_the_rest_as_text(capsys, template, value, shown):
     run([f"%v = arith.constant {value}", f'pto.print ins("{template}", %v : {value[-3:]})'])
-    assert capsys.readouterr().out == shown
+    assert unlabelled(capsys) == shown.removesuffix("\n") + "\n"
 
 
 def test_blocks_print_in_order_until_one_traps(capsys):
@@ -45,4 +51,4 @@ def test_blocks_print_in_order_until_one_traps(capsys):
     ]
     with pytest.raises(ExecutionError, match=r"reached pto\.trap"):
         run(lines, blocks=4)
-    assert capsys.readouterr().out == "0 1 2 "
+    assert unlabelled(capsys) == "0 \n1 \n2 \n"

@@ -182,7 +182,11 @@ def test_recursion_is_refused():
 def test_blocks_print_in_order(capsys):
     body = 'pto.print ins("a%d ", %id : i64)\npto.print ins("b%d ", %id : i64)\nreturn'
     kernel("()", body)[3]()
-    assert capsys.readouterr().out == "a0 b0 a1 b1 a2 b2 "
+    assert [line.partition("] ")[2] for line in capsys.readouterr().out.splitlines()] == [
+        "a0 b0 ",
+        "a1 b1 ",
+        "a2 b2 ",
+    ]
 
 
 def test_progress_rises_through_loops_and_blocks(monkeypatch):

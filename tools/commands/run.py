@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections import defaultdict
+from contextlib import redirect_stdout
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
+import ptoc
 from ptoc.dialects.entries import is_supplied
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
@@ -21,6 +23,7 @@ from ptoc.tools import arrays, options
 from ptoc.tools.arrays import ArrayFile
 from ptoc.tools.files import check_output, write_files
 from ptoc.tools.progress import progress_line
+from ptoc.tools.recordings import keyed, recordings_by_file
 
 _SHOWN_DIFFERENCES = 8
 
@@ -54,6 +57,24 @@ _SHOWN_DIFFERENCES = 8
     help="For --expect: the error allowed, as a share of the largest value. Default: equal bits.",
 )
 @click.option("--no-check", is_flag=True, help="Skip the ordering checks.")
+@click.option(
+    "--stop-at-nan", is_flag=True, help="Stop at the op that first makes a NaN or an infinity."
+)
+@click.option(
+    "--record",
+    "recordings",
+    multiple=True,
+    metavar="TILE=FILE.npz",
+    help="Save a tile each time it is written. TILE is its name, or a line of the kernel.",
+)
+@click.option(
+    "--debug-block",
+    "debug_blocks",
+    type=int,
+    multiple=True,
+    metavar="N",
+    help="Only this block prints, is recorded and is stopped. May be repeated.",
+)
 def command(
     file: str,
     arch: str | None,
@@ -66,6 +87,9 @@ def command(
     expectations: tuple[str, ...],
     tolerance: float,
     no_check: bool,
+    stop_at_nan: bool,
+    recordings: tuple[str, ...],
+    debug_blocks: tuple[int, ...],
 ) -> None:
     """Compile a kernel and run it on arrays in files."""
     kernel = options.load_kernel(file, arch, mode, entry, replan)
@@ -73,9 +97,12 @@ def command(
     values = arrays.read_inputs(function, inputs)
     saved, golden = _files(function, "--out", outputs), _files(function, "--expect", expectations)
     read = [*_files(function, "--in", inputs).values(), *golden.values()]
-    contents = _by_file(saved)
-    for output in contents:
-        check_output(output.path, options.source_path(file), *(f.path for f in read))
+    contents, archives = _by_file(saved), recordings_by_file(recordings)
+    paths = [*(output.path for output in contents), *archives]
+    if len({*map(os.path.realpath, paths)}) < len(paths):
+        raise click.UsageError("--record needs a file that nothing else is written to")
+    for path in paths:
+        check_output(path, options.source_path(file), *(f.path for f in read))
     expected = {argument: arrays.read_array(argument, f) for argument, f in golden.items()}
     for argument in saved | golden:
         values[argument] = _result(argument, values, saved.get(argument), expected.get(argument))
@@ -84,20 +111,28 @@ def command(
         if argument not in values and not is_supplied(argument):
             raise arrays.no_value(argument)
 
-    with progress_line("running") as progress:
-        kernel[blocks](*map(values.get, function.args), check=not no_check, progress=progress)
+    recorded = [tile for tiles in archives.values() for tile in tiles]
+    debug = None
+    if expected or stop_at_nan or recorded or debug_blocks:
+        debug = ptoc.Debug(blocks=debug_blocks or None, stop_at_nan=stop_at_nan, record=recorded)
+    is_piped = "-" in paths
+    with (
+        progress_line("running") as progress,
+        redirect_stdout(sys.stderr if is_piped else sys.stdout),
+    ):
+        given = map(values.get, function.args)
+        kernel[blocks](*given, check=not no_check, progress=progress, debug=debug)
 
-    write_files(
-        {
-            output.path: partial(
-                arrays.write_arrays, output, {k: values[a] for k, a in named.items()}
-            )
-            for output, named in contents.items()
-        }
-    )
-    is_piped = any(output.path == "-" for output in contents)
-    matches = [_compare(a, values[a], want, tolerance, is_piped) for a, want in expected.items()]
-    if not all(matches):
+    written = {
+        output: {key: values[argument] for key, argument in named.items()}
+        for output, named in contents.items()
+    }
+    for path, tiles in archives.items():
+        written[ArrayFile.parse(path)] = keyed(debug.records if debug else (), tiles)
+    write_files({f.path: partial(arrays.write_arrays, f, named) for f, named in written.items()})
+    if debug and not all(
+        [_compare(a, values[a], want, tolerance, is_piped, debug) for a, want in expected.items()]  # noqa: C419
+    ):
         sys.exit(1)
 
 
@@ -143,7 +178,12 @@ def _result(
 
 
 def _compare(
-    argument: BlockArgument, got: Array, want: Array, tolerance: float, is_piped: bool
+    argument: BlockArgument,
+    got: Array,
+    want: Array,
+    tolerance: float,
+    is_piped: bool,
+    debug: "ptoc.Debug",
 ) -> bool:
     name, dtype = argument_name(argument), NUMPY_TYPES[arrays.element_type(argument)]
     as_bits = want.dtype.kind in "iu" and (dtype.kind in "iu" or dtype.name == "bfloat16")
@@ -166,6 +206,8 @@ def _compare(
         click.echo(f"{name}: all {got.size} elements match", err=is_piped)
         return True
     click.echo(f"{name}: {count} of {got.size} elements differ", err=True)
-    for at in np.argwhere(wrong)[:_SHOWN_DIFFERENCES].tolist():
+    shown = np.argwhere(wrong)[:_SHOWN_DIFFERENCES].tolist()
+    for at in shown:
         click.echo(f"  {name}{at} is {got[*at]!s}, expected {want[*at]!s}", err=True)
+    click.echo(debug.store_of(got, shown[0], name), err=True)
     return False

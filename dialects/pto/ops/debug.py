@@ -87,6 +87,9 @@ class PrintOp(PipeOp):
         return True
 
 
+PrintingOp = PrintOp | TPrintOp
+
+
 @irdl_op_definition
 class TrapOp(PipeOp):
     """Stops the kernel with an error."""

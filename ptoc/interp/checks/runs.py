@@ -79,7 +79,9 @@ class CheckingInterpreter(Interpreter):
             # An array that is only written was not restored, so a skipped store leaves no trace.
             if array := log.written_otherwise(again):
                 return f"that changes which bytes of {array.name} are written"
-            return None if _bits(returned) == _bits(results) else "that changes what is returned"
+            return (
+                None if bits_of(returned) == bits_of(results) else "that changes what is returned"
+            )
 
         def harm(count: int) -> str | None:
             ops = {suspect.at.op for suspect in suspects[:count]}
@@ -93,6 +95,6 @@ class CheckingInterpreter(Interpreter):
                 raise suspects[guilty].finding(harm(guilty + 1) or outcome).error
 
 
-def _bits(results: Results) -> list[bytes]:
+def bits_of(results: Results) -> list[bytes]:
     arrays = results if isinstance(results, tuple) else [results]
     return [array.tobytes() for array in arrays if array is not None]

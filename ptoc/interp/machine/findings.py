@@ -52,10 +52,13 @@ class ExecutionPoint(NamedTuple):
     def of(cls, op: Operation, position: Position) -> Self:
         return cls(op, position.loop, int(position.blocks[0]), position.core.name)
 
-    def says(self, message: str) -> str:
+    @property
+    def when(self) -> str:
         block = [] if self.block is None else [f"block {self.block}"]
-        when = ", ".join(filter(None, [*block, self.core, *iterations(self.loop, self.op)]))
-        return f"{author_name(self.op)} {message}" + (f" [{when}]" if when else "")
+        return ", ".join(filter(None, [*block, self.core, *iterations(self.loop, self.op)]))
+
+    def says(self, message: str) -> str:
+        return f"{author_name(self.op)} {message}" + (f" [{when}]" if (when := self.when) else "")
 
     def note(self, message: str) -> Diagnostic:
         return note(location_of(self.op), self.says(message))

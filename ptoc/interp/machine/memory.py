@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.console import Console
 from ptoc.interp.machine.values import Array
 from ptoc.target import Space, Target
 
@@ -20,17 +21,6 @@ _Memory = tuple[int, Space]
 
 BoundOps = dict[Hashable, BoundOp]
 """The ops that have been bound to some memories, by their operands."""
-
-
-@dataclass(slots=True)
-class Console:
-    """Where a kernel prints."""
-
-    is_muted: bool = False
-
-    def write(self, text: str) -> None:
-        if not self.is_muted:
-            print(text, end="")
 
 
 @dataclass(eq=False, slots=True)

@@ -71,6 +71,7 @@ def _run_batch(program: Program, batch: Batch) -> None:
         raise
     finally:
         batch.counter = counter
+        batch.memory.console.end_line()
 
 
 def _finish(cluster: Cluster) -> None:

@@ -5,11 +5,11 @@ from typing import cast
 
 import numpy as np
 
-from ptoc.diagnostics import ExecutionError
-from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.asm.locations import name_of
 from ptoc.dialects.pto.op import WindowValue
 from ptoc.dialects.pto.ops.debug import PrintFormat, PrintOp, TPrintOp, TrapOp
 from ptoc.dialects.pto.types import TileBufType, show_shape
+from ptoc.dialects.traps import trap_error
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.semantics.binder import Binder, semantics
 
@@ -36,9 +36,10 @@ def print_tile(op: TPrintOp, bind: Binder) -> Action:
 
     def action() -> None:
         for values in src.get():
-            bind.console.write(f"{name_of(op.src)}: {show_shape(values.shape)}x{dtype}\n")
-            for row in values.reshape(-1, values.shape[-1]).tolist() if values.size else ():
-                bind.console.write(" ".join(format(value, spec) for value in row) + "\n")
+            rows = values.reshape(-1, values.shape[-1]).tolist() if values.size else ()
+            lines = [f"{name_of(op.src)}: {show_shape(values.shape)}x{dtype}"]
+            lines += (" ".join(format(value, spec) for value in row) for row in rows)
+            bind.console.write("\n".join(lines) + "\n")
 
     return action
 
@@ -72,6 +73,6 @@ def print_scalar(op: PrintOp, bind: Binder) -> Action:
 @semantics(TrapOp)
 def trap(op: TrapOp, bind: Binder) -> Action:
     def action() -> None:
-        raise ExecutionError(location_of(op), "the kernel reached pto.trap")
+        raise trap_error(op)
 
     return action

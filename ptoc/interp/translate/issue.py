@@ -12,6 +12,7 @@ from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.findings import ExecutionPoint
 from ptoc.interp.machine.synchroniser import prepare
 from ptoc.interp.machine.values import uniform
 from ptoc.interp.semantics.arith import element_reader
@@ -106,6 +107,15 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
     has_scalars = any(not isinstance(value.type, TileBufType) for value in cache.varying)
     return execute if results or in_gm or has_scalars else execute_on_chip
+
+
+def announcement(op: PipeOp) -> Instruction:
+    """Tells the console who is about to print."""
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        batch.memory.console.speaker = ExecutionPoint.of(op, batch)
+
+    return execute
 
 
 def sync_op(code: Code, op: SyncOp) -> Instruction:

@@ -23,6 +23,7 @@ from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops import buffers, scalar, sync
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp, SetFftsOp, SyncAllOp
+from ptoc.dialects.pto.ops.debug import PrintingOp
 from ptoc.dialects.pto.ops.mx_matmul import is_rebound
 from ptoc.dialects.pto.ops.pipe_setup import InitializePipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
@@ -34,7 +35,7 @@ from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import arith, views
 from ptoc.interp.semantics.binder import SEMANTICS
 from ptoc.interp.translate import between_cores, core_state, issue
-from ptoc.interp.translate.code import Code, Label
+from ptoc.interp.translate.code import Code, Instruction, Label
 from ptoc.interp.translate.control_flow import ControlFlow
 from ptoc.interp.translate.data_flow import DataFlow
 from ptoc.interp.translate.pipes import Pipes
@@ -150,7 +151,9 @@ class Program:
         code = self.code
         match op:
             case PipeOp() if type(op) in SEMANTICS:
-                code.emit(issue.pipe_op(code, op))
+                if isinstance(op, PrintingOp):
+                    code.emit(issue.announcement(op))
+                code.emit(self.issue(op))
             case CrossCoreOp():
                 code.emit(between_cores.counter_op(code, op, self.target))
             case SyncAllOp():
@@ -177,6 +180,9 @@ class Program:
                 self._translate_function_of_operands(op)
             case _:
                 pass
+
+    def issue(self, op: PipeOp) -> Instruction:
+        return issue.pipe_op(self.code, op)
 
     def _translate_function_of_operands(self, op: Operation) -> None:
         function = arith.function_of(op) or views.function_of(op)
