@@ -25,9 +25,8 @@ OLDER_SPELLINGS = {
 
 _NOT_COVERED = {
     "synchronisation between cores": r"dcci|dsb",
-    "communication": r"comm\..+|\w*prefetch_async\w*|session_init|sdma_gm_gm",
-    "this op": r"thistogram|trandom|timg2col|tdump|tsync|tpartsel"
-    r"|declare_struct|struct_[gs]et|fusion_region|yield|bridge\..+|unspecified_value",
+    "this op": r"timg2col|tdump|tpartsel|fusion_region|yield|bridge\..+|unspecified_value"
+    r"|session_init|sdma_gm_gm",
     "the micro-instruction and SIMT layers": (
         r"(ub\.|mte_|mad|copy_|load_(cbuf|l1)|create_|raw_|atomic_|redux_|shuffle_|spr|sbitset).*"
         r"|v(?!iew)[\w.]+|p(?!art|rint)\w+|(set|get)_(?!fl|val|buf|block_(idx|num)$|sub|tensor)\w+"

@@ -16,6 +16,7 @@ from ptoc.dialects.calls import Callees, check_depth
 from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.pto.ops.structs import StructType
 from ptoc.dialects.pto.ops.views import CastPtrOp
 from ptoc.dialects.pto.rules import require
 from ptoc.dialects.pto.types import MultiTileBufType
@@ -124,11 +125,19 @@ def _check_flow(op: Operation) -> None:
             _check_forwarded(op)
         case ModuleOp():
             require(not op.body.block.args, "takes no arguments")
+        case FuncOp() if any(isinstance(type, StructType) for type in _types_of(op)):
+            raise VerifyException(
+                "cannot take or return a struct, which stays where it is declared"
+            )
         case FuncOp() if not op.body.blocks:
             private = op.sym_visibility is not None and op.sym_visibility.data != "public"
             require(private, "has no body, and so must be private")
         case _:
             pass
+
+
+def _types_of(function: FuncOp) -> Sequence[Attribute]:
+    return *function.function_type.inputs, *function.function_type.outputs
 
 
 def _check_predicate(op: Operation) -> None:

@@ -9,6 +9,7 @@ from ptoc.passes.carried.expand import ExpandCarriedPass
 from ptoc.passes.choose_plan import ChoosePlanPass
 from ptoc.passes.cores.order_cores import OrderCoresPass
 from ptoc.passes.cores.sections import FormSectionsPass
+from ptoc.passes.fence_devices import FenceDevicesPass
 from ptoc.passes.inline import InlinePass
 from ptoc.passes.lower import LowerPass
 from ptoc.passes.modes import Mode
@@ -27,6 +28,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         OrderCoresPass(mode),
         AddScratchPass(),
         BindScalesPass(),
+        FenceDevicesPass(mode),
         ExpandCarriedPass(),
         DoubleBufferPass(mode),
         PlanMemoryPass(mode),

@@ -41,7 +41,7 @@ _SHOWN_NAME = 100
 _Item = TypeVar("_Item")
 _Module = TypeVar("_Module", bound=ModuleOp)
 
-_PTO_TYPE = re.compile(r"!pto\.\w+" + TYPE_BODY.pattern)
+_PTO_TYPE = re.compile(r"!pto\.(?!struct)\w+" + TYPE_BODY.pattern)
 _ARCH = re.compile(r'//.*|"?pto\.target_arch"?\s*=\s*"(\w*)"')
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
 

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import CompileError, Diagnostic
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.pto.ops.remote import CallStyleOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, SyncOp, flag_op
 from ptoc.dialects.pto.synchronisation import Flag
@@ -91,6 +92,8 @@ def _free_ids(tree: AccessTree, pipes: tuple[Pipe, Pipe]) -> list[int]:
     ids = range(int(set(pipes) == {Pipe.V, Pipe.S}), EVENT_IDS)
     written = (node.op.sync for node in tree.nodes if isinstance(node.op, SyncOp))
     events = [sync.id for sync in written if sync.resource == Flag(*pipes)]
+    calls = (node.op for node in tree.nodes if isinstance(node.op, CallStyleOp))
+    events += (id for op in calls for flag, id in op.library_flags() if flag == Flag(*pipes))
     taken = {(e, e) if isinstance(e, int) else tree.integers[e].bounds for e in events}
     return [id for id in ids if not any(low <= id <= high for low, high in taken)]
 

@@ -9,6 +9,7 @@ import pytest
 import ptoc
 from ptoc.costs import A3_COSTS
 from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.remote import CallStyleOp
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp
 from ptoc.dialects.registry import pto_dialect
@@ -55,6 +56,8 @@ TILES = {
     "rightscale": (f"scaling, 2x64x{SCALES}, blayout=col_major, {ZN}", "(c+31)//32", "c"),
     "all": ("vec, 16x64xf32", "16", "64"),
     "allb": ("vec, 16x64xi8", "16", "64"),
+    "prefix": ("vec, 1x64xui8", "1", "c"),
+    "bins": ("vec, 16x256xi32", "r", "256"),
     "exponents": ("vec, 1x32xui8", "1", "32"),
     "groups": ("vec, 1x64xf32", "1", "32"),
 }
@@ -92,6 +95,9 @@ FORMS = [
     "tgemv.mx.acc accline line8 linescale right8 rightscale > accline",
     "tgemv.mx.bias line8 linescale right8 rightscale bias > accline",
     "tquant.mx all > allb exponents groups groups {quant_type = #pto<quant_type MXFP8>}",
+    "thistogram i prefix > bins {byte = 2 : i32}",
+    "trandom i32 i32 i32 i32 i32 i32 > i",
+    "tsync ins(%f : !f)",
     "trowexpand col > f",
     "tcolexpand row > f",
     "tdivs f f32 > f",
@@ -147,6 +153,8 @@ FORMS = [
 ]
 OPS = {op.name: op for op in pto_dialect().operations if issubclass(op, PipeOp)}
 del OPS["pto.tget_scale_addr"]  # It moves a tile, and touches no memory.
+del OPS["pto.get_prefetch_async_session"]
+OPS = {name: op for name, op in OPS.items() if not issubclass(op, CallStyleOp)}  # See test_devices.
 
 
 def elementwise_form(op):

@@ -317,8 +317,9 @@ class CacheFlushOp(PipeOp):
     PIPE: ClassVar = Pipe.S
 
     @classmethod
-    def of(cls, address: SSAValue) -> Self:
-        return cls.create(operands=[address], properties={"space": AddressSpaceAttr(Space.GM)})
+    def of(cls, address: SSAValue | None) -> Self:
+        """None stands for every line."""
+        return cls.from_parsed([address], {"space": AddressSpaceAttr(Space.GM)})
 
     def declared_effects(self, target: Target) -> Iterator[Effect]:
         yield from (Effect(address, EffectKind.UPDATE) for address in self.operands)

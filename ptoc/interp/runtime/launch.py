@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ptoc.diagnostics import Unsupported
+from ptoc.dialects.asm.locations import location_of
 from ptoc.interp.machine.batch import Batch, Monitor, new_cluster, split
 from ptoc.interp.machine.findings import LoopFrame
 from ptoc.interp.machine.memory import LocalMemory
@@ -46,6 +48,11 @@ class Interpreter:
     def run(self, launch: Launch, monitor: Callable[[], Monitor] | None = None) -> Results:
         """Each cluster is watched by its own `monitor()`."""
         program, (values, blocks, progress, computes, prints) = self.program, launch
+        if computes and (op := program.remote_op):
+            message = f"{op.name} needs several devices, and ptoc runs one"
+            raise Unsupported(
+                location_of(op), message, help="`ptoc check` checks this device's part"
+            )
         registers, results = program.registers_for(values), program.new_results(blocks)
         meter = _Meter(progress, blocks) if progress else None
         is_serial = computes and program.is_serial

@@ -1,20 +1,22 @@
-"""The instructions for what a core keeps outside its memories: its identity and local arrays."""
+"""The instructions for what a core keeps outside its memories: identity, arrays and structs."""
 
 import math
 from collections.abc import Callable
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.pto.ops import scalar
+from ptoc.dialects.pto.ops import scalar, structs
 from ptoc.dialects.pto.types import EventIdArrayType, LocalArrayType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.cores import VECTORS
 from ptoc.interp.machine.values import NUMPY_TYPES, Integer, uniform
-from ptoc.interp.semantics.arith import element_reader
+from ptoc.interp.semantics.arith import element_reader, float_type, is_integer
 from ptoc.interp.translate.code import Code, Instruction
 
 _MAX_ELEMENTS = 1 << 16
@@ -78,5 +80,35 @@ def access_array(code: Code, op: Operation) -> Instruction:
             r[element] = scalar(r[array][:, *at])
         else:
             r[array][:, *at] = np.asarray(r[element]).astype(r[array].dtype)
+
+    return execute
+
+
+def _record(type: Attribute) -> np.dtype[Any]:
+    if isinstance(type, structs.StructType):
+        return np.dtype([(str(index), _record(field)) for index, field in enumerate(type.fields)])
+    return np.dtype(np.int64) if is_integer(type) else float_type(type)
+
+
+def declare_struct(code: Code, op: structs.DeclareStructOp) -> Instruction:
+    result, record = code.register(op.result), _record(op.result.type)
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        r[result] = np.zeros(len(batch), record)
+
+    return execute
+
+
+def access_field(code: Code, op: structs.FieldAccessOp) -> Instruction:
+    struct, element = code.registers([*op.operands, *op.results])
+    path = [*map(str, op.path.get_values())]
+    scalar = element_reader(op.results[0].type) if op.results else None
+
+    def execute(batch: Batch, r: list[Any]) -> None:
+        field = reduce(getitem, path, r[struct])
+        if scalar:
+            r[element] = scalar(field)
+        else:
+            field[:] = r[element]
 
     return execute

@@ -21,12 +21,13 @@ from ptoc.dialects.placement import declared_kind, kind_of, kinds_in, own_kind, 
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops import buffers, scalar, sync
+from ptoc.dialects.pto.ops import buffers, scalar, structs, sync
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp, SetFftsOp, SyncAllOp
 from ptoc.dialects.pto.ops.debug import PrintingOp
 from ptoc.dialects.pto.ops.mx_matmul import is_rebound
 from ptoc.dialects.pto.ops.pipe_setup import InitializePipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
+from ptoc.dialects.pto.ops.remote import CallStyleOp, RemoteOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.synchronisation import Reach
 from ptoc.interp import semantics
@@ -34,7 +35,7 @@ from ptoc.interp.machine.cores import FIRST_VECTOR, MIXED, Core
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import arith, views
 from ptoc.interp.semantics.binder import SEMANTICS
-from ptoc.interp.translate import between_cores, core_state, issue
+from ptoc.interp.translate import between_cores, between_devices, core_state, issue
 from ptoc.interp.translate.code import Code, Instruction, Label
 from ptoc.interp.translate.control_flow import ControlFlow
 from ptoc.interp.translate.data_flow import DataFlow
@@ -77,6 +78,11 @@ class Program:
             for op in self.walk()
         )
 
+    @cached_property
+    def remote_op(self) -> RemoteOp | None:
+        """The first op that needs another device."""
+        return next((op for op in self.walk() if isinstance(op, RemoteOp)), None)
+
     @property
     def resident_blocks(self) -> int:
         """How many the chip runs at once."""
@@ -113,7 +119,7 @@ class Program:
         if len(self.cores) > 1 and (cores := self._cores_of(op)) != self.cores:
             self._translate_for(cores, op)
         else:
-            self.translate(op)
+            self._translate_with_stand_ins(op)
         self._control.pass_by(op)
         self.code.origin = outer
 
@@ -140,12 +146,18 @@ class Program:
     def _translate_for(self, cores: tuple[Core, ...], op: Operation) -> None:
         code, skipped, end = self.code, Label(), Label()
         code.emit(lambda batch, r: None if batch.core in cores else skipped.position)
-        self.translate(op)
+        self._translate_with_stand_ins(op)
         code.jump(end)
         code.place(skipped)
         for result in op.results:
             code.assign(code.register(result), arith.zero_of(result.type))
         code.place(end)
+
+    def _translate_with_stand_ins(self, op: Operation) -> None:
+        self.translate(op)
+        if isinstance(op, CallStyleOp):
+            for stand_in in between_devices.stand_ins(self.code, op, self._pipes.dependents):
+                self._visit(stand_in)
 
     def translate(self, op: Operation) -> None:
         code = self.code
@@ -154,6 +166,12 @@ class Program:
                 if isinstance(op, PrintingOp):
                     code.emit(issue.announcement(op))
                 code.emit(self.issue(op))
+            case RemoteOp():
+                pass  # Its stand-ins do all that it does within the device.
+            case structs.DeclareStructOp():
+                code.emit(core_state.declare_struct(code, op))
+            case structs.FieldAccessOp():
+                code.emit(core_state.access_field(code, op))
             case CrossCoreOp():
                 code.emit(between_cores.counter_op(code, op, self.target))
             case SyncAllOp():
