@@ -11,6 +11,7 @@ from ptoc.passes.cores.order_cores import OrderCoresPass
 from ptoc.passes.cores.sections import FormSectionsPass
 from ptoc.passes.fence_devices import FenceDevicesPass
 from ptoc.passes.inline import InlinePass
+from ptoc.passes.legalize.legalize import LegalizePass
 from ptoc.passes.lower import LowerPass
 from ptoc.passes.modes import Mode
 from ptoc.passes.planning.plan_memory import PlanMemoryPass
@@ -26,6 +27,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
         OrderCoresPass(mode),
+        LegalizePass(mode),
         AddScratchPass(),
         BindScalesPass(),
         FenceDevicesPass(mode),

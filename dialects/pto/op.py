@@ -27,7 +27,9 @@ from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.extents import WHOLE, Corner, fills, valid_shape_at
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import PartitionType, TileBufType
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Space, Target
@@ -46,6 +48,21 @@ class EffectKind(Enum):
     """Writes, but keeps or reads some of what was there."""
     SCRATCH = "uses as scratch"
     """Writes, and nothing before or after depends on the contents."""
+
+
+class MaskUse(Enum):
+    """What an op does with A3's vector mask, which is meant to be full between ops."""
+
+    ASSUMES = "assumes"
+    SETS = "sets"
+    """Sets its own, and leaves it full."""
+    IGNORES = "ignores"
+
+
+V_TO_S, S_TO_V = Flag(Pipe.V, Pipe.S), Flag(Pipe.S, Pipe.V)
+
+SCALAR_DETOUR = V_TO_S, S_TO_V
+"""The flags with which the library hands part of a vector op to the scalar unit."""
 
 
 class Effect(NamedTuple):
@@ -193,14 +210,56 @@ class PipeOp(PTOOp):
     INSTRUCTIONS: ClassVar[str] = "add"
     """On the vector pipe, the rates in `ptoc.costs` of what it runs over its largest tile."""
 
+    BUILDS: ClassVar = builds()
+    """For its first source, or else its destination."""
+
+    MASK: ClassVar[MaskUse] = MaskUse.ASSUMES
+
+    A3_FLAGS: ClassVar[tuple[Flag, ...]] = ()
+    """The internal flags of every form on A3."""
+
     def pipe(self, target: Target) -> Pipe:
         return self.PIPE
+
+    def mask_use(self) -> MaskUse:
+        return self.MASK
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        """The flags whose id 0 the library surely sets, and waits on, inside the op."""
+        return () if target.works_in_registers else self.A3_FLAGS
+
+    @property
+    def first_tile(self) -> TileValue | None:
+        tiles = (value for value in self.operands if isinstance(value.type, TileBufType))
+        return cast(TileValue | None, next(tiles, None))
+
+    @condition(
+        "uses a reshape or a bitcast whose valid shape ptoas's C++ leaves unset",
+        "follow that with pto.set_validshape",
+    )
+    def has_unset_shape(self, facts: Facts) -> bool:
+        return any(map(facts.is_unset, self.operands))
+
+    @condition(
+        "does not build for {first_tile}: {target}'s library lacks that element type",
+        "use a signed or wider type; docs/ops.md lists those of each op",
+    )
+    def lacks_type(self, facts: Facts) -> bool:
+        tile = self.first_tile if self.BUILDS[facts.target] else None
+        return tile is not None and not self.BUILDS.allows(facts.target, tile.type.dtype)
+
+    @condition(
+        "does not build, as the type of one of its tiles has a valid extent of 0",
+        "leave the op out, or give the tile a valid shape of ?x?",
+    )
+    def is_statically_empty(self, facts: Facts) -> bool:
+        return any(isinstance(v.type, TileBufType) and 0 in v.type.valid for v in self.operands)
 
     @property
     def core_kind(self) -> KernelKind | None:
         """The kind of core that runs it: the one that has its first tile. None if any can."""
-        tile = next((v.type for v in self.operands if isinstance(v.type, TileBufType)), None)
-        return tile and (KernelKind.VECTOR if tile.space is Space.VEC else KernelKind.CUBE)
+        tile = self.first_tile
+        return tile and (KernelKind.VECTOR if tile.type.space is Space.VEC else KernelKind.CUBE)
 
     @property
     def depends_on_block_order(self) -> bool:
@@ -285,9 +344,10 @@ class PipeOp(PTOOp):
         return None
 
     def with_scratch(self, tmp: SSAValue) -> Self:
-        operands = [
-            tmp if s.access is EffectKind.SCRATCH else getattr(self, s.name) for s in self.slots()
-        ]
+        return self.with_operands(tmp=tmp)
+
+    def with_operands(self, **changed: SSAValue | None) -> Self:
+        operands = [changed.get(slot.name, getattr(self, slot.name)) for slot in self.slots()]
         return self.from_parsed(operands, self.entries(), self.result_types)
 
 

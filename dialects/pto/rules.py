@@ -50,6 +50,12 @@ def rows_first(**tiles: TileValue | None) -> None:
             raise VerifyException(f"expects {name} to be row-major")
 
 
+def rows_first_or_columns(**tiles: TileValue | None) -> None:
+    """ptoas refuses the columns, but `pto-legalize` makes rows of them."""
+    if not all(tile.is_column for _, tile in _present(tiles)):
+        rows_first(**tiles)
+
+
 def vectors(**tiles: TileValue | None) -> None:
     in_space(Space.VEC, **tiles)
     rows_first(**tiles)

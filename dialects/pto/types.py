@@ -195,6 +195,11 @@ class TileBufType(PTOType):
     def is_row_major(self) -> bool:
         return self.blayout is Layout.ROW_MAJOR
 
+    @property
+    def is_column(self) -> bool:
+        """Whether it is one dense column, as a row reduction gives."""
+        return self.cols == 1 and not (self.is_row_major or self.is_boxed)
+
     @cached_property
     def packing(self) -> tuple[int, int]:
         """The rows and columns in a byte. Outside vec, a shape counts 4-bit values one by one."""

@@ -91,10 +91,10 @@ def kernel_text(body, tiles):
     )
 
 
-def run(body, arch="a3", **tiles):
+def run(body, arch="a3", check=True, **tiles):
     """Returns what each tile holds afterwards. A bare array stands for a `Tile` of it."""
     tiles = {name: t if isinstance(t, Tile) else Tile(t) for name, t in tiles.items()}
     by_column = {name for name, tile in tiles.items() if "blayout=col_major" in tile.extra}
     arrays = {n: (t.data.T if n in by_column else t.data).copy() for n, t in tiles.items()}
-    ptoc.compile(kernel_text(body, tiles), arch=arch, mode="manual")(*arrays.values())
+    ptoc.compile(kernel_text(body, tiles), arch=arch, mode="manual")(*arrays.values(), check=check)
     return {name: array.T if name in by_column else array for name, array in arrays.items()}

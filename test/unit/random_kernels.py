@@ -37,6 +37,9 @@ class RandomKernel(TwinWriter):
             self.scalar_access: 0.7,
             self.choose: 0.5,
             self.partial_rows: 1,
+            self.partial_corner: 0.7,
+            self.through_a_column: 0.7,
+            self.through_bytes: 0.7,
         }
         if self.depth < 3:
             statements |= {self.loop: 3, self.stream: 2, self.branch: 2, self.product: 0.6}
@@ -162,6 +165,62 @@ class RandomKernel(TwinWriter):
             line = f"pto.tneg ins({tile} : {type}) outs({tile} : {type})"
             self.emit(line, lambda env: np.negative(env[tile], env[tile]))
         self.copy(f"pto.tstore ins({tile} : {type}) outs({dst} : {window})", tile, dst)
+
+    def own_tile(self, shape, dtype="f32", fields="", operands=""):
+        """A tile that only one statement uses, and that the compiler places in any kernel."""
+        type = f"!pto.tile_buf<vec, {shape[0]}x{shape[1]}x{dtype}{fields}>"
+        line = f"pto.alloc_tile {operands} : {type}"
+        return self.define("t", line, lambda env: np.zeros(shape, np.float32)), type
+
+    def partial_corner(self):
+        """The device skips an op on unlike valid shapes, and skews a store to a wider window."""
+        a, (window, window_type) = self.source(), self.window("out", self.shape)
+        sizes = [self.integer("addi", self.integer("remui", self.band(), 4), 1) for _ in range(2)]
+        operands = "valid_row = {} valid_col = {}".format(*sizes)
+        tile, type = self.own_tile(self.shape, fields=", valid=?x?", operands=operands)
+        scalar = self.index(2.0, "f32")
+
+        def step(env):
+            corner = tuple(slice(env[size]) for size in sizes)
+            env[window][corner] = env[a.name][corner] - np.float32(2)
+
+        if self.is_plain(a):
+            self.emit(
+                f"pto.tsubs ins({a.name}, {scalar} : {a.type}, f32) outs({tile} : {type})\n"
+                f"pto.tstore ins({tile} : {type}) outs({window} : {window_type})",
+                step,
+            )
+
+    def is_plain(self, tile):
+        """Whether ptoas could view it: a loop or a choice has not handed it on."""
+        return any(f"{tile.name} = pto.alloc_tile" in line for line in self.lines)
+
+    def through_a_column(self):
+        a = self.source()
+        rows = self.shape[0]
+        fields = f", valid={rows}x1, blayout=col_major"
+        column, type = self.own_tile((rows + -rows % 8, 1), fields=fields)
+        if dst := self.destination(a):
+            self.assign(
+                f"pto.trowmax ins({a.name} : {a.type}) outs({column} : {type})\n"
+                f"pto.tabs ins({column} : {type}) outs({column} : {type})\n"
+                f"pto.trowexpandsub ins({a.name}, {column} : {a.type}, {type}) "
+                f"outs({dst.name} : {dst.type})",
+                dst,
+                lambda env: env[a.name] - np.abs(env[a.name].max(1, keepdims=True)),
+            )
+
+    def through_bytes(self):
+        """No target converts between f32 and i8 in one step."""
+        a = self.source()
+        if self.shape[1] % 32 == 0 and (dst := self.destination(a)):
+            narrow, type = self.own_tile(self.shape, "i8")
+            self.assign(
+                f"pto.tcvt ins({a.name} : {a.type}) outs({narrow} : {type})\n"
+                f"pto.tcvt ins({narrow} : {type}) outs({dst.name} : {dst.type})",
+                dst,
+                lambda env: np.rint(env[a.name]).clip(-128, 127),
+            )
 
     def copy(self, line, src, dst):
         self.emit(line, lambda env: np.copyto(env[dst], env[src]))

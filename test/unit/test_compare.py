@@ -42,5 +42,7 @@ def test_selection_follows_the_mask(dtype):
     a, b = (exact(tile.data[:ROWS, :COLS]) for tile in tiles)
     three = (3 if "i" in dtype else 3.0, dtype)
     for op, operand, value in (("tsel", tiles[1], b), ("tsels", three, 3)):
-        (got,) = execute(op, [mask, tiles[0], operand], [blank(dtype)])
+        (got,) = execute(
+            op, [mask, tiles[0], operand], [blank(dtype)], "a3" if dtype == "bf16" else "a5"
+        )
         assert_corner(got, np.where(bits[:ROWS, :COLS], a, value))

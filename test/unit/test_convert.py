@@ -83,7 +83,7 @@ def test_every_mode_rounds_exactly(pair, mode, saturates):
     source, result = pair.split(">")
     src, model = inputs(source), to_integer if "i" in result else to_float
     expected = np.array([model(x, DTYPES[result], mode, saturates) for x in src[0].tolist()])
-    got = convert(src, result, modes(mode, saturates), "a3")[0]
+    got = convert(src, result, modes(mode, saturates), "a5" if pair == "bf16>f16" else "a3")[0]
     np.testing.assert_array_equal(got.astype(expected.dtype), expected)
     if model is to_float:
         np.testing.assert_array_equal(np.signbit(got.astype("f8")), np.signbit(expected))

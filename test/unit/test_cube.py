@@ -134,6 +134,7 @@ def at(op, src, row, col, dst, attributes=""):
 @pytest.mark.parametrize("layout", [NZ, ZN])
 def test_factors_are_extracted_from_a_larger_tile(arch, layout):
     x, out = random((48, 64), np.float16), np.zeros((16, 32), np.float32)
+    x = x.T.copy().T if layout == ZN else x
     lines = [load("x", "m"), at("textract", "m", 32, 16, "l"), at("textract", "m", 16, 32, "r")]
     tiles = {
         "m": tile("mat", "48x64xf16", layout=layout),
@@ -156,7 +157,7 @@ def test_an_accumulator_is_inserted_into_mat_and_the_rest_is_kept():
         at("tinsert", "acc", 5, 16, "m", RELU),
         store("m", "out"),
     ]
-    multiply(a, b, lines, before=before, out=out, m=tile("mat", "32x48xf16"))
+    multiply(a, b, lines, check=False, before=before, out=out, m=tile("mat", "32x48xf16"))
     assert_array_equal(out, expected)
 
 

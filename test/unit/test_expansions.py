@@ -24,7 +24,7 @@ def spread(form, dtype):
     if form == "row":
         return "tcol", Tile(data, (1, COLS)), data[[0] * ROWS, :COLS]
     width = 32 // data.itemsize
-    return "trow", Tile(data, (ROWS, width)), np.tile(data[:ROWS, :width], 4)[:, :COLS]
+    return "trow", Tile(data[:, :width], (ROWS, width)), np.tile(data[:ROWS, :width], 4)[:, :COLS]
 
 
 @pytest.mark.parametrize("dtype", ["i8", "bf16", "f32"])

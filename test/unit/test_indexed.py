@@ -54,7 +54,14 @@ def test_rows_are_gathered_into_mat_by_indices_in_gm():
     table, out = random((40, 16), np.float16), np.zeros((16, 16), np.float16)
     indices = np.arange(31, 0, -2, dtype=np.int32)[None].copy()
     op = "pto.mgather ins(%table, %at : !table, !at) outs(%m : !m) {coalesce = #pto<coalesce row>}"
-    run([op, store("m", "out")], table=table, at=indices, out=out, m=tile("mat", "16x16xf16"))
+    run(
+        [op, store("m", "out")],
+        table=table,
+        at=indices,
+        out=out,
+        m=tile("mat", "16x16xf16"),
+        check=False,
+    )
     assert_array_equal(out, table[indices[0]])
 
 
@@ -124,5 +131,5 @@ def test_elements_are_gathered_into_mat_by_a_wider_window_of_indices():
         "{coalesce = #pto<coalesce elem>}"
     )
     arrays = {"table": table, "at": indices, "via": out.copy(), "out": out}
-    run([op, store("m", "out")], **arrays, m=tile("mat", "16x16xf16"))
+    run([op, store("m", "out")], **arrays, m=tile("mat", "16x16xf16"), check=False)
     assert_array_equal(out, table.ravel()[indices[:, :16]])

@@ -18,7 +18,9 @@ def test_the_larger_source_is_copied_where_it_stands_alone(kind, dtype, small):
     expected[both] = FORMULAS[kind](expected[both], exact(b[both]))
     for order in (1, -1):
         ins = [Tile(a, VALID), Tile(b, small)][::order]
-        assert_corner(execute(f"tpart{kind}", ins, [blank(dtype)], "a3")[0], expected)
+        assert_corner(
+            execute(f"tpart{kind}", ins, [blank(dtype)], "a3", check=0 not in small)[0], expected
+        )
 
 
 @pytest.mark.parametrize(("kind", "better"), [("max", np.greater), ("min", np.less)])

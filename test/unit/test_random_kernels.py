@@ -18,6 +18,7 @@ from random_kernels import RandomKernel
 import ptoc
 from ptoc.passes.cores.order_cores import OrderCoresPass
 from ptoc.passes.cores.sections import FormSectionsPass
+from ptoc.passes.legalize.legalize import LegalizePass
 from ptoc.passes.replan import ReplanPass
 from ptoc.passes.scratch import AddScratchPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
@@ -29,6 +30,7 @@ LAUNCHES = [(1, 0, 0), (1, 1, 2), (2, 2, 1), (1, 5, 0), (3, 4, 3)]
 def synchronised_by_name(module):
     """A manual kernel with no addresses, whose flags are right so long as no two tiles overlap."""
     OrderCoresPass().run(module)
+    LegalizePass().run(module)
     AddScratchPass().run(module)
     far_apart = (f"%far{n} = arith.constant {n << 18} : i64\n" for n in count())
 

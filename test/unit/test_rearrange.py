@@ -11,7 +11,8 @@ from vector_data import COLS, ROWS, VALID, assert_corner, blank, execute, sample
 @pytest.mark.parametrize("valid", [(32, 96), (5, 70), (0, 96)])
 def test_transpose(arch, dtype, valid):
     src = sample(dtype, 0, (32, 96))
-    (got,) = execute("ttrans", [Tile(src, valid)], [blank(dtype, valid[::-1], (96, 32))], arch)
+    dst = blank(dtype, valid[::-1], (96, 32))
+    (got,) = execute("ttrans", [Tile(src, valid)], [dst], arch, check=0 not in valid)
     assert_corner(got, src[: valid[0], : valid[1]].T)
 
 
@@ -20,7 +21,9 @@ def test_transpose(arch, dtype, valid):
 def test_concat(dtype, left, right):
     a, b = sample(dtype, 0), sample(dtype, 1)
     ins = [Tile(a, (ROWS, left)), Tile(b, (ROWS, right))]
-    (got,) = execute("tconcat", ins, [blank(dtype, (ROWS, 64), (32, 64))])
+    (got,) = execute(
+        "tconcat", ins, [blank(dtype, (ROWS, 64), (32, 64))], check=bool(left and right)
+    )
     assert_corner(got, np.hstack([a[:ROWS, :left], b[:ROWS, :right]]))
 
 
@@ -60,7 +63,9 @@ def test_interleave_and_both_forms_of_its_inverse(dtype):
 def test_fillpad_fills_the_whole_of_dst(dtype, pad, value, form):
     src, shape = sample(dtype, 0), (40, 64) if form == "grow" else (32, 32)
     if form == "in place":
-        got = run("pto.tfillpad ins(%t : !t) outs(%t : !t)", t=Tile(src, VALID, f"pad={pad}"))["t"]
+        got = run(
+            "pto.tfillpad ins(%t : !t) outs(%t : !t)", "a5", t=Tile(src, VALID, f"pad={pad}")
+        )["t"]
     else:
         (got,) = execute("tfillpad", [Tile(src, VALID)], [blank(dtype, None, shape, f"pad={pad}")])
     expected = np.full(shape, value, src.dtype)
@@ -73,7 +78,8 @@ def test_fillpad_fills_the_whole_of_dst(dtype, pad, value, form):
 @pytest.mark.parametrize(("descending", "step"), [("false", 1), ("true", -1)])
 def test_ci_counts_along_the_first_row_and_wraps(arch, dtype, start, descending, step):
     attributes = f"{{descending = {descending}}}"
-    (got,) = execute("tci", [(start, dtype)], [blank(dtype)], arch, attributes)
+    dst, is_right = blank(dtype, (1, COLS), (1, 32)), arch == "a5" or step > 0
+    (got,) = execute("tci", [(start, dtype)], [dst], arch, attributes, check=is_right)
     assert_corner(got, start + step * np.arange(COLS)[None])
 
 

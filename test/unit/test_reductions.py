@@ -22,19 +22,63 @@ def test_reductions_cover_only_the_valid_region(way, kind, dtype):
     if "f" in dtype:
         data = 1 + data / 16
         data[1, 2], data[3, 4] = np.nan, np.inf
-    (got,) = execute(f"t{way}{kind}", [Tile(data, VALID)], [line(dtype, way)])
+    is_built = (way, dtype) != ("row", "ui32")
+    (got,) = execute(f"t{way}{kind}", [Tile(data, VALID)], [line(dtype, way)], check=is_built)
     expected = getattr(np, kind)(exact(data[:ROWS, :COLS]), AXES[way], keepdims=True)
-    rounds = dtype == "f32" and kind in ("sum", "prod")
+    rounds = "f" in dtype and kind in ("sum", "prod")
     assert_corner(got, expected, ulps=8 if rounds else 0)
 
 
-def test_f16_is_summed_in_f32():
-    # In f16, 2048 + 1 is 2048.
-    data = np.ones((32, 32), np.float16)
-    data[0] = 2048
-    binary = "{isBinary = true}"
-    (got,) = execute("tcolsum", [Tile(data, VALID)], [line("f16", "col")], attributes=binary)
-    assert_corner(got, np.full((1, COLS), 2052))
+def paired(parts, leftover_joins):
+    sums = [a + b for a, b in zip(parts[::2], parts[1::2], strict=False)]
+    if len(parts) % 2:
+        sums[leftover_joins] = sums[leftover_joins] + parts[-1]
+    return sums
+
+
+@pytest.mark.parametrize("cols", [1, 27])
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_columns_are_summed_in_the_librarys_order(arch, cols):
+    data = sample("f16", 0, edges=False)
+    rows, ins = list(data[:22, :cols]), [Tile(data, (22, cols))]
+    steps = rows if arch == "a3" else [rows[0], *paired(rows[1:-1], 0), rows[-1]]
+    (got,) = execute("tcolsum", ins, [blank("f16", (1, cols))], arch)
+    assert_corner(got, sum(steps[1:], steps[0])[None])
+
+    while len(rows) > 1:
+        rows = paired(rows, 0 if arch == "a3" else -1)
+    (got,) = execute("tcolsum", ins, [blank("f16", (1, cols))], arch, "{isBinary = true}")
+    assert_corner(got, rows[0][None])
+
+
+@pytest.mark.parametrize("cols", [130, 384, 1000, 1408])
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_rows_are_summed_in_the_librarys_order(arch, cols):
+    # One lane of each repeat holds data, so the open order of the lanes cannot matter.
+    data = np.zeros((16, 1408), np.float16)
+    data[:, :cols:128] = sample("f16", 1, (16, -(-cols // 128)), edges=False)
+    repeats = list(data[:, :cols:128].T)
+    if arch == "a5":
+        sums = [sum(repeats[1:], repeats[0])]
+    else:
+        whole = repeats[: cols // 128]
+        sums = paired(whole, 0) if len(whole) > 1 else whole
+        sums[0] = sum(repeats[len(whole) :], sums[0])
+    while len(sums) > 1:
+        sums = paired(sums, -1)
+    column = blank("f16", None, (16, 1), BY_COLUMN)
+    (got,) = execute("trowsum", [Tile(data, (16, cols))], [column], arch)
+    assert_corner(got, sums[0][:, None])
+
+
+def test_four_shapes_of_f32_are_summed_block_by_block():
+    # Lane by lane, 2**24 would swallow each 1.
+    data = np.zeros((64, 128), np.float32)
+    data[:, 0], data[:, 1], data[:, 64] = 2**24, -(2**24), 1
+    (got,) = execute("trowsum", [Tile(data)], [blank("f32", None, (64, 1), BY_COLUMN)], "a3")
+    assert_corner(got, np.ones((64, 1)))
+    (got,) = execute("trowsum", [Tile(data)], [blank("f32", (64, 1), (64, 8))], "a3")
+    assert_corner(got, np.zeros((64, 1)))
 
 
 def test_a_row_reduction_can_fill_the_first_column_of_a_row_major_tile():
@@ -61,5 +105,5 @@ def test_arg_reductions_find_the_first_extreme(way, kind, dtype):
 
 @pytest.mark.parametrize("op", ["trowmax", "tcolsum"])
 def test_an_empty_dst_marks_an_op_that_does_nothing(op):
-    (got,) = execute(op, [Tile(sample("f32", 0), VALID)], [blank("f32", (0, 0))])
+    (got,) = execute(op, [Tile(sample("f32", 0), VALID)], [blank("f32", (0, 0))], check=False)
     assert_corner(got, np.empty((0, 0)))

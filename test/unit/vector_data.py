@@ -31,8 +31,11 @@ def exact(array):
     return array.astype(object if array.dtype.kind in "iu" else np.float64)
 
 
-def execute(op, ins, outs, arch="a5", attributes="", inside=""):
-    """Runs one op on tiles and `(value, type)` scalars, and returns its outputs' whole tiles."""
+def execute(op, ins, outs, arch="a5", attributes="", inside="", check=True):
+    """Runs one op on tiles and `(value, type)` scalars, and returns its outputs' whole tiles.
+
+    `check` is off for the forms that have a meaning but that the vendor's library lacks.
+    """
     tiles, lines, groups = {}, [], []
     for prefix, operands in (("in", ins), ("out", outs)):
         names, types = [], []
@@ -47,7 +50,7 @@ def execute(op, ins, outs, arch="a5", attributes="", inside=""):
                 types.append(f"!{name}")
         groups.append(f"{', '.join(names)} {inside if prefix == 'in' else ''} : {', '.join(types)}")
     lines.append(f"pto.{op} ins({groups[0]}) outs({groups[1]}) {attributes}")
-    results = run("\n".join(lines), arch, **tiles)
+    results = run("\n".join(lines), arch, check, **tiles)
     return [results[f"out{position}"] for position in range(len(outs))]
 
 

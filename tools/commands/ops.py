@@ -8,9 +8,10 @@ import click
 from xdsl.irdl import OptionalDef, VariadicDef
 
 from ptoc.dialects import registry
-from ptoc.dialects.pto.dtypes import ByArch
+from ptoc.dialects.pto.conditions import signed
+from ptoc.dialects.pto.dtypes import ByArch, DType
 from ptoc.dialects.pto.op import PipeOp, PTOOp, TileOp
-from ptoc.target import A3, A5
+from ptoc.target import A3, A5, Target
 
 _PREAMBLE = """\
 # Ops
@@ -19,8 +20,9 @@ _PREAMBLE = """\
 reads `func`, `arith`, `scf` and `cf`. [Numerics](numerics.md) says how results are computed.
 
 Ops work on the valid region of their tiles. Operands in brackets are optional, and the compiler
-supplies a `tmp` that is needed and absent. An integer type stands for its signed and unsigned forms
-too. Where types depend on an op's form, the list is the widest.
+supplies a `tmp` that is needed and absent. The types are those that both ptoas and the vendor's
+library take; where they depend on an op's form, the list is the widest, and [the device](device.md)
+has the exceptions.
 """
 
 
@@ -86,5 +88,12 @@ def _types(op: type[PTOOp]) -> str:
     allowed = getattr(op, "DTYPES", None)
     if not issubclass(op, PipeOp) or not isinstance(allowed, ByArch):
         return ""
-    a3, a5 = (" ".join(allowed[t]) for t in (A3, A5))
+    a3, a5 = (" ".join(_built(op, allowed, target)) for target in (A3, A5))
     return a3 if a3 == a5 else f"A3: {a3 or 'none'}; A5: {a5 or 'none'}"
+
+
+def _built(op: type[PipeOp], allowed: ByArch, target: Target) -> Iterator[str]:
+    """The types that both ptoas and the library take."""
+    for dtype in dict.fromkeys(map(signed, DType)):
+        if allowed.allows(target, dtype) and op.BUILDS.allows(target, dtype):
+            yield dtype

@@ -1,5 +1,6 @@
 """Logic and shifts on the bits of each element."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from xdsl.dialects.builtin import AnyFloat
@@ -7,23 +8,34 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition
 
 from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.conditions import (
+    Facts,
+    builds,
+    condition,
+)
 from ptoc.dialects.pto.dtypes import by_arch
-from ptoc.dialects.pto.op import TileValue
+from ptoc.dialects.pto.op import SCALAR_DETOUR, MaskUse, TileValue
+from ptoc.dialects.pto.ops.tile_scalar import FILLS_ONE_RUN, is_filled_as_one_run
 from ptoc.dialects.pto.scratch_tiles import scratch_like
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     BinaryScratchOp,
     BinaryVectorOp,
     ElementwiseOp,
+    OneSourceOp,
     ScalarScratchOp,
     UnaryVectorOp,
     VectorScalarOp,
 )
-from ptoc.target import Target
+from ptoc.target import (
+    A3,
+    Target,
+)
 
 
 class BitwiseOp(ElementwiseOp):
     INSTRUCTIONS: ClassVar[str] = "and"
+    BUILDS: ClassVar = builds()
     DTYPES: ClassVar = by_arch("i8 i16 i32")
 
     def check_operands(self, target: Target) -> None:
@@ -33,8 +45,15 @@ class BitwiseOp(ElementwiseOp):
 
 class ScalarLogicOp(BitwiseOp):
     DTYPES: ClassVar = by_arch(a3="i8 i16", a5="i8 i16 i32")
+    MASK: ClassVar = MaskUse.SETS
     RULES: ClassVar = (*BitwiseOp.RULES, rules.distinct)
     IN_PLACE: ClassVar = False
+
+    @condition(FILLS_ONE_RUN, "give dst and any tmp a valid shape of ?x?", on=A3)
+    def fills_one_run(self, facts: Facts) -> bool:
+        """A3 begins by filling them with the scalar."""
+        filled = self.tiles()["dst"], self.given_scratch()
+        return any(is_filled_as_one_run(facts.tile(tile)) for tile in filled if tile)
 
 
 class ExclusiveOrOp(BitwiseOp):
@@ -93,6 +112,7 @@ class TShlOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] shifted left by src1[i, j] bits."""
 
     name = "pto.tshl"
+    A3_FLAGS: ClassVar = SCALAR_DETOUR
 
 
 @irdl_op_definition
@@ -100,6 +120,7 @@ class TShrOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] shifted right by src1[i, j] bits. Signed types keep their sign."""
 
     name = "pto.tshr"
+    A3_FLAGS: ClassVar = SCALAR_DETOUR
 
 
 @irdl_op_definition
@@ -122,12 +143,17 @@ class TXorSOp(ExclusiveOrOp, ScalarLogicOp, ScalarScratchOp):
 
     name = "pto.txors"
 
+    def default_scratch(self) -> TileBufType:
+        """A static width short of the whole would be filled wrongly."""
+        return replace(super().default_scratch(), valid=(self.dst.type.largest_valid[0], None))
+
 
 @irdl_op_definition
-class TShlSOp(BitwiseOp, VectorScalarOp):
+class TShlSOp(BitwiseOp, OneSourceOp, VectorScalarOp):
     """dst[i, j] = src[i, j] shifted left by scalar bits."""
 
     name = "pto.tshls"
+    BUILDS: ClassVar = builds(a3="i16 ui16 i32 ui32")
     DTYPES: ClassVar = by_arch("i8 i16 i32 i64")
     RULES: ClassVar = (rules.same_dtype,)
 
@@ -139,7 +165,7 @@ class TShlSOp(BitwiseOp, VectorScalarOp):
 
 
 @irdl_op_definition
-class TShrSOp(BitwiseOp, VectorScalarOp):
+class TShrSOp(BitwiseOp, OneSourceOp, VectorScalarOp):
     """dst[i, j] = src[i, j] shifted right by scalar bits. Signed types keep their sign."""
 
     name = "pto.tshrs"

@@ -15,12 +15,24 @@ from xdsl.irdl import (
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.conditions import Facts, builds, condition, signed
+from ptoc.dialects.pto.context import is_read_again
 from ptoc.dialects.pto.dtypes import UP_TO_64_BITS, DType, by_arch
-from ptoc.dialects.pto.op import Effect, EffectKind, TileOp, may_read, reads, scratch, writes
+from ptoc.dialects.pto.op import (
+    SCALAR_DETOUR,
+    Effect,
+    EffectKind,
+    TileOp,
+    may_read,
+    reads,
+    scratch,
+    writes,
+)
 from ptoc.dialects.pto.rules import differ, require
 from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_row
 from ptoc.dialects.pto.types import Extent, TileBufType, show_shape
-from ptoc.target import BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, Target, round_up
+from ptoc.dialects.pto.vector import AS_ROWS, has_columns
+from ptoc.target import A3, BLOCK_BYTES, MAX_REPEATS, REPEAT_BYTES, PerTarget, Target, round_up
 
 
 class RoundMode(StrEnum):
@@ -76,6 +88,36 @@ _LOW_PRECISION_PAIRS = {(DType.F16, DType.HIF8)} | {
     for narrow in narrows
     for pair in ((wide, narrow), (narrow, wide))
 }
+
+
+def _pairs(**results: str) -> frozenset[tuple[DType, DType]]:
+    return frozenset((DType(src), DType(dst)) for src in results for dst in results[src].split())
+
+
+_COMMON = _pairs(
+    f32="f32 f16 bf16 i16 i32 i64",
+    f16="f32 i32 i16 i8 ui8",
+    bf16="f32 i32",
+    i64="f32 i32",
+    i32="f32 i16 i64",
+    i16="f16 f32",
+    i8="f16",
+    ui8="f16",
+)
+CONVERSIONS = PerTarget(
+    a3=_COMMON | _pairs(i32="f16"),
+    a5=_COMMON
+    | _LOW_PRECISION_PAIRS
+    | _pairs(
+        bf16="f16",
+        i8="i16 i32",
+        ui8="ui16",
+        i16="ui8 i32 ui32",
+        i32="ui8 ui16",
+        ui32="ui8 i16 ui16",
+    ),
+)
+"""The pairs of types that the library can convert between."""
 
 
 def _in_values(tile: TileBufType, shape: tuple[Extent, Extent]) -> tuple[Extent, Extent]:
@@ -137,8 +179,44 @@ class TCvtOp(TileOp):
             rules.holds_bytes(self._scratch_bytes(), tmp=self.tmp)
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        """Unless the elements grow, the writes never overtake the reads."""
-        return self.dst.type.dtype.size <= self.src.type.dtype.size
+        """Elements that grow overtake the reads, unless there is only one repeat of them."""
+        dst = self.dst.type
+        rows, cols = dst.largest_valid
+        is_one_repeat = rows == 1 and cols * dst.dtype.size <= REPEAT_BYTES
+        return dst.dtype.size <= self.src.type.dtype.size or is_one_repeat
+
+    @condition(
+        "cannot convert {src} to {dst} on {target}: it does nothing, or does not build",
+        "convert through another type; docs/device.md lists the pairs",
+    )
+    def lacks_pair(self, facts: Facts) -> bool:
+        pair = signed(self.src.type.dtype), signed(self.dst.type.dtype)
+        return pair not in CONVERSIONS[facts.target]
+
+    @condition("steps through {src} and {dst} as if both were row-major", AS_ROWS)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        if not has_columns([self.src, self.dst]):
+            return False
+        src, dst = facts.tile(self.src), facts.tile(self.dst)
+        is_dense = all(t.has_full_width and not t.type.is_row_major for t in (src, dst))
+        is_right = facts.target.works_in_registers and is_dense and dst.is_one_run
+        return not (is_right or dst.is_empty or dst.valid == (1, 1))
+
+    @condition(
+        "overwrites the tails of {src} before it reads them, as A3 does whole repeats first",
+        "give dst memory of its own",
+        on=A3,
+    )
+    def overtakes_tails(self, facts: Facts) -> bool:
+        src, dst = facts.tile(self.src), facts.tile(self.dst)
+        ratio = src.type.dtype.size // dst.type.dtype.size
+        if ratio < 2 or src.address != dst.address:
+            return False
+        head, tail = dst.cols // src.repeat * src.repeat, dst.cols % src.repeat
+        # Where in dst the first tail begins. Later tails lie alike, further down.
+        row, col = ratio * head // dst.type.cols, ratio * head % dst.type.cols
+        runs_on = col + ratio * tail > dst.type.cols and row + 1 < dst.rows
+        return head > 0 and tail > 0 and ((col < head and row < dst.rows) or runs_on)
 
     def uses_scratch(self, target: Target) -> bool:
         """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
@@ -236,12 +314,22 @@ class TQuantOp(TileOp):
     def scratch_type(self, target: Target) -> TileBufType | None:
         return scratch_like(self.src.type) if self.uses_scratch(target) else None
 
+    @condition("does not build for {dst}", "make dst i8 for INT8_SYM, and ui8 for INT8_ASYM")
+    def has_wrong_sign(self, facts: Facts) -> bool:
+        return self.dst.type.dtype.is_unsigned != (self.offset is not None)
+
+    @condition("overwrites {src} on A3, which is read again later", "quantise a copy", on=A3)
+    def destroys_source(self, facts: Facts) -> bool:
+        return is_read_again(self.src, self, facts.target)
+
 
 @irdl_op_definition
 class TDequantOp(TileOp):
     """dst[i, j] = (src[i, j] - offset[i, 0]) * scale[i, 0], in f32."""
 
     name = "pto.tdequant"
+    BUILDS: ClassVar = builds("i8 i16", "i8 i16")
+    A3_FLAGS: ClassVar = SCALAR_DETOUR
     INSTRUCTIONS: ClassVar[str] = "convert mul add"
     DTYPES: ClassVar = by_arch("i8 i16")
     IN_PLACE: ClassVar[bool] = False

@@ -9,8 +9,9 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch
-from ptoc.dialects.pto.op import TileValue, reads, writes
+from ptoc.dialects.pto.op import SCALAR_DETOUR, TileValue, reads, writes
 from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_of
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
@@ -21,7 +22,7 @@ from ptoc.dialects.pto.vector import (
     ElementwiseOp,
     Precision,
 )
-from ptoc.target import REPEAT_BYTES, PerTarget, Target
+from ptoc.target import A3, REPEAT_BYTES, PerTarget, Target
 
 _LANES = REPEAT_BYTES // DType.F32.size
 
@@ -85,6 +86,8 @@ class RemainderOp(ElementwiseOp):
 
 class PowerOp(ElementwiseOp):
     INSTRUCTIONS: ClassVar[str] = "ln mul exp"
+    BUILDS: ClassVar = builds()
+    A3_FLAGS: ClassVar = SCALAR_DETOUR
     DTYPES: ClassVar = by_arch(a3="i8 i16 i32 f32", a5="i8 i16 i32 f16 bf16 f32")
     HAS_HIGH_PRECISION: ClassVar = PerTarget(a3=False, a5=True)
 
@@ -193,6 +196,7 @@ class TFModOp(BinaryVectorOp):
     """dst[i, j] = the remainder of src0[i, j] / src1[i, j], with the sign of src0."""
 
     name = "pto.tfmod"
+    BUILDS: ClassVar = builds(a3="f32")
     INSTRUCTIONS: ClassVar[str] = "div convert mul add"
     DTYPES: ClassVar = by_arch("i16 i32 f16 f32")
     IN_PLACE: ClassVar = False
@@ -240,6 +244,10 @@ class TPReluOp(BinaryScratchOp):
         rows, cols = self.dst.type.largest_valid
         return scratch_of(DType.UI8, rows + 1, math.ceil(cols / 8))
 
+    @condition("does not build for {tmp} on A3", "give tmp the element type ui8", on=A3)
+    def has_signed_scratch(self, facts: Facts) -> bool:
+        return self.tmp is not None and not self.tmp.type.dtype.is_unsigned
+
 
 @irdl_op_definition
 class TAddReluOp(BinaryVectorOp):
@@ -253,6 +261,10 @@ class TAddReluOp(BinaryVectorOp):
             self.DTYPES[target], f"does not exist on {target}: use pto.tadd, then pto.trelu"
         )
         super().check(target)
+
+    @condition("has no C++ in ptoas 0.80", "use pto.tadd, then pto.trelu")
+    def is_not_lowered(self, facts: Facts) -> bool:
+        return True
 
 
 @irdl_op_definition

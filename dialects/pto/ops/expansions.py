@@ -8,18 +8,26 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.conditions import Facts, TileFacts, builds, condition, units
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch, per_block
-from ptoc.dialects.pto.op import TileValue, reads, scratch, writes
+from ptoc.dialects.pto.layouts import emitted_type
+from ptoc.dialects.pto.op import SCALAR_DETOUR, MaskUse, TileValue, reads, scratch, writes
 from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import Extent
 from ptoc.dialects.pto.vector import FLOATS, VectorOp
-from ptoc.target import REPEAT_BYTES, Target
+from ptoc.target import A3, A5, MAX_REPEATS, REPEAT_BYTES, Target
 
 Valid = tuple[Extent, Extent]
 
 
+_SWAPS = "spreads {src0} on A3, as its valid shape is not that of {dst}"
+_ONE_BLOCK = "first spread it over a tile that is one block wide, with pto.trowexpand"
+
+
 class ExpandOp(VectorOp):
     INSTRUCTIONS: ClassVar[str] = "copy"
+    BUILDS: ClassVar = builds()
     DTYPES: ClassVar = UP_TO_32_BITS
     IN_PLACE: ClassVar = False
 
@@ -45,6 +53,12 @@ class SpreadingOp(VectorOp):
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return read is not self.spread
+
+    def sides(self, facts: Facts) -> tuple[TileFacts, TileFacts, TileFacts]:
+        """The whole source, the spread one and dst."""
+        src0, src1, dst = map(facts.tile, self.tiles().values())
+        swaps = self.spreads_src0(src0.valid, src1.valid, dst.valid)
+        return (src1, src0, dst) if swaps else (src0, src1, dst)
 
 
 class RowExpandOp(SpreadingOp):
@@ -84,6 +98,29 @@ class RowExpandOp(SpreadingOp):
         """A block for each row, in whole repeats; many rows are done in several rounds."""
         rows = self.dst.type.valid[0]
         return REPEAT_BYTES * (32 if rows is None else math.ceil(rows / 8) if rows < 256 else 30)
+
+    @condition(_SWAPS, "give src0 the valid shape of dst", on=A3)
+    def swaps_sources(self, facts: Facts) -> bool:
+        whole, _, dst = self.sides(facts)
+        return whole is facts.tile(self.src0) and whole.valid != dst.valid and not dst.is_empty
+
+    @condition("reads a whole block of a row-major source for each row of {dst}", _ONE_BLOCK)
+    def reads_a_block(self, facts: Facts) -> bool:
+        _, spread, dst = self.sides(facts)
+        return spread.type.is_row_major and spread.cols == 1 and dst.cols > 1 and dst.rows > 0
+
+    @condition("takes the rows of the source that it spreads to be one block apart", _ONE_BLOCK)
+    def misses_rows(self, facts: Facts) -> bool:
+        whole, spread, dst = self.sides(facts)
+        # Of two sources that both have dst's valid shape, the narrower is spread.
+        pitch = min(whole.pitch, spread.pitch) if spread.valid == dst.valid else spread.pitch
+        return spread.type.is_row_major and pitch > 1 and dst.rows > 1 and dst.cols > 0
+
+    @condition("overruns {tmp} on A3", "give tmp a block for each row, in eights", on=A3)
+    def overruns_scratch(self, facts: Facts) -> bool:
+        rows = facts.tile(self.dst).rows
+        repeats = units(rows, 8) if rows < 256 else 30
+        return self.tmp is not None and self.tmp.type.size < repeats * REPEAT_BYTES
 
 
 class CheckedRowExpandOp(RowExpandOp):
@@ -133,6 +170,21 @@ class ColumnExpandOp(SpreadingOp):
         rules.same_shape(**alike)
         rules.same_valid_shape(**alike)
 
+    @condition(_SWAPS, "give src0 the valid shape of dst", on=A3)
+    def swaps_sources(self, facts: Facts) -> bool:
+        whole, _, dst = self.sides(facts)
+        return whole.valid != dst.valid and dst.rows > 1 and dst.cols > 0
+
+    @condition(
+        "keeps the row count and the pitch of {dst} in 8 bits on A3, as its width is static",
+        "give dst a valid shape of ?x?",
+        on=A3,
+    )
+    def overflows_fields(self, facts: Facts) -> bool:
+        whole, _, dst = self.sides(facts)
+        overflows = max(whole.pitch, dst.pitch) > MAX_REPEATS or dst.rows > MAX_REPEATS
+        return dst.has_full_width and overflows and dst.rows > 1
+
 
 @irdl_op_definition
 class TRowExpandOp(ExpandOp):
@@ -147,12 +199,30 @@ class TRowExpandOp(ExpandOp):
             rules.not_empty(src=self.src, dst=self.dst)
             rules.same_valid_rows(src=self.src, dst=self.dst)
 
+    def _is_one_broadcast(self) -> bool:
+        """Whether one instruction widens each value to a block. Otherwise S reads them."""
+        src, dst = emitted_type(self.src), emitted_type(self.dst)
+        line = (1, dst.rows) if src.is_row_major else (dst.rows, 1)
+        is_whole = src.valid == src.shape == line and dst.valid == dst.shape
+        return is_whole and dst.dtype.size > 1 and dst.cols == per_block(dst.dtype)
+
+    def mask_use(self) -> MaskUse:
+        return MaskUse.IGNORES if self._is_one_broadcast() else MaskUse.SETS
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return () if target.works_in_registers or self._is_one_broadcast() else SCALAR_DETOUR
+
+    @condition("does not build for {src} on A5", "give src one valid column, or ?", on=A5)
+    def has_wide_source(self, facts: Facts) -> bool:
+        return self.src.type.valid[1] not in (1, None)
+
 
 @irdl_op_definition
 class TColExpandOp(ExpandOp):
     """dst[i, j] = src[0, j]."""
 
     name = "pto.tcolexpand"
+    MASK: ClassVar = MaskUse.IGNORES
     RULES: ClassVar = (rules.same_dtype, rules.row_major, rules.same_valid_cols)
 
 

@@ -12,11 +12,14 @@ from xdsl.printer import Printer
 
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.conditions import TileFacts, units
 from ptoc.dialects.pto.dtypes import ByArch, DType
 from ptoc.dialects.pto.op import TileOp, TileValue, may_read
 from ptoc.dialects.pto.rules import in_space, require
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import Space, Target
+
+FRACTAL_ROWS = 16
 
 
 class Relu(StrEnum):
@@ -100,6 +103,10 @@ class FixpipeOp(TileOp):
         space = self.source.type.space
         if self.quantises or self.relu is not Relu.NONE:
             require(space is Space.ACC, f"can quantise or apply ReLU only from acc, not {space}")
+
+    def accumulator_pitch(self, acc: TileFacts, target: Target) -> int:
+        """The fractals that it takes each column of an accumulator to have."""
+        return units(acc.type.rows, FRACTAL_ROWS)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -22,8 +22,10 @@ from ptoc.dialects.pto.attributes import BracketedEnum
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, UP_TO_64_BITS, DType, by_arch, dtype_of
 from ptoc.dialects.pto.extents import NOTHING, WHOLE, Corner, known
 from ptoc.dialects.pto.op import (
+    SCALAR_DETOUR,
     Effect,
     EffectKind,
+    MaskUse,
     Role,
     TileOp,
     TileValue,
@@ -35,6 +37,7 @@ from ptoc.dialects.pto.op import (
 from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr
 from ptoc.dialects.pto.rules import differ, require
 from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_row
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType, show_shape
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import BLOCK_BYTES, Pipe, Target, round_up
@@ -69,6 +72,7 @@ class MaskableOp(TileOp):
     """An op that also has the form `ins(%src, {maskPattern = ...} : type, "row") outs(%dst)`."""
 
     IN_PLACE: ClassVar[bool] = False
+    MASK: ClassVar = MaskUse.SETS
 
     if TYPE_CHECKING:  # Each op declares these itself, because its own operands would come first.
         src: TileValue
@@ -246,6 +250,9 @@ class TGatherOp(MaskableOp):
         size = rows * (round_up(cols, 8 * BLOCK_BYTES) // 8 + 4 * cols + 4)
         return scratch_row(DType.UI8, size if self.uses_scratch(target) else BLOCK_BYTES)
 
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return SCALAR_DETOUR if self.k and not target.works_in_registers else ()
+
     def written(self, in_outs: bool) -> list[SSAValue]:
         values = (self.dst, self.counts) if in_outs else (self.src, self.indices, self.k, self.tmp)
         return [value for value in values if value is not None]
@@ -320,3 +327,7 @@ class TScatterOp(MaskableOp):
 
     def pipe(self, target: Target) -> Pipe:
         return Pipe.S if self.indices and not target.has_simt else Pipe.V
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        is_copy = self.mask is not None and self.mask.data is MaskPattern.P1111
+        return () if is_copy or target.has_simt else SCALAR_DETOUR

@@ -14,6 +14,7 @@ from xdsl.irdl import (
 )
 
 from ptoc.dialects.pto.attributes import SpacedEnum, TensorLayout
+from ptoc.dialects.pto.conditions import Facts, condition
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.layouts import TileFormat, laid_out, layout_of
 from ptoc.dialects.pto.op import (
@@ -29,7 +30,7 @@ from ptoc.dialects.pto.op import (
 )
 from ptoc.dialects.pto.rules import differ, dtype_in, in_space, require
 from ptoc.dialects.pto.types import PartitionType, TileBufType, show_shape
-from ptoc.target import Pipe, Space, Target
+from ptoc.target import A3, Pipe, Space, Target
 
 
 class Coalesce(StrEnum):
@@ -138,6 +139,13 @@ class IndexedOp(TileOp):
             f"expects an index for each {'row' if coalesce is Coalesce.ROW else 'element'} of "
             f"{show_shape(valid)}, but idx is {show_shape(given)} and {idx.type.blayout}",
         )
+
+    @condition(
+        "does not build for the column-major {idx} on A3", "give the indices as a row", on=A3
+    )
+    def takes_only_rows(self, facts: Facts) -> bool:
+        idx = self.operands[1].type
+        return isinstance(idx, TileBufType) and not idx.is_row_major
 
 
 @irdl_op_definition

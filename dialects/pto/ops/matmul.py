@@ -1,5 +1,6 @@
 """Matrix products, on the cube unit."""
 
+from collections.abc import Iterator
 from enum import StrEnum
 from math import ceil
 from typing import ClassVar
@@ -8,15 +9,21 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.conditions import Facts, condition, units
+from ptoc.dialects.pto.context import users, writers
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import Corner, at_least
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
 from ptoc.dialects.pto.op import TileOp, TileValue, reads, writes
-from ptoc.dialects.pto.ops.fixpipe import Phase
+from ptoc.dialects.pto.ops.fixpipe import FRACTAL_ROWS, FixpipeOp, Phase
+from ptoc.dialects.pto.ops.move import MoveOp
 from ptoc.dialects.pto.rules import differ, dtype_in, exceeds, in_space, require, same_dtype
-from ptoc.dialects.pto.types import Extent, show_shape
+from ptoc.dialects.pto.types import Compact, Extent, show_shape
 from ptoc.dialects.pto.work import ValidRegions, Work
-from ptoc.target import BLOCK_BYTES, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
+from ptoc.target import A3, BLOCK_BYTES, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
+
+_OTHER_PITCH = "but it was laid out at another pitch"
+_COMPACT = "set compact=1 on it, give it its valid shape before it is filled, and take no subview"
 
 _FP8 = DType.F8E4M3, DType.F8E5M2
 
@@ -94,6 +101,75 @@ class ProductOp(TileOp):
         total = DType.I32 if lhs.is_integer else DType.F32
         require(dst.signless is total, f"sums products of {lhs} in {total}, but dst is {dst}")
 
+    def extents(self, facts: Facts) -> tuple[int, int, int]:
+        m, k = facts.tile(self.lhs).valid
+        return 1 if self.ONE_ROW else m, k, facts.tile(self.rhs).cols
+
+    def _layouts(self, facts: Facts, factor: TileValue) -> Iterator[tuple[int, int]]:
+        """The shapes by which a factor may have been laid out."""
+        tile = facts.tile(factor)
+        if factor.type.compact is not Compact.NORMAL and factor.type.dtype.size > 1:
+            yield tile.type.shape
+            return
+        moves = [(op, name) for op, name in writers(factor, self) if isinstance(op, MoveOp)]
+        if not moves:
+            is_packed = tile.type.compact is Compact.NORMAL and tile.type == factor.type
+            yield tile.valid if is_packed else tile.type.shape
+        for op, name in moves:
+            yield facts.tile_at(op, name).valid if op.packs(facts.target) else tile.type.shape
+
+    @condition("does not build for unsigned integers", "use i8 and i32")
+    def lacks_type(self, facts: Facts) -> bool:
+        return any(tile.type.dtype.is_unsigned for tile in (self.lhs, self.rhs, self.dst))
+
+    @condition(f"steps through {{lhs}} by its valid shape, {_OTHER_PITCH}", _COMPACT)
+    def misreads_left(self, facts: Facts) -> bool:
+        (m, k, _), block = self.extents(facts), facts.tile(self.lhs).block
+        if facts.target.left_is_column_major:
+            pitches = (units(rows, FRACTAL_ROWS) for rows, _ in self._layouts(facts, self.lhs))
+            ours, steps = units(m, FRACTAL_ROWS), k > block and m > 1
+        else:
+            pitches = (units(cols, block) for _, cols in self._layouts(facts, self.lhs))
+            ours, steps = units(k, block), m > FRACTAL_ROWS and k > 0
+        return steps and any(pitch != ours for pitch in pitches)
+
+    @condition(f"steps through {{rhs}} by its valid shape, {_OTHER_PITCH}", _COMPACT)
+    def misreads_right(self, facts: Facts) -> bool:
+        _, k, n = self.extents(facts)
+        pitches = (units(cols, FRACTAL_ROWS) for _, cols in self._layouts(facts, self.rhs))
+        steps = k > facts.tile(self.rhs).block and n > 0
+        return steps and any(pitch != units(n, FRACTAL_ROWS) for pitch in pitches)
+
+    @condition(
+        "rounds the depth of {lhs} up to 8 on A3, but the transposing move rounded it up to 16",
+        "pad both factors with zeros to a depth that is a multiple of 16",
+        on=A3,
+    )
+    def misreads_transposed_f32(self, facts: Facts) -> bool:
+        lhs, (m, k, _) = self.lhs.type, self.extents(facts)
+        if lhs.dtype is not DType.F32 or lhs.compact is not Compact.NORMAL:
+            return False
+        moves = (op for op, _ in writers(self.lhs, self) if isinstance(op, MoveOp))
+        return m > FRACTAL_ROWS and 0 < k % 16 <= 8 and any(op.transposes for op in moves)
+
+    @condition(
+        "packs {dst} by the valid rows of {lhs}, but it will be read at another pitch",
+        "set compact=1 on the accumulator, give it the valid rows of lhs, and take no subview",
+    )
+    def mispacks_result(self, facts: Facts) -> bool:
+        (m, _, n), dst = self.extents(facts), facts.tile(self.dst)
+        if n <= FRACTAL_ROWS or not m:
+            return False
+        ours = units(m, FRACTAL_ROWS)
+        if readers := [(op, name) for op, name in users(self.dst) if isinstance(op, FixpipeOp)]:
+            read = ((op, facts.tile_at(op, name)) for op, name in readers)
+            return any(op.accumulator_pitch(acc, facts.target) != ours for op, acc in read)
+        # It is read under another name, or through a pipe.
+        is_own = dst.type == self.dst.type
+        packed = is_own and dst.type.compact is Compact.NORMAL
+        by_valid = is_own and facts.target.works_in_registers and dst.type.valid[0] is None
+        return ours != units(dst.rows if packed or by_valid else dst.type.rows, FRACTAL_ROWS)
+
     @staticmethod
     def _check_shapes(*shapes: tuple[Extent, Extent]) -> None:
         (m, k), (depth, n), (rows, cols) = shapes
@@ -112,6 +188,10 @@ class AccumulatingOp(ProductOp):
     def check(self, target: Target) -> None:
         super().check(target)
         in_space(Space.ACC, acc=self.acc)
+
+    @condition("adds into {dst}, and never reads {acc}", "use one tile for both")
+    def ignores_acc(self, facts: Facts) -> bool:
+        return facts.tile(self.acc).address != facts.tile(self.dst).address
 
 
 class BiasedOp(ProductOp):

@@ -9,11 +9,22 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
+from ptoc.dialects.pto.conditions import Facts, TileFacts, condition, units
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import WHOLE, Corner
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
-from ptoc.dialects.pto.op import Effect, EffectKind, TileValue, reads, updates, writes
+from ptoc.dialects.pto.op import (
+    SCALAR_DETOUR,
+    Effect,
+    EffectKind,
+    MaskUse,
+    TileValue,
+    reads,
+    updates,
+    writes,
+)
 from ptoc.dialects.pto.ops.fixpipe import (
+    FRACTAL_ROWS,
     Conversions,
     FixpipeOp,
     Relu,
@@ -22,10 +33,12 @@ from ptoc.dialects.pto.ops.fixpipe import (
     check_moved,
     is_phased,
 )
-from ptoc.dialects.pto.rules import constant_of, dtype_in, in_space, require, same_dtype
-from ptoc.dialects.pto.types import Extent, show_shape
+from ptoc.dialects.pto.rules import constant_of, dtype_in, exceeds, in_space, require, same_dtype
+from ptoc.dialects.pto.synchronisation import Flag
+from ptoc.dialects.pto.types import Compact, Extent, show_shape
+from ptoc.dialects.pto.vector import AS_ROWS
 from ptoc.dialects.pto.work import ValidRegions, Work
-from ptoc.target import SCALES_OF, PerTarget, Pipe, Space, Target
+from ptoc.target import A3, A5, SCALES_OF, PerTarget, Pipe, Space, Target
 
 VEC, MAT, ACC = Space.VEC, Space.MAT, Space.ACC
 
@@ -78,6 +91,7 @@ class GroupAxisAttr(SpacedEnum[GroupAxis]):
 class MoveOp(FixpipeOp):
     acc_to_vec = opt_prop_def(AccToVecAttr, prop_name="accToVecMode")
 
+    MASK: ClassVar = MaskUse.IGNORES
     ROUTES: ClassVar[PerTarget[Routes]]
     NEEDS_PLAIN_MAT: ClassVar = PerTarget(a3=True, a5=False)
     """Whether acc can be copied to mat only in the usual boxes."""
@@ -121,6 +135,52 @@ class MoveOp(FixpipeOp):
     def _check_fractal(self, target: Target) -> None:
         if self.NEEDS_PLAIN_MAT[target] and self.route == (ACC, MAT):
             require(self.destination.type.fractal == 512, "expects dst to have fractal=512")
+
+    @property
+    def transposes(self) -> bool:
+        """Whether it turns each box over, on the way from mat to the cube."""
+        src, dst = self.source.type, self.destination.type
+        is_to_cube = src.space is MAT and dst.space in (Space.LEFT, Space.RIGHT)
+        return is_to_cube and src.is_boxed and src.slayout is not dst.slayout
+
+    def packs(self, target: Target) -> bool:
+        """Whether it lays a factor out by its valid shape, as the cube reads it."""
+        dst = self.destination.type
+        return dst.compact is Compact.NORMAL or (self.transposes and dst.dtype.size == 1)
+
+    @condition(
+        "reads {src} by its physical rows on A3, but a product packs it by its valid ones",
+        "give the accumulator no more rows than the product has",
+        on=A3,
+    )
+    def ignores_compact(self, facts: Facts) -> bool:
+        if self.source.type.space is not ACC or self.source.type.compact is not Compact.NORMAL:
+            return False
+        acc = facts.tile(self.source)
+        is_short = units(acc.rows, FRACTAL_ROWS) != self.accumulator_pitch(acc, facts.target)
+        return is_short and acc.cols > FRACTAL_ROWS and acc.rows > 0
+
+    @condition(
+        "does not build for {src} and {dst}, which it transposes in squares",
+        "give both a multiple of 16 rows and columns, or 32 for 8-bit types",
+    )
+    def transposes_part_of_a_square(self, facts: Facts) -> bool:
+        if not self.transposes:
+            return False
+        if self.packs(facts.target):
+            tiles = [] if facts.target.works_in_registers else [self.source]
+        else:
+            tiles = [self.source, self.destination]
+        side = max(self.source.type.box)
+        return any(size % side for tile in tiles for size in facts.tile(tile).type.shape)
+
+    @condition(
+        "does not build for the one row {src} and {dst}", "make both a multiple of 512 bytes wide"
+    )
+    def moves_part_of_a_fractal(self, facts: Facts) -> bool:
+        src, dst = facts.tile(self.source).type, facts.tile(self.destination).type
+        is_vector = dst.space is Space.LEFT and src.rows == 1 and src.is_row_major
+        return is_vector and any(tile.cols * tile.dtype.size % 512 for tile in (src, dst))
 
 
 @irdl_op_definition
@@ -227,6 +287,59 @@ class TMovOp(MoveOp):
         for name, tile, size in needs:
             require(tile.size >= size, f"needs {size} bytes in {name}, which has {tile.size}")
 
+    def accumulator_pitch(self, acc: TileFacts, target: Target) -> int:
+        is_by_valid = target.works_in_registers and acc.type.valid[0] is None
+        return units(acc.rows if is_by_valid else acc.type.rows, FRACTAL_ROWS)
+
+    @condition("does not build for {src} on A5", "view the tiles as 32-bit ones", on=A5)
+    def lacks_type(self, facts: Facts) -> bool:
+        return self.route == (VEC, VEC) and self.src.type.dtype.size == 8
+
+    @condition("does not build from acc to vec on A3", "go through GM, or use a pipe", on=A3)
+    def lacks_route(self, facts: Facts) -> bool:
+        return self.route == (ACC, VEC)
+
+    @condition("cannot make {dst} of {src} in this form on A3", "see pto.textract's pairs", on=A3)
+    def lacks_pair(self, facts: Facts) -> bool:
+        allowed = PartMoveOp.QUANTISATIONS if self.quantises else PartMoveOp.CASTS
+        results = allowed.get(self.src.type.dtype.signless)
+        is_known = results and results.allows(facts.target, self.dst.type.dtype)
+        return self.route == (ACC, MAT) and not is_known
+
+    @condition(
+        "does not build for {dst}, which is filled in whole bursts",
+        "make a bias one row of a multiple of 64 bytes, and scaling 128 bytes of 64-bit elements",
+    )
+    def moves_part_of_a_burst(self, facts: Facts) -> bool:
+        tile = (self.dst if facts.target.works_in_registers else self.src).type
+        if self.route == (MAT, Space.SCALING) and not tile.is_boxed:
+            return tile.rows > 1 or tile.dtype.size != 8 or tile.size % 128 != 0
+        return self.route == (MAT, Space.BIAS) and (tile.rows > 1 or tile.size % 64 != 0)
+
+    @condition(
+        "does not build for {src} and {dst} on A3: a subview has its parent's shape there",
+        "use pto.textract or pto.tinsert",
+        on=A3,
+    )
+    def has_unlike_shapes(self, facts: Facts) -> bool:
+        return facts.tile(self.src).type.shape != facts.tile(self.dst).type.shape
+
+    @condition("copies the bytes of {src} to {dst}, whatever their layouts", "use pto.ttrans")
+    def changes_layout(self, facts: Facts) -> bool:
+        src, dst = self.src.type, self.dst.type
+        if self.route != (VEC, VEC) or TileFormat.of(src) is TileFormat.of(dst):
+            return False
+        can_box = facts.target.works_in_registers and (src.is_boxed or dst.is_boxed)
+        return src.shape == dst.shape and not can_box
+
+    @condition("steps through {src} and {dst} as if both were row-major", AS_ROWS, on=A3)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        if self.route != (VEC, VEC) or self.src.type.is_row_major or self.dst.type.is_row_major:
+            return False
+        src, dst = facts.tile(self.src), facts.tile(self.dst)
+        moved = dst._replace(rows=min(src.rows, dst.rows), cols=min(src.cols, dst.cols))
+        return not (moved.is_one_run or moved.is_empty)
+
 
 class PartMoveOp(MoveOp):
     """A copy between a whole tile and a rectangle of another."""
@@ -262,6 +375,55 @@ class PartMoveOp(MoveOp):
             if start is not None:
                 end = start + (size or 0)
                 require(start >= 0 and end <= limit, f"reaches {name} {start}..{end} of {limit}")
+
+    @property
+    def part(self) -> TileValue:
+        """The tile that is copied whole."""
+        raise NotImplementedError
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return SCALAR_DETOUR if self._is_one_element else ()
+
+    @property
+    def _is_one_element(self) -> bool:
+        return self.route == (VEC, VEC) and self.part.type.valid == (1, 1)
+
+    @condition(
+        "does nothing, or does not build, for the layouts of {src} and {dst}", AS_ROWS, on=A3
+    )
+    def takes_only_rows(self, facts: Facts) -> bool:
+        forms = {TileFormat.of(tile.type) for tile in (self.source, self.destination)}
+        return self.route == (VEC, VEC) and (TileFormat.DN in forms or len(forms) > 1)
+
+    @condition(
+        "does not build for {src} and {dst}, as the part has the larger shape",
+        "use a smaller tile for the part",
+        on=A3,
+    )
+    def has_larger_part(self, facts: Facts) -> bool:
+        whole = self.destination if self.part is self.source else self.source
+        shapes = (facts.tile(tile).type.shape for tile in (self.part, whole))
+        return self.route == (VEC, VEC) and any(map(exceeds, *shapes))
+
+    @condition(
+        "does not build for {part} on A3, which copies pairs of bytes",
+        "give it a static, even number of valid columns",
+        on=A3,
+    )
+    def moves_odd_bytes(self, facts: Facts) -> bool:
+        part = self.part.type
+        is_odd = part.dtype.size == 1 and (part.valid[1] or 1) % 2 == 1
+        return self.route == (VEC, VEC) and is_odd and not self._is_one_element
+
+    @condition(
+        "cannot start at column {col} on A3, which is inside a block",
+        "start at a multiple of 32 bytes",
+        on=A3,
+    )
+    def is_unaligned(self, facts: Facts) -> bool:
+        if self.route != (VEC, VEC) or self._is_one_element:
+            return False
+        return facts.integer(self.operands[2]) % facts.tile(self.part).block != 0
 
 
 @irdl_op_definition
@@ -320,6 +482,40 @@ class TExtractOp(PartMoveOp):
             laid_out(TileFormat.ND, dst=self.dst)
             laid_out(TileFormat.ND if src is VEC else TileFormat.NZ, src=self.src)
 
+    @property
+    def part(self) -> TileValue:
+        return self.dst
+
+    def packs(self, target: Target) -> bool:
+        if self.dst.type.space is Space.LEFT and not target.works_in_registers:
+            return self.dst.type.compact is Compact.NORMAL
+        return super().packs(target)
+
+    @condition("does not build for {src} on A3", "use i8", on=A3)
+    def lacks_type(self, facts: Facts) -> bool:
+        return self.src.type.space is MAT and self.src.type.dtype.is_unsigned
+
+    @condition("cannot start at [{row}, {col}], inside a box of {src}", "start at a whole box")
+    def starts_inside_a_box(self, facts: Facts) -> bool:
+        src = self.src.type
+        if self.route not in ((MAT, Space.LEFT), (MAT, Space.RIGHT)):
+            return False
+        height, width = src.box if src.is_boxed else (1, 512 // src.dtype.size)
+        if self.transposes and src.dtype.size == 1:
+            height = width = max(height, width)
+        return facts.integer(self.row) % height != 0 or facts.integer(self.col) % width != 0
+
+    @condition(
+        "trips a debug assertion on A3, as the whole of {dst} does not fit in {src} from there",
+        "use a smaller dst",
+        on=A3,
+        is_fault=False,
+    )
+    def overhangs(self, facts: Facts) -> bool:
+        src, dst = self.src.type, self.dst.type
+        ends = facts.integer(self.row) + dst.rows, facts.integer(self.col) + dst.cols
+        return src.space is not VEC and (ends[0] > src.rows or ends[1] > src.cols)
+
 
 @irdl_op_definition
 class TInsertOp(PartMoveOp):
@@ -358,3 +554,10 @@ class TInsertOp(PartMoveOp):
                 laid_out(
                     TileFormat.NZ if dst is MAT else TileFormat.of(self.src.type), dst=self.dst
                 )
+
+    @property
+    def part(self) -> TileValue:
+        return self.src
+
+    def accumulator_pitch(self, acc: TileFacts, target: Target) -> int:
+        return units(acc.rows if self.route == (ACC, VEC) else acc.type.rows, FRACTAL_ROWS)

@@ -5,11 +5,12 @@ from typing import ClassVar
 from xdsl.irdl import irdl_op_definition
 
 from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.extents import Corner
 from ptoc.dialects.pto.op import TileValue, reads, writes
-from ptoc.dialects.pto.vector import PRODUCTS, VectorOp
-from ptoc.target import PerTarget, Target
+from ptoc.dialects.pto.vector import AS_ROWS, PRODUCTS, VectorOp, has_columns
+from ptoc.target import A3, PerTarget, Target
 
 
 def _check_regions(src0: TileValue, src1: TileValue, dst: TileValue, *, one_is_whole: bool) -> None:
@@ -31,6 +32,19 @@ class PartialOp(VectorOp):
     def check_operands(self, target: Target) -> None:
         _check_regions(self.src0, self.src1, self.dst, one_is_whole=self.ONE_IS_WHOLE[target])
 
+    @condition("does not build for column-major tiles on A3", AS_ROWS, on=A3)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return has_columns(self.tiles().values())
+
+    @condition(
+        "does nothing on A3 unless {src0} or {src1} has the valid shape of {dst}",
+        "give dst the valid shape of the larger source",
+        on=A3,
+    )
+    def skips_unlike_shapes(self, facts: Facts) -> bool:
+        *sources, dst = map(facts.tile, self.tiles().values())
+        return all(src.valid != dst.valid for src in sources) and not dst.is_empty
+
 
 class PartialExtremeOp(PartialOp):
     RULES: ClassVar = (rules.same_dtype, rules.same_shape)
@@ -38,6 +52,7 @@ class PartialExtremeOp(PartialOp):
 
 class PartialArgOp(VectorOp):
     NOT_DATA: ClassVar = ("src0_idx", "src1_idx", "dst_idx")
+    BUILDS: ClassVar = builds("f16 f32", "f16 f32")
 
     src0 = reads()
     src1 = reads()

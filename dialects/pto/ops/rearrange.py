@@ -9,10 +9,16 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import BracketedEnum
+from ptoc.dialects.pto.conditions import Facts, condition, units
+from ptoc.dialects.pto.context import is_followed_by_mask_user, writers
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, UP_TO_64_BITS, DType, by_arch
 from ptoc.dialects.pto.extents import ALL, NOTHING, Corner, known
+from ptoc.dialects.pto.layouts import TileFormat, emitted_type, is_left_to_planner
 from ptoc.dialects.pto.op import (
     FIXED_INTEGER,
+    SCALAR_DETOUR,
+    V_TO_S,
+    MaskUse,
     TileOp,
     TileValue,
     may_read,
@@ -21,10 +27,13 @@ from ptoc.dialects.pto.op import (
     updates,
     writes,
 )
+from ptoc.dialects.pto.ops.transfer import TLoadOp
 from ptoc.dialects.pto.rules import differ, exceeds, require
 from ptoc.dialects.pto.scratch_tiles import scratch_row
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import Pad, TileBufType, show_shape
-from ptoc.target import BLOCK_BYTES, MAX_REPEATS, Pipe, Space, Target
+from ptoc.dialects.pto.vector import AS_ROWS, has_columns
+from ptoc.target import A3, BLOCK_BYTES, MAX_REPEATS, Pipe, Space, Target
 from ptoc.target import round_up as round_up
 
 
@@ -33,6 +42,7 @@ class TTransOp(TileOp):
     """dst[j, i] = src[i, j] over the valid region of src."""
 
     name = "pto.ttrans"
+    MASK: ClassVar = MaskUse.IGNORES
     IN_PLACE: ClassVar[bool] = False
     INSTRUCTIONS: ClassVar[str] = "transpose"
     DTYPES: ClassVar = UP_TO_32_BITS
@@ -55,9 +65,14 @@ class TTransOp(TileOp):
                     f"expects the lines of {name} to be a multiple of {BLOCK_BYTES} bytes, "
                     f"not {line}",
                 )
-        rules.holds_bytes(
-            self.src.type.size if self.uses_scratch(target) else BLOCK_BYTES, tmp=self.tmp
-        )
+        rules.holds_bytes(self._least_scratch(target), tmp=self.tmp)
+
+    def _least_scratch(self, target: Target) -> int:
+        """What ptoas asks for."""
+        src = self.src.type
+        blocks, rest = divmod(src.cols * src.dtype.size, BLOCK_BYTES)
+        aligned = self.dst.type.cols % self._strip == 0 and rest == 0 and blocks <= MAX_REPEATS
+        return src.size if aligned and not target.works_in_registers else BLOCK_BYTES
 
     def produced(self, dst: TileValue) -> Corner:
         rows, cols = self.valid_shape(self.src)
@@ -69,16 +84,39 @@ class TTransOp(TileOp):
         return 32 if self.src.type.dtype.size == 1 else 16
 
     def scratch_bytes(self, rows: int, cols: int) -> int:
-        return round_up(rows, self._strip) * cols * self.src.type.dtype.size
+        blocks = units(cols * self.src.type.dtype.size, BLOCK_BYTES)
+        return units(rows, self._strip) * self._strip * blocks * BLOCK_BYTES
 
     def uses_scratch(self, target: Target) -> bool:
-        blocks, rest = divmod(self.src.type.cols * self.src.type.dtype.size, BLOCK_BYTES)
-        aligned = self.dst.type.cols % self._strip == 0 and rest == 0
-        return not target.works_in_registers and aligned and blocks <= MAX_REPEATS
+        """Otherwise A3 moves one element at a time."""
+        return not target.works_in_registers and emitted_type(self.dst).cols % self._strip == 0
 
     def scratch_type(self, target: Target) -> TileBufType | None:
-        size = self.scratch_bytes(*self.src.type.shape) if self.uses_scratch(target) else 0
-        return None if target.works_in_registers else scratch_row(self.src.type.dtype, size)
+        if target.works_in_registers:
+            return None
+        size = self.scratch_bytes(*self.src.type.largest_valid) if self.uses_scratch(target) else 0
+        return scratch_row(self.src.type.dtype, max(size, self._least_scratch(target)))
+
+    def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
+        """All goes through tmp first. The vendor's documents forbid it, so the planner does not."""
+        return self.uses_scratch(target) and not is_left_to_planner(written, read)
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return () if target.works_in_registers or self.uses_scratch(target) else SCALAR_DETOUR
+
+    @condition("takes {src} and {dst} to be row-major", AS_ROWS)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return has_columns([self.src, self.dst])
+
+    @condition(
+        "overruns {tmp} on A3, which transposes {src} in whole blocks and strips of rows",
+        "leave tmp out, or round its rows up to 16, or 32 for 8-bit types",
+        on=A3,
+    )
+    def overruns_scratch(self, facts: Facts) -> bool:
+        if self.tmp is None or facts.tile(self.dst).type.cols % self._strip:
+            return False
+        return self.tmp.type.size < self.scratch_bytes(*facts.tile(self.src).valid)
 
 
 class ConcatOp(TileOp):
@@ -108,6 +146,7 @@ class TConcatOp(ConcatOp):
     """Each row of dst is the valid part of that row of src0, then of src1."""
 
     name = "pto.tconcat"
+    MASK: ClassVar = MaskUse.IGNORES
     INSTRUCTIONS: ClassVar[str] = "copy"
 
     src0 = reads()
@@ -125,6 +164,18 @@ class TConcatOp(ConcatOp):
     def produced(self, dst: TileValue) -> Corner:
         widths = (known(self.valid_shape(src)[1]) or 0 for src in (self.src0, self.src1))
         return ALL, sum(widths)
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        seam = (known(self.valid_shape(self.src0)[1]) or 0) * self.dst.type.dtype.size
+        by_scalars = seam % BLOCK_BYTES and not target.works_in_registers
+        return (V_TO_S, Flag(Pipe.MTE2, Pipe.S)) if by_scalars else ()
+
+    @condition(
+        "steps through its tiles as if they were row-major",
+        "copy the sources to row-major tiles with pto.ttrans",
+    )
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return has_columns([self.src0, self.src1, self.dst])
 
 
 @irdl_op_definition
@@ -223,6 +274,7 @@ class TFillPadOp(TileOp):
     """Copies the valid region of src, and fills the rest of dst with dst's pad value."""
 
     name = "pto.tfillpad"
+    MASK: ClassVar = MaskUse.SETS
     INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = UP_TO_32_BITS
 
@@ -258,12 +310,59 @@ class TFillPadOp(TileOp):
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         return self.src.type.shape == self.dst.type.shape
 
+    def tied_operands(self) -> tuple[SSAValue, ...]:
+        return (self.src, self.dst) if self._in_mat else ()
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        src, dst = self.src.type, self.dst.type
+        by_scalars = dst.dtype.size == 1 and src.pad is not dst.pad
+        return (V_TO_S,) if by_scalars and not target.works_in_registers else ()
+
+    def _ends_mid_block(self, facts: Facts) -> bool:
+        src = facts.tile(self.src)
+        return not self._in_mat and src.cols % src.block != 0 and src.rows > 0
+
+    @condition("steps through {src} and {dst} as if both were row-major", AS_ROWS)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return not self._in_mat and has_columns([self.src, self.dst])
+
+    @condition(
+        "leaves the rest of each row's last block on A3, as {src} has the pad of {dst}",
+        "give src no pad",
+        on=A3,
+    )
+    def trusts_padding(self, facts: Facts) -> bool:
+        if self.src.type.pad is not self.dst.type.pad or not self._ends_mid_block(facts):
+            return False
+        cols, fills = facts.tile(self.src).cols, writers(self.src, self)
+        # A load has padded that block already.
+        return not fills or not all(
+            isinstance(op, TLoadOp) and facts.tile_at(op, tile).cols == cols for op, tile in fills
+        )
+
+    @condition("pads only 510 rows of {src} on A3", "pad it in parts", on=A3)
+    def misses_rows(self, facts: Facts) -> bool:
+        src, dst = self.src.type, self.dst.type
+        is_masked = src.pad is not dst.pad and src.dtype.size > 1
+        is_tall = facts.tile(self.src).rows > 2 * MAX_REPEATS
+        return is_masked and is_tall and self._ends_mid_block(facts)
+
+    @condition("never reads {src}: in mat it only pads {dst}", "use one tile for both")
+    def does_not_copy(self, facts: Facts) -> bool:
+        return self._in_mat and facts.tile(self.src).address != facts.tile(self.dst).address
+
+    @condition("does not build for {dst}", "in mat, pad only NZ tiles, and only with zero")
+    def pads_mat_otherwise(self, facts: Facts) -> bool:
+        dst = self.dst.type
+        return self._in_mat and (dst.pad is not Pad.ZERO or TileFormat.of(dst) is not TileFormat.NZ)
+
 
 @irdl_op_definition
 class TCIOp(TileOp):
     """dst[0, j] = start + j, or start - j if `descending`."""
 
     name = "pto.tci"
+    MASK: ClassVar = MaskUse.SETS
     IN_PLACE: ClassVar[bool] = False
     INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch("i16 i32")
@@ -282,12 +381,12 @@ class TCIOp(TileOp):
         )
         rules.dtype_in(UP_TO_64_BITS, target, tmp=self.tmp)
         require(dst.cols != 1, "fills a row, so dst needs more than one column")
-        if self.tmp is not None and (needed := self.scratch_type(target)):
+        if self.tmp is not None and self.uses_scratch(target):
             rules.vectors(tmp=self.tmp)
             rules.unboxed(tmp=self.tmp)
             rules.dtype_in(by_arch("i32 f32"), target, tmp=self.tmp)
             require(self.tmp.type.fractal == 512, "expects tmp to have fractal=512")
-            rules.holds_bytes(needed.size, tmp=self.tmp)
+            rules.holds_bytes(self._scratch_bytes(cols=0), tmp=self.tmp)
 
     def produced(self, dst: TileValue) -> Corner:
         return (1, ALL) if dst.type.is_row_major or dst.type.rows == 1 else NOTHING
@@ -298,9 +397,44 @@ class TCIOp(TileOp):
     def uses_scratch(self, target: Target) -> bool:
         return not target.works_in_registers
 
+    def _scratch_bytes(self, cols: int) -> int:
+        return 1792 if self.dst.type.dtype.size == 2 else 768 if cols < 64 else 2560
+
     def scratch_type(self, target: Target) -> TileBufType | None:
-        size = 768 if self.dst.type.dtype.size == 4 else 1792
+        size = self._scratch_bytes(self.dst.type.largest_valid[1])
         return scratch_row(DType.F32, size) if self.uses_scratch(target) else None
+
+    @condition("does not build for {dst} on A3", "count in a signed type", on=A3)
+    def lacks_type(self, facts: Facts) -> bool:
+        return self.dst.type.dtype.is_unsigned
+
+    @condition("does not build for {dst}", "give dst one row")
+    def has_several_rows(self, facts: Facts) -> bool:
+        return facts.tile(self.dst).type.rows > 1
+
+    @condition("overruns {tmp} on A3", "leave tmp out, or give it 2560 bytes", on=A3)
+    def overruns_scratch(self, facts: Facts) -> bool:
+        needed = self._scratch_bytes(facts.tile(self.dst).cols)
+        return self.tmp is not None and self.tmp.type.size < needed
+
+    @condition(
+        "gives -(start + j) on A3, not start - j", "count up from -start, then negate", on=A3
+    )
+    def negates_start(self, facts: Facts) -> bool:
+        return bool(self.descending) and facts.integer(self.start) != 0
+
+    @condition(
+        "leaves the vector mask set for {dst} on A3, which cuts the next vector op short",
+        "follow it with a pto.texpands, of its tmp for one",
+        on=A3,
+    )
+    def leaves_mask(self, facts: Facts) -> bool:
+        dst = facts.tile(self.dst)
+        if self.descending:  # Only the negation of whole 16-bit repeats restores the mask.
+            leaves = dst.type.dtype.size == 4 or dst.cols < dst.repeat
+        else:
+            leaves = dst.cols < dst.repeat or dst.cols % dst.repeat != 0
+        return leaves and is_followed_by_mask_user(self, facts.target)
 
 
 @irdl_op_definition
@@ -308,6 +442,7 @@ class TTriOp(TileOp):
     """dst[i, j] = 1 if j <= i + diagonal, else 0. With `upperOrLower = 1`, if j >= i + diagonal."""
 
     name = "pto.ttri"
+    MASK: ClassVar = MaskUse.SETS
     INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 bf16 f32")
 

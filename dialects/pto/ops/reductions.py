@@ -7,20 +7,36 @@ from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, opt_operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch, per_block
 from ptoc.dialects.pto.extents import NOTHING, Corner, at_least, fills
-from ptoc.dialects.pto.op import EffectKind, Role, TileValue, reads, scratch, writes
-from ptoc.dialects.pto.scratch_tiles import scratch_of
+from ptoc.dialects.pto.layouts import emitted_type
+from ptoc.dialects.pto.op import (
+    SCALAR_DETOUR,
+    EffectKind,
+    MaskUse,
+    Role,
+    TileValue,
+    reads,
+    scratch,
+    writes,
+)
+from ptoc.dialects.pto.scratch_tiles import scratch_of, scratch_row
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.dialects.pto.vector import PRODUCTS, VectorOp
+from ptoc.dialects.pto.vector import PRODUCTS, SIGNED, VectorOp
 from ptoc.dialects.pto.work import ValidRegions, Work
-from ptoc.target import REPEAT_BYTES, PerTarget, Pipe, Target
+from ptoc.target import A3, REPEAT_BYTES, PerTarget, Pipe, Target
 
 DOWN, ACROSS = 0, 1
 
 _INDICES = by_arch("i32")
 _ROW_SUMS = by_arch("i16 i32 f16 f32")
 _ROW_EXTREMES = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
+
+
+_BLOCKWISE_SHAPES = (64, 128), (32, 256), (16, 512), (8, 1024)
+_BLOCKWISE_BYTES = 4096
 
 
 def _one_per_row(src: TileValue, **results: TileValue) -> None:
@@ -81,6 +97,7 @@ class ReductionOp(VectorOp):
 
 class RowReductionOp(ReductionOp):
     AXIS: ClassVar = ACROSS
+    BUILDS: ClassVar = builds(SIGNED, a5=f"i8 ui8 {SIGNED}")
     IN_PLACE: ClassVar = False
 
     src = reads()
@@ -93,8 +110,52 @@ class RowReductionOp(ReductionOp):
     def check_scratch(self, tmp: TileValue, target: Target) -> None:
         rules.same_dtype(src=self.src, tmp=tmp)
 
+    @property
+    def is_blockwise(self) -> bool:
+        """Whether A3 reduces each block first, as it does for four shapes."""
+        src, dst = emitted_type(self.src), emitted_type(self.dst)
+        is_known = src.dtype is DType.F32 and src.valid == src.shape in _BLOCKWISE_SHAPES
+        return is_known and not (dst.is_row_major or dst.valid[1] != 1 or self.ends_on_scalars)
+
+    @property
+    def ends_on_scalars(self) -> bool:
+        """Whether A3 gathers each row into one block of tmp, which S then reduces."""
+        return self.src.type.dtype.is_integer
+
+    def scratch_repeats(self, repeats: int) -> int:
+        """How many partial results A3 keeps for a row of this many whole repeats."""
+        return 1
+
+    def mask_use(self) -> MaskUse:
+        return MaskUse.SETS if self.ends_on_scalars else self.MASK
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return SCALAR_DETOUR if self.ends_on_scalars and not target.works_in_registers else ()
+
     def default_scratch(self) -> TileBufType:
-        return scratch_of(self.src.type.dtype, *self.src.type.shape)
+        dtype, (rows, cols) = self.src.type.dtype, self.src.type.largest_valid
+        repeat = REPEAT_BYTES // dtype.size
+        if self.is_blockwise:
+            return scratch_row(dtype, _BLOCKWISE_BYTES)
+        if self.ends_on_scalars or cols <= repeat:
+            return scratch_of(dtype, 1, 1)
+        return scratch_of(dtype, rows, self.scratch_repeats(cols // repeat) * repeat)
+
+    @condition(
+        "overruns {tmp}, mixes rows or does nothing on A3, as that is too small for {src}",
+        "leave tmp out, or give it the shape of src",
+        on=A3,
+    )
+    def overruns_scratch(self, facts: Facts) -> bool:
+        if self.tmp is None or self.ends_on_scalars:
+            return False
+        src, tmp = facts.tile(self.src), facts.tile(self.tmp).type
+        if self.is_blockwise:
+            return tmp.size < _BLOCKWISE_BYTES
+        if src.cols <= src.repeat or not src.rows:
+            return False
+        width = self.scratch_repeats(src.cols // src.repeat) * src.repeat
+        return tmp.cols < width or tmp.rows < src.rows
 
 
 class ColumnReductionOp(ReductionOp):
@@ -166,9 +227,14 @@ class RowArgReductionOp(ArgReductionOp):
             rules.require(tmp.type.cols == 1, "expects a column-major tmp to have one column")
             rules.valid_at_least(rows and 2 * rows, 1, tmp=tmp)
 
+    def default_scratch(self) -> TileBufType:
+        src = self.src.type
+        return scratch_of(src.dtype, src.rows, _candidate_cols(src.dtype, src.cols))
+
 
 class ColumnArgReductionOp(ArgReductionOp):
     AXIS: ClassVar = DOWN
+    BUILDS: ClassVar = builds(a3="ui16 ui32 f16 f32")
     DTYPES: ClassVar = UP_TO_32_BITS
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -189,7 +255,11 @@ class TRowSumOp(RowReductionOp):
     """dst[i, 0] = the sum of row i of src."""
 
     name = "pto.trowsum"
+    BUILDS: ClassVar = builds(SIGNED, SIGNED)
     DTYPES: ClassVar = _ROW_SUMS
+
+    def scratch_repeats(self, repeats: int) -> int:
+        return max(1, repeats // 2)
 
 
 @irdl_op_definition
@@ -198,6 +268,10 @@ class TRowProdOp(RowReductionOp):
 
     name = "pto.trowprod"
     DTYPES: ClassVar = _ROW_SUMS
+
+    @property
+    def ends_on_scalars(self) -> bool:
+        return True
 
 
 @irdl_op_definition
@@ -235,6 +309,7 @@ class TColSumOp(ReductionOp):
     """dst[0, j] = the sum of column j of src. With isBinary, hardware adds rows in pairs."""
 
     name = "pto.tcolsum"
+    MASK: ClassVar = MaskUse.SETS
     AXIS: ClassVar = DOWN
 
     src = reads()

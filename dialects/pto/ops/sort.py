@@ -13,10 +13,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from ptoc.dialects.pto import rules, syntax
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import by_arch
 from ptoc.dialects.pto.extents import ALL, Corner, known
 from ptoc.dialects.pto.op import (
     FIXED_INTEGER,
+    V_TO_S,
+    MaskUse,
     Role,
     TileOp,
     TileValue,
@@ -27,6 +30,7 @@ from ptoc.dialects.pto.op import (
 )
 from ptoc.dialects.pto.rules import require
 from ptoc.dialects.pto.scratch_tiles import scratch_row
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Target, round_up
@@ -38,6 +42,8 @@ MERGE_WAYS = 4
 RUN_MULTIPLE = 64
 """The length of a run, counted in elements of its tile, is a multiple of this."""
 
+MAX_LIST_PAIRS = 4095
+
 SORTABLE = by_arch("f16 f32")
 _COUNTS = VectorType(i16, [MERGE_WAYS])
 
@@ -47,6 +53,7 @@ class TSort32Op(TileOp):
     """Pairs each value of src with its index from idx, and sorts each 32 of a row into dst."""
 
     name = "pto.tsort32"
+    MASK: ClassVar = MaskUse.IGNORES
     DTYPES: ClassVar = SORTABLE
     IN_PLACE: ClassVar[bool] = False
 
@@ -81,12 +88,18 @@ class TSort32Op(TileOp):
         row = round_up(src.cols, SORTED_BLOCK) * src.dtype.size
         return scratch_row(src.dtype, row if target.works_in_registers else max(row, src.size))
 
+    @condition("does not build for the indices {idx}", "make them ui32")
+    def has_signed_indices(self, facts: Facts) -> bool:
+        return not self.idx.type.dtype.is_unsigned
+
 
 @irdl_op_definition
 class TMrgSortOp(TileOp):
     """Merges sorted pairs: every four runs of `block_len` elements in one tile, or 2 to 4 tiles."""
 
     name = "pto.tmrgsort"
+    MASK: ClassVar = MaskUse.IGNORES
+    BUILDS: ClassVar = builds("f16 f32", "f16 f32")
     GENERIC_OPERANDS: ClassVar[str] = "src0|src1|src2|src3 block_len dst tmp executed"
     DTYPES: ClassVar = SORTABLE
     IN_PLACE: ClassVar[bool] = False
@@ -170,6 +183,18 @@ class TMrgSortOp(TileOp):
 
     def scratch_type(self, target: Target) -> TileBufType | None:
         return None if self.block_len else scratch_row(self.dst.type.dtype, self._merged_bytes)
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        return (V_TO_S,) if self.stops_early else ()
+
+    @condition(f"can merge lists of at most {MAX_LIST_PAIRS} pairs", "merge shorter lists")
+    def has_long_list(self, facts: Facts) -> bool:
+        limit = (MAX_LIST_PAIRS + 1) * PAIR_BYTES // self.dst.type.dtype.size
+        if self.block_len is not None:
+            return (
+                limit * MERGE_WAYS <= self.dst.type.cols and facts.integer(self.block_len) >= limit
+            )
+        return any(facts.tile(src).cols >= limit for src in self.srcs)
 
     @classmethod
     def of(

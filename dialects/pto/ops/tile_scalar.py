@@ -8,25 +8,53 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
+from ptoc.dialects.pto.conditions import Facts, TileFacts, builds, condition
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, DType, by_arch
-from ptoc.dialects.pto.op import NUMBER, Effect, EffectKind, Role, TileOp, reads, updates, writes
+from ptoc.dialects.pto.layouts import is_left_to_planner
+from ptoc.dialects.pto.op import (
+    NUMBER,
+    SCALAR_DETOUR,
+    V_TO_S,
+    Effect,
+    EffectKind,
+    MaskUse,
+    Role,
+    TileOp,
+    reads,
+    updates,
+    writes,
+)
 from ptoc.dialects.pto.ops.elementwise import DivPrecisionAttr, PowerOp, RemainderOp
+from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import (
     ANY_LAYOUT,
+    AS_ROWS,
     FLOATS,
     PRODUCTS,
+    SAME_VALID,
+    SIGNED,
     ElementwiseOp,
+    OneSourceOp,
     ScalarScratchOp,
     VectorScalarOp,
+    has_columns,
     scalar_matches,
 )
-from ptoc.target import Space, Target
+from ptoc.target import A3, Space, Target
 
 _TILE_OR_NUMBER = Role(TileBufType | NUMBER.types, "a tile or a scalar", EffectKind.READ)
 
 
-class ScalarArithmeticOp(VectorScalarOp):
+FILLS_ONE_RUN = "fills consecutive elements on A3, not the rows of {dst}, whose width is static"
+
+
+def is_filled_as_one_run(dst: TileFacts) -> bool:
+    is_narrow = dst.type.valid[1] not in (None, dst.type.cols)
+    return is_narrow and dst.type.space is Space.VEC and dst.rows > 1
+
+
+class ScalarArithmeticOp(OneSourceOp, VectorScalarOp):
     RULES: ClassVar = ANY_LAYOUT
 
 
@@ -40,12 +68,18 @@ class ScalarBetweenOp(ElementwiseOp):
     src1 = reads()
     dst = writes()
 
+    @condition("does nothing on A3, as {src0} and {dst} differ in valid shape", SAME_VALID, on=A3)
+    def skips_unlike_shapes(self, facts: Facts) -> bool:
+        dst = facts.tile(self.dst)
+        return facts.tile(self.src0).valid != dst.valid and not dst.is_empty
+
 
 @irdl_op_definition
 class TAddSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] + scalar."""
 
     name = "pto.tadds"
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "adds"
 
 
@@ -54,7 +88,18 @@ class TSubSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] - scalar."""
 
     name = "pto.tsubs"
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "adds"
+
+    @condition(
+        "rounds the scalar {scalar} to f32 on A3",
+        "add its negation with pto.tadds",
+        on=A3,
+        is_fault=False,
+    )
+    def rounds_scalar(self, facts: Facts) -> bool:
+        is_i32 = self.dst.type.dtype.signless is DType.I32
+        return is_i32 and abs(rules.constant_of(self.scalar) or 0) > 1 << 24
 
 
 @irdl_op_definition
@@ -62,14 +107,17 @@ class TMulSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] * scalar."""
 
     name = "pto.tmuls"
+    BUILDS: ClassVar = builds(SIGNED, a5="i16 ui16 i32 ui32 f16 bf16 f32")
     INSTRUCTIONS: ClassVar[str] = "muls"
 
 
 @irdl_op_definition
-class TDivSOp(ElementwiseOp):
+class TDivSOp(OneSourceOp):
     """dst[i, j] = dividend / divisor, of which one is a tile and the other a scalar."""
 
     name = "pto.tdivs"
+    BUILDS: ClassVar = builds(SIGNED, a5="i16 ui16 i32 ui32 f16 f32")
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
     RULES: ClassVar = ANY_LAYOUT
@@ -88,10 +136,19 @@ class TDivSOp(ElementwiseOp):
         )
 
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        # A3 first fills dst with the scalar, except when it divides floats in place.
-        return target.works_in_registers or (
-            read is self.dividend and not self.dst.type.dtype.is_integer
-        )
+        if target.works_in_registers or self.dst.type.dtype.is_integer:
+            return True
+        # A3 first fills dst with the scalar. A dividend in place is multiplied by the reciprocal
+        # instead, which rounds differently, so only the author may ask for that.
+        return read is self.dividend and (written is read or not is_left_to_planner(written, read))
+
+    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
+        flags = (V_TO_S,) if target.works_in_registers else SCALAR_DETOUR
+        return flags if self.dst.type.dtype.is_integer else ()
+
+    def steps_by_rows(self, facts: Facts) -> bool:
+        """Integers are divided one at a time, by the scalar unit."""
+        return not self.dst.type.dtype.is_integer and super().steps_by_rows(facts)
 
 
 @irdl_op_definition
@@ -107,6 +164,7 @@ class TMinSOp(ScalarArithmeticOp):
     """dst[i, j] = min(src[i, j], scalar)."""
 
     name = "pto.tmins"
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "maxs"
 
 
@@ -126,6 +184,7 @@ class TFModSOp(VectorScalarOp):
     """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of src."""
 
     name = "pto.tfmods"
+    BUILDS: ClassVar = builds(a3="f32")
     INSTRUCTIONS: ClassVar[str] = "div convert mul add"
     DTYPES: ClassVar = PRODUCTS
     IN_PLACE: ClassVar = False
@@ -174,13 +233,15 @@ class TSubSCOp(ScalarBetweenOp):
 
 
 @irdl_op_definition
-class TAxpyOp(ElementwiseOp):
+class TAxpyOp(OneSourceOp):
     """dst[i, j] += src[i, j] * scalar. An f32 dst may accumulate an f16 src."""
 
     name = "pto.taxpy"
+    BUILDS: ClassVar = builds(a5="f16 f32")
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "muls"
     DTYPES: ClassVar = by_arch(a3="f16 f32", a5="f16 bf16 f32")
-    RULES: ClassVar = (rules.rows_first, rules.same_shape, rules.same_valid_shape)
+    RULES: ClassVar = (rules.rows_first_or_columns, rules.same_shape, rules.same_valid_shape)
 
     src = reads()
     scalar = operand_def(NUMBER)
@@ -191,12 +252,17 @@ class TAxpyOp(ElementwiseOp):
         if (self.src.type.dtype, self.dst.type.dtype) != (DType.F16, DType.F32):
             rules.same_dtype(src=self.src, dst=self.dst)
 
+    @condition("does not build for column-major tiles", AS_ROWS)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return has_columns(self.tiles().values())
+
 
 @irdl_op_definition
 class TExpandSOp(TileOp):
     """dst[i, j] = scalar."""
 
     name = "pto.texpands"
+    MASK: ClassVar = MaskUse.SETS
     INSTRUCTIONS: ClassVar[str] = "copy"
     DTYPES: ClassVar = by_arch(a3="i16 i32 f16 bf16 f32", a5="i8 i16 i32 f16 bf16 f32")
 
@@ -209,4 +275,12 @@ class TExpandSOp(TileOp):
         rules.dtype_in(self.DTYPES, target, dst=self.dst)
         scalar_matches(self.scalar, self.dst)
         if not target.works_in_registers and space is Space.VEC:
-            rules.rows_first(dst=self.dst)
+            rules.rows_first_or_columns(dst=self.dst)
+
+    @condition("is refused by ptoas for the column-major {dst}", AS_ROWS, on=A3)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return self.dst.type.space is Space.VEC and has_columns([self.dst])
+
+    @condition(FILLS_ONE_RUN, "give dst a valid shape of ?x?", on=A3)
+    def fills_one_run(self, facts: Facts) -> bool:
+        return is_filled_as_one_run(facts.tile(self.dst))

@@ -9,7 +9,9 @@ from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 from xdsl.parser import Parser
 
-from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
+from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum, TensorLayout
+from ptoc.dialects.pto.bursts import Bursts
+from ptoc.dialects.pto.conditions import Facts, TileFacts, condition, units
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import WHOLE, Corner, equal, product, window_shape
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
@@ -24,6 +26,7 @@ from ptoc.dialects.pto.op import (
     writes_gm,
 )
 from ptoc.dialects.pto.ops.fixpipe import (
+    FRACTAL_ROWS,
     Conversions,
     FixpipeOp,
     StorePhaseAttr,
@@ -32,8 +35,8 @@ from ptoc.dialects.pto.ops.fixpipe import (
     is_phased,
 )
 from ptoc.dialects.pto.rules import differ, exceeds, require
-from ptoc.dialects.pto.types import Extent, Pad, show_shape
-from ptoc.target import MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
+from ptoc.dialects.pto.types import Compact, Extent, Pad, show_shape
+from ptoc.target import A3, A5, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
 
 _VEC_FORMATS = PerTarget(a3=[*TileFormat], a5=[TileFormat.ND, TileFormat.DN, TileFormat.NZ])
 
@@ -100,8 +103,116 @@ def _check_ends(tile: TileValue, window: WindowValue, target: Target, *spaces: S
     )
 
 
+_MAX_BURSTS = 4095
+_MAX_GAP = 65535
+_SAME_SHAPE = "give the window and the tile one shape"
+
+_ND, _DN, _NZ = TensorLayout.ND, TensorLayout.DN, TensorLayout.NZ
+_AS_IT_IS = {(_ND, TileFormat.ND), (_DN, TileFormat.DN), (_NZ, TileFormat.NZ)}
+_BOXING = {*_AS_IT_IS, (_ND, TileFormat.NZ), (_DN, TileFormat.ZN)}
+_INTO_MAT = PerTarget(a3=_BOXING, a5={*_BOXING, (_DN, TileFormat.NZ)})
+
+
+class TransferOp(TileOp):
+    """A load or a store."""
+
+    @property
+    def tile(self) -> TileValue:
+        raise NotImplementedError
+
+    @property
+    def window(self) -> WindowValue:
+        raise NotImplementedError
+
+    def bursts(self, facts: Facts) -> Bursts:
+        return Bursts.of(facts.window(self.window), self.tile.type)
+
+    def can_pair(self, layout: TensorLayout, target: Target) -> bool:
+        raise NotImplementedError
+
+    def spare_lines(self, tile: TileFacts) -> tuple[int, int]:
+        """The shape up to which a window that has too many lines does no harm."""
+        raise NotImplementedError
+
+    @property
+    def _is_mx(self) -> bool:
+        return self.tile.type.is_boxed and self.tile.type.fractal == 32
+
+    @condition(
+        "does not build for {tile} and {window}, as a transfer cannot change the layout",
+        "declare the layout of the tensor view, or use a tile of that layout and pto.ttrans",
+    )
+    def changes_layout(self, facts: Facts) -> bool:
+        layout = facts.window(self.window).layout
+        if layout is None or layout not in (_ND, _DN, _NZ) or self._is_mx:
+            return False
+        return not self.can_pair(layout, facts.target)
+
+    @condition(
+        "moves consecutive elements between {tile} and {window}, whatever the stride",
+        "move whole runs, and pick or spread the elements on chip",
+    )
+    def ignores_stride(self, facts: Facts) -> bool:
+        bursts = self.bursts(facts)
+        return bursts.step != 1 and bursts.length > 1 and bursts.lines > 0 and not self._is_mx
+
+    @condition("takes its width from {tile} and its height from {window}", _SAME_SHAPE)
+    def has_unlike_shapes(self, facts: Facts) -> bool:
+        if self.tile.type.is_boxed:
+            return False
+        tile, bursts = facts.tile(self.tile), self.bursts(facts)
+        lines, length = bursts.oriented(tile.valid)
+        if (bursts.lines, bursts.length) == (lines, length) or not (length and bursts.lines):
+            return False
+        # A3 steps by the gap between the window's lines, so a shorter burst skews the next.
+        skews = bursts.per_plane > 1 and not facts.target.works_in_registers
+        if length > bursts.length or (length < bursts.length and skews):
+            return True
+        is_reshaped = bursts.length != length and bursts.lines * bursts.length == lines * length
+        return is_reshaped or bursts.lines > bursts.oriented(self.spare_lines(tile))[0]
+
+    @condition("does not build for {tile} and {window} on A5", _SAME_SHAPE, on=A5)
+    def has_unlike_types(self, facts: Facts) -> bool:
+        tile, (*outer, cols) = self.tile.type, self.window.type.shape
+        is_checked = tile.space is Space.VEC and TileFormat.of(tile) is TileFormat.ND
+        is_load = self.window is self.operands[0]
+        return is_checked and is_load and any(map(differ, tile.valid, (_count(outer), cols)))
+
+    @condition("does not build for {tile} and {window}", "use a window of two axes")
+    def has_planes(self, facts: Facts) -> bool:
+        bursts = self.bursts(facts)
+        is_boxing = self.tile.type.is_boxed and bursts.layout is not _NZ and not self._is_mx
+        return is_boxing and bursts.planes > 1
+
+    @condition(
+        "moves {tile} in whole blocks on A3, but the lines of {window} are not",
+        "make each line, and the stride, a multiple of 32 bytes",
+        on=A3,
+    )
+    def splits_a_block(self, facts: Facts) -> bool:
+        tile, bursts = facts.tile(self.tile), self.bursts(facts)
+        if tile.type.space is not Space.MAT or tile.type.is_boxed or 1 in tile.type.shape:
+            return False
+        return bursts.length % tile.block != 0 or (
+            bursts.per_plane > 1 and bursts.pitch % tile.block != 0
+        )
+
+    @condition("keeps the stride of {window} in 16 bits on A3", "move one line at a time", on=A3)
+    def overflows_stride(self, facts: Facts) -> bool:
+        tile, bursts = facts.tile(self.tile), self.bursts(facts)
+        if tile.type.space is not Space.MAT or bursts.per_plane <= 1:
+            return False
+        if tile.type.is_boxed and bursts.layout is not _NZ:
+            return bursts.pitch > _MAX_GAP
+        return (bursts.pitch - bursts.length) // tile.block > _MAX_GAP
+
+    @condition(f"moves at most {_MAX_BURSTS} lines of {{tile}} on A3", "split the rows", on=A3)
+    def overflows_count(self, facts: Facts) -> bool:
+        return not self.tile.type.is_boxed and self.bursts(facts).per_plane > _MAX_BURSTS
+
+
 @irdl_op_definition
-class TLoadOp(TileOp):
+class TLoadOp(TransferOp):
     """Copies a window of GM into the valid region of dst."""
 
     name = "pto.tload"
@@ -142,6 +253,38 @@ class TLoadOp(TileOp):
         is_transposed = all(map(equal, corner, valid[::-1]))
         return WHOLE if is_transposed or equal(product(window), product(valid)) else corner
 
+    @property
+    def tile(self) -> TileValue:
+        return self.dst
+
+    @property
+    def window(self) -> WindowValue:
+        return self.src
+
+    def can_pair(self, layout: TensorLayout, target: Target) -> bool:
+        pairs = _INTO_MAT[target] if self.dst.type.space is Space.MAT else _AS_IT_IS
+        return (layout, TileFormat.of(self.dst.type)) in pairs
+
+    def spare_lines(self, tile: TileFacts) -> tuple[int, int]:
+        return self.dst.type.shape
+
+    @condition(
+        f"does not build for {{dst}} on A3, over {_MAX_BURSTS} rows", "split the rows", on=A3
+    )
+    def has_too_many_rows(self, facts: Facts) -> bool:
+        tile = facts.tile(self.dst).type
+        is_plain = tile.space is Space.VEC and TileFormat.of(tile) is TileFormat.ND
+        return is_plain and tile.rows > _MAX_BURSTS
+
+    @condition("moves all of {src}, which overruns {dst}", _SAME_SHAPE)
+    def overruns(self, facts: Facts) -> bool:
+        tile, bursts = self.dst.type, self.bursts(facts)
+        if not tile.is_boxed or bursts.layout not in (_ND, _DN) or self._is_mx:
+            return False
+        lines, length = bursts.oriented(tile.shape)
+        is_too_long = bursts.length > length and not facts.target.works_in_registers
+        return bursts.per_plane > lines or is_too_long
+
 
 @irdl_op_definition
 class TPrefetchOp(TileOp):
@@ -159,7 +302,7 @@ class TPrefetchOp(TileOp):
 
 
 @irdl_op_definition
-class TStoreOp(FixpipeOp):
+class TStoreOp(FixpipeOp, TransferOp):
     """Copies or atomically adds the valid region of src to a window of GM, converting from acc."""
 
     name = "pto.tstore"
@@ -217,3 +360,37 @@ class TStoreOp(FixpipeOp):
             not exceeds(tile.cols, self.MAX_ACC_COLS[target]),
             f"stores at most {MAX_CUBE_EXTENT} columns from acc, not {tile.cols}",
         )
+
+    @property
+    def tile(self) -> TileValue:
+        return self.src
+
+    @property
+    def window(self) -> WindowValue:
+        return self.dst
+
+    def can_pair(self, layout: TensorLayout, target: Target) -> bool:
+        tile = self.src.type
+        if tile.space is Space.ACC:
+            return layout is not _DN
+        is_line = 1 in tile.shape and tile.dtype.size < 8
+        return is_line or (layout, TileFormat.of(tile)) in _AS_IT_IS
+
+    def spare_lines(self, tile: TileFacts) -> tuple[int, int]:
+        return tile.valid
+
+    def accumulator_pitch(self, acc: TileFacts, target: Target) -> int:
+        is_compact = acc.type.compact is Compact.NORMAL
+        return units(acc.rows if is_compact else acc.type.rows, FRACTAL_ROWS)
+
+    @condition("does not build for atomic adds of {src}", "use i8, i16, i32, f16, bf16 or f32")
+    def lacks_type(self, facts: Facts) -> bool:
+        dtype = self.dst.type.dtype
+        return self.is_atomic and (dtype.is_unsigned or dtype.size == 8 or dtype.is_low_precision)
+
+    @condition("moves all that is valid in {src}, which overruns {dst}", _SAME_SHAPE)
+    def overruns(self, facts: Facts) -> bool:
+        tile, bursts = facts.tile(self.src), self.bursts(facts)
+        if tile.type.space is not Space.ACC or bursts.layout is not _ND or tile.is_empty:
+            return False
+        return tile.rows > bursts.lines or tile.cols > bursts.length

@@ -7,10 +7,19 @@ from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
+from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import by_arch
-from ptoc.dialects.pto.op import reads, scratch, writes
-from ptoc.dialects.pto.vector import FLOATS, ElementwiseOp, Precision, UnaryVectorOp
-from ptoc.target import Target
+from ptoc.dialects.pto.op import MaskUse, reads, scratch, writes
+from ptoc.dialects.pto.vector import (
+    AS_ROWS,
+    FLOATS,
+    SIGNED,
+    OneSourceOp,
+    Precision,
+    UnaryVectorOp,
+    has_columns,
+)
+from ptoc.target import A3, Target
 
 
 @irdl_attr_definition
@@ -56,6 +65,8 @@ class TNegOp(UnaryVectorOp):
     """dst[i, j] = -src[i, j]."""
 
     name = "pto.tneg"
+    BUILDS: ClassVar = builds(SIGNED, a5="i16 ui16 i32 ui32 f16 bf16 f32")
+    HAS_SCALAR_LOOPS: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "muls"
     RULES: ClassVar = (rules.same_dtype, rules.same_valid_cols)
 
@@ -98,10 +109,11 @@ class TSqrtOp(UnaryVectorOp):
 
 
 @irdl_op_definition
-class TRsqrtOp(ElementwiseOp):
+class TRsqrtOp(OneSourceOp):
     """dst[i, j] = 1 / sqrt(src[i, j])."""
 
     name = "pto.trsqrt"
+    HAS_SCALAR_LOOPS: ClassVar = False
     INSTRUCTIONS: ClassVar[str] = "rsqrt"
     GENERIC_OPERANDS: ClassVar[str] = "src dst tmp"
     DTYPES: ClassVar = FLOATS
@@ -120,12 +132,29 @@ class TRsqrtOp(ElementwiseOp):
         # A5 goes through registers, and front ends rely on that.
         return target.works_in_registers
 
+    def steps_by_rows(self, facts: Facts) -> bool:
+        return self.tmp is None and super().steps_by_rows(facts)  # A tmp brings a loop of its own.
+
+    def mask_use(self) -> MaskUse:
+        return MaskUse.SETS if self.tmp else super().mask_use()
+
+    @condition(
+        "is only a rough estimate on A3, which can miss a tolerance of 1e-3",
+        "give it a tmp, with which it takes a square root and divides",
+        on=A3,
+        is_fault=False,
+    )
+    def is_an_estimate(self, facts: Facts) -> bool:
+        return self.tmp is None
+
 
 @irdl_op_definition
 class TRecipOp(UnaryVectorOp):
     """dst[i, j] = 1 / src[i, j]."""
 
     name = "pto.trecip"
+    HAS_SCALAR_LOOPS: ClassVar = True
+    NEEDS_SAME_VALID: ClassVar = True
     INSTRUCTIONS: ClassVar[str] = "div"
     DTYPES: ClassVar = FLOATS
     IN_PLACE: ClassVar = False
@@ -136,11 +165,16 @@ class TRecipOp(UnaryVectorOp):
         if not target.works_in_registers:
             rules.distinct(src=self.src, dst=self.dst)
 
+    @condition("does not build for column-major tiles", AS_ROWS)
+    def takes_only_rows(self, facts: Facts) -> bool:
+        return has_columns(self.tiles().values())
+
 
 @irdl_op_definition
 class TReluOp(UnaryVectorOp):
     """dst[i, j] = max(src[i, j], 0)."""
 
     name = "pto.trelu"
+    BUILDS: ClassVar = builds("i32 f16 f32", "i32 f16 f32")
     INSTRUCTIONS: ClassVar[str] = "maxs"
     DTYPES: ClassVar = by_arch("i32 f16 f32")

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops import bitwise, elementwise, tile_scalar, unary
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp, VectorOp
@@ -77,12 +78,24 @@ def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Array]:
     ]
 
 
+def _formula(op: ElementwiseOp, bind: Binder) -> maths.Formula:
+    """A3 takes a short cut with two kinds of scalar."""
+    if not bind.target.works_in_registers:
+        if isinstance(op, tile_scalar.TSubSOp) and op.dst.type.dtype.signless is DType.I32:
+            return maths.subtract_as_f32
+        if isinstance(op, tile_scalar.TDivSOp) and not op.dst.type.dtype.is_integer:
+            src, dst = (bind.tile(tile).address for tile in op.tiles().values())
+            if src == dst and isinstance(op.dividend.type, TileBufType):
+                return maths.multiply_by_reciprocal
+    return FORMULAS[type(op)]
+
+
 @semantics(*FORMULAS)
 def element_by_element(op: ElementwiseOp, bind: Binder) -> Action:
     dst = op.tiles()["dst"]
     sources = inputs(op, bind, bind.tile(dst).valid)
     bind.scratch(op.given_scratch())
-    return maths.apply(FORMULAS[type(op)], *sources, out=bind.write(dst))
+    return maths.apply(_formula(op, bind), *sources, out=bind.write(dst))
 
 
 @semantics(tile_scalar.TAxpyOp)

@@ -78,6 +78,15 @@ def divide(a: Array, b: Array, out: Array) -> None:
         np.divide(a, b, out=out)
 
 
+def multiply_by_reciprocal(a: Array, scalar: Array, out: Array) -> None:
+    np.multiply(a, np.reciprocal(scalar.astype(np.float32)).astype(out.dtype), out=out)
+
+
+def subtract_as_f32(a: Array, scalar: Array, out: Array) -> None:
+    negated = -scalar.astype(np.float32).astype(np.int64)
+    np.add(a, np.minimum(negated, np.iinfo(np.int32).max).astype(out.dtype), out=out)
+
+
 def power(base: Array, exponent: Array, out: Array) -> None:
     if not is_integer(out):
         out[...] = np.power(base, exponent, dtype=np.float64)

@@ -1,14 +1,15 @@
-"""Floats are reduced in f32: a row by NumPy's pairwise method, a column from top to bottom."""
-
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from ptoc.dialects.pto.ops import reductions as ops
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import Array
+from ptoc.interp.semantics import summation
 from ptoc.interp.semantics.binder import Binder, semantics
 from ptoc.interp.semantics.maths import widened
+from ptoc.target import Target
 
 REDUCTIONS: dict[type[ops.ReductionOp], np.ufunc] = {
     ops.TRowSumOp: np.add,
@@ -37,14 +38,30 @@ def _operands(op: ops.ReductionOp, bind: Binder) -> list[Array]:
     return [bind.read(src, (rows, cols)), *(bind.write(tile, line) for tile in (dst, *others))]
 
 
+def _reducer(op: ops.ReductionOp, target: Target) -> Callable[[Array], Array]:
+    fold, src = REDUCTIONS[type(op)], op.tiles()["src"].type
+    is_a5 = target.works_in_registers
+    if fold in (np.add, np.multiply) and not src.dtype.is_integer:
+        if isinstance(op, ops.TColSumOp) and op.uses_scratch(target):
+            return partial(summation.down_columns_in_pairs, -1 if is_a5 else 0)
+        if op.AXIS == ops.DOWN:
+            return partial(
+                summation.down_columns_by_twos if is_a5 else summation.down_columns, fold
+            )
+        if isinstance(op, ops.TRowSumOp) and is_a5:
+            return summation.along_rows_in_turn
+        if isinstance(op, ops.TRowSumOp):
+            return summation.along_rows_by_blocks if op.is_blockwise else summation.along_rows
+    return lambda values: fold.reduce(widened(values), 1 + op.AXIS, keepdims=True)
+
+
 @semantics(*REDUCTIONS)
 def reduce(op: ops.ReductionOp, bind: Binder) -> Action:
-    src, dst = _operands(op, bind)
-    fold, axis = REDUCTIONS[type(op)].reduce, 1 + op.AXIS
+    (src, dst), reduced = _operands(op, bind), _reducer(op, bind.target)
 
     def action() -> None:
         if src.size:
-            dst[...] = fold(widened(src), axis, keepdims=True)
+            dst[...] = reduced(src)
 
     return action
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.synchronisation import Sync, SyncKind
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
@@ -106,7 +108,20 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
     site, varies = cache.site, bool(cache.varying)
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
     has_scalars = any(not isinstance(value.type, TileBufType) for value in cache.varying)
-    return execute if results or in_gm or has_scalars else execute_on_chip
+    return with_internal_flags(op, execute if results or in_gm or has_scalars else execute_on_chip)
+
+
+def with_internal_flags(op: PipeOp, execute: Instruction) -> Instruction:
+    flags = op.internal_flags(target_of(op))
+    sites = [prepare(op, Sync(SyncKind.SIGNAL, flag.source, flag))[1] for flag in flags]
+
+    def check_and_execute(batch: Batch, r: list[Any]) -> None:
+        if batch.synchroniser:
+            for site in sites:
+                batch.synchroniser.check_lowered(site, 0, batch)
+        execute(batch, r)
+
+    return check_and_execute if sites else execute
 
 
 def announcement(op: PipeOp) -> Instruction:

@@ -55,7 +55,7 @@ def _best_of_chunk(values: pl.Tile, indices: pl.Tile, tiling: Tiling) -> pl.Tile
     key, batch, lanes = tiling.key, tiling.batch, tiling.lanes
     width, run = tiling.chunk * lanes, SORTED_BLOCK * lanes
     blocks = new_tile([batch, width], key)
-    pl.sort32(blocks, values, indices)
+    pl.sort32(blocks, values, pl.reinterpret(indices, pl.DT_UINT32))
     runs = pl.reinterpret(blocks, key, [1, batch * width])
     while run * MERGE_WAYS < width:
         longer = new_tile(runs.shape, key)

@@ -43,9 +43,10 @@ func.func @at_an_offset() {
 // CHECK: error: alias: pto.ttrans writes %b and reads %a, {{.*}} the op cannot work in place
 func.func @not_in_place(%tmp: !square) {
   %at = arith.constant 0 : i64
-  %a = pto.alloc_tile addr = %at : !square
-  %b = pto.alloc_tile addr = %at : !square
-  pto.ttrans ins(%a, %tmp : !square, !square) outs(%b : !square)
+  %a = pto.alloc_tile addr = %at : !pto.tile_buf<vec, 8x8xf32>
+  %b = pto.alloc_tile addr = %at : !pto.tile_buf<vec, 8x8xf32>
+  pto.ttrans ins(%a, %tmp : !pto.tile_buf<vec, 8x8xf32>, !square)
+    outs(%b : !pto.tile_buf<vec, 8x8xf32>)
   return
 }
 

@@ -1,0 +1,115 @@
+"""For each of the device's conditions, the rewrites that avoid it, best first."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ptoc.dialects.pto.conditions import Condition, Facts, Predicate
+from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops import (
+    bitwise,
+    compare,
+    convert,
+    elementwise,
+    expansions,
+    indexed,
+    matmul,
+    move,
+    partial,
+    rearrange,
+    reductions,
+    sort,
+    tile_scalar,
+    transfer,
+    unary,
+)
+from ptoc.dialects.pto.types import TileBufType
+from ptoc.dialects.pto.vector import ElementwiseOp, OneSourceOp
+from ptoc.passes.legalize import conversions, cube, transfers, vector
+from ptoc.passes.legalize.editor import Editor
+
+Rewrite = Callable[[Any, Editor], None]
+"""Emits what takes an op's place. Its docstring says what the op then does, for `--explain`."""
+
+
+def _overwrites_source(op: PipeOp, facts: Facts) -> bool:
+    if not isinstance(op, convert.TCvtOp | rearrange.TTransOp | tile_scalar.TDivSOp):
+        return False
+    src = next(value for value in op.operands if isinstance(value.type, TileBufType))
+    is_in_place = facts.tile(src).address == facts.tile(op.dst).address
+    return is_in_place and not op.may_share(op.dst, src, facts.target)
+
+
+IN_PLACE = Condition(_overwrites_source, "overwrites its source", "give dst memory of its own")
+"""A run reports this as an alias fault."""
+
+_ELEMENTWISE = (
+    ElementwiseOp,
+    OneSourceOp,
+    unary.TRecipOp,
+    tile_scalar.TAxpyOp,
+    tile_scalar.TExpandSOp,
+    convert.TCvtOp,
+    partial.PartialOp,
+    move.TMovOp,
+    move.PartMoveOp,
+    rearrange.TFillPadOp,
+    rearrange.TTransOp,
+)
+_ROW_WISE = compare.CompareOp, compare.SelectOp, rearrange.TConcatOp
+
+REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
+    PipeOp.is_statically_empty: (vector.drop,),
+    PipeOp.has_unset_shape: (vector.set_valid,),
+    IN_PLACE.predicate: (vector.work_apart,),
+    # Layouts.
+    **{op.takes_only_rows: (vector.view_as_rows, vector.copy_to_rows) for op in _ELEMENTWISE},
+    **{op.takes_only_rows: (vector.copy_to_rows,) for op in _ROW_WISE},
+    indexed.IndexedOp.takes_only_rows: (vector.indices_as_row,),
+    move.TMovOp.changes_layout: (vector.move_by_transposing,),
+    move.TMovOp.has_unlike_shapes: (vector.move_as_part, vector.row_by_row),
+    # Valid shapes and pitches.
+    ElementwiseOp.skips_unlike_shapes: (vector.match_valid,),
+    tile_scalar.ScalarBetweenOp.skips_unlike_shapes: (vector.match_valid,),
+    expansions.RowExpandOp.swaps_sources: (vector.match_valid,),
+    expansions.ColumnExpandOp.swaps_sources: (vector.match_valid,),
+    expansions.ColumnExpandOp.overflows_fields: (vector.make_dynamic,),
+    tile_scalar.TExpandSOp.fills_one_run: (vector.make_dynamic,),
+    bitwise.ScalarLogicOp.fills_one_run: (vector.make_dynamic,),
+    OneSourceOp.skips_repeats: (vector.row_by_row,),
+    expansions.RowExpandOp.reads_a_block: (vector.spread_over_a_block,),
+    expansions.RowExpandOp.misses_rows: (vector.spread_over_a_block,),
+    expansions.TRowExpandOp.has_wide_source: (vector.narrow_source,),
+    rearrange.TFillPadOp.trusts_padding: (vector.unpadded_source,),
+    # Scratch and sharing.
+    reductions.RowReductionOp.overruns_scratch: (vector.own_scratch,),
+    expansions.RowExpandOp.overruns_scratch: (vector.own_scratch,),
+    rearrange.TTransOp.overruns_scratch: (vector.own_scratch,),
+    rearrange.TCIOp.overruns_scratch: (vector.own_scratch,),
+    convert.TCvtOp.overtakes_tails: (vector.work_apart,),
+    convert.TQuantOp.destroys_source: (vector.quantise_a_copy,),
+    # Element types.
+    convert.TCvtOp.lacks_pair: (conversions.convert_in_steps,),
+    compare.CompareOp.orders_i32: (vector.compare_by_extreme,),
+    compare.TCmpSOp.compares_as_f16: (vector.compare_in_f32,),
+    compare.TCmpSOp.has_signed_mask: (vector.unsigned_mask,),
+    sort.TSort32Op.has_signed_indices: (vector.unsigned_indices,),
+    rearrange.TCIOp.lacks_type: (vector.count_signed,),
+    # Single ops.
+    rearrange.TCIOp.negates_start: (vector.count_up_and_negate,),
+    rearrange.TCIOp.leaves_mask: (vector.restore_mask,),
+    elementwise.TAddReluOp.is_not_lowered: (vector.add_then_relu,),
+    # Loads and stores.
+    transfer.TransferOp.changes_layout: (
+        transfers.view_as_window,
+        transfers.declare_layout,
+        transfers.transpose_on_chip,
+    ),
+    transfer.TransferOp.ignores_stride: (transfers.declare_layout, transfers.transpose_on_chip),
+    transfer.TransferOp.has_unlike_shapes: (transfers.view_as_window, transfers.move_common_corner),
+    transfer.TransferOp.has_unlike_types: (transfers.view_as_window, transfers.move_common_corner),
+    # The cube.
+    matmul.ProductOp.misreads_left: (cube.compact_left, cube.match_rows),
+    matmul.ProductOp.misreads_right: (cube.compact_right, cube.match_columns),
+    matmul.ProductOp.mispacks_result: (cube.compact_result, cube.match_rows),
+    matmul.ProductOp.misreads_transposed_f32: (cube.zero_pad_depth,),
+}

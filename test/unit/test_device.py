@@ -1,0 +1,219 @@
+"""What the device gets wrong is reported in manual mode, and put right in auto mode."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from harness import DTYPES, Tile, kernel_text
+from numpy.testing import assert_array_equal
+from official import assert_accepted
+from staged import NZ, ZN, load, move, random, run, store, tile
+
+import ptoc
+from ptoc.dialects.pto.bounded import Forks
+from ptoc.passes.legalize.legalize import LegalizePass
+
+BY_COLUMN = "blayout=col_major"
+ROOT = Path(__file__).parents[2]
+
+
+def repaired(body, why, arch="a3", **tiles):
+    """Runs the ops in auto mode, once they have been reported in manual mode."""
+    arrays = {n: (t.data.T if BY_COLUMN in t.extra else t.data).copy() for n, t in tiles.items()}
+    text = kernel_text(body, tiles)
+    with pytest.raises(ptoc.KernelFault, match=why) as caught:
+        ptoc.compile(text, arch, "manual")(*(array.copy() for array in arrays.values()))
+    assert caught.value.kind == "device"
+    kernel = ptoc.compile(text, arch, "auto")
+    kernel(*arrays.values())
+    assert_accepted(kernel.ir, arch)
+    return {n: array.T if BY_COLUMN in tiles[n].extra else array for n, array in arrays.items()}
+
+
+def column(dtype=np.float32, seed=0):
+    return Tile(random((32, 1), dtype, seed), (21, 1), BY_COLUMN)
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_column_works_with_every_kind_of_elementwise_op(arch):
+    a, b, mask = column(), column(seed=1), Tile(np.zeros((32, 32), np.uint8), (21, 1))
+    body = """
+        %two = arith.constant 2.0 : f32
+        pto.tcmps ins(%a, %two {cmpMode = #pto<cmp gt>} : !a, f32) outs(%m : !m)
+        pto.texpands ins(%two : f32) outs(%c : !c)
+        pto.tmul ins(%a, %c : !a, !c) outs(%c : !c)
+        pto.tabs ins(%c : !c) outs(%c : !c)
+        pto.taxpy ins(%b, %two : !b, f32) outs(%c : !c)
+        pto.tsel ins(%m, %c, %b : !m, !c, !b) outs(%c : !c)
+        pto.tcvt ins(%c : !c) outs(%d : !d)
+    """
+    got = repaired(body, "row-major", arch, a=a, b=b, c=column(), d=column(np.int16), m=mask)
+    expected = np.where(a.data > 2, np.abs(2 * a.data) + 2 * b.data, b.data)
+    assert_array_equal(got["d"][:21], expected[:21])
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+@pytest.mark.parametrize("pair", ["f32>i8", "bf16>ui8", "i8>f32", "i64>f16", "i32>i8", "f16>bf16"])
+def test_a_conversion_in_steps_gives_what_one_step_would(pair, arch):
+    src, dst = (DTYPES[name] for name in pair.split(">"))
+    values = np.array([0.5, 1.5, 2.4999, -2.5, 126.5, 127.501, 255.5, 2049, -3000, 6e4, -0.6])
+    data = np.resize(values.clip(-128, 127) if src is np.int8 else values, (2, 32)).astype(src)
+    tiles = {"a": Tile(data), "b": Tile(np.zeros((2, 32), dst))}
+    body = "pto.tcvt ins(%a {rmode = #pto<round_mode ROUND>} : !a) outs(%b : !b)"
+    direct = [data.copy(), np.zeros((2, 32), dst)]
+    ptoc.compile(kernel_text(body, tiles), arch, "manual")(*direct, check=False)
+    assert_array_equal(repaired(body, "cannot convert", arch, **tiles)["b"], direct[1])
+
+
+@pytest.mark.parametrize("mode", ["lt", "le", "gt", "ge"])
+def test_i32_is_ordered(mode):
+    a, b = (random((2, 64), np.int32, seed) for seed in range(2))
+    body = f"pto.tcmp ins(%a, %b {{cmpMode = #pto<cmp {mode}>}} : !a, !b) outs(%m : !m)"
+    mask = Tile(np.zeros((2, 32), np.uint8), (2, 8))
+    got = repaired(body, "only for equality", a=Tile(a), b=Tile(b), m=mask)["m"]
+    assert_array_equal(got[:, :8], np.packbits(getattr(a, f"__{mode}__")(b), 1, "little"))
+
+
+def test_a_long_pitch_skips_no_repeat():
+    a, b = Tile(random((4, 2048), np.float32), (4, 128)), Tile(np.zeros((4, 128), np.float32))
+    got = repaired("pto.tabs ins(%a : !a) outs(%b : !b)", "skips whole repeats", a=a, b=b)
+    assert_array_equal(got["b"], np.abs(a.data[:, :128]))
+
+
+@pytest.mark.parametrize("cols", [1, 8])
+def test_a_wide_tile_is_spread_along_rows(cols):
+    a, s = Tile(random((4, 32), np.float32)), Tile(random((4, 16), np.float32, 1), (4, cols))
+    got = repaired("pto.trowexpandmul ins(%a, %s : !a, !s) outs(%a : !a)", "block", a=a, s=s)
+    assert_array_equal(got["a"], a.data * np.tile(s.data[:, :cols], 32 // cols))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_a_subview_is_copied(dtype):
+    a, b = Tile(random((8, 64), dtype)), Tile(np.zeros((4, 32), dtype))
+    body = """
+        %part = pto.subview %a[%one, %zero] sizes [4, 32] : !a -> !b
+        pto.tmov ins(%part : !b) outs(%b : !b)
+    """
+    assert_array_equal(repaired(body, "parent's shape", a=a, b=b)["b"], a.data[1:5, :32])
+
+
+def test_a_count_runs_down_and_leaves_the_next_op_whole():
+    ids, a = Tile(np.zeros((1, 24), np.int32)), Tile(random((2, 64), np.float32))
+    body = """
+        %start = arith.constant 9 : i32
+        pto.tci ins(%start : i32) outs(%ids : !ids) {descending = true}
+        pto.tabs ins(%a : !a) outs(%a : !a)
+    """
+    assert_array_equal(repaired(body, "start", ids=ids, a=a)["ids"][0], 9 - np.arange(24))
+    repaired(body.replace("true", "false"), "vector mask", ids=ids, a=a)
+
+
+def test_a_bitcast_keeps_a_run_time_valid_shape():
+    open = "!pto.tile_buf<vec, 2x8x{}, valid=?x?>".format
+    body = f"""
+        %t = pto.alloc_tile addr = %a.addr valid_row = %one valid_col = %a.cols : {open("f32")}
+        %i = pto.bitcast %t : {open("f32")} -> {open("i32")}
+        pto.tsub ins(%i, %i : {open("i32")}, {open("i32")}) outs(%i : {open("i32")})
+    """
+    got = repaired(body, "leaves unset", a=Tile(np.ones((2, 8), np.float32)))
+    assert_array_equal(got["a"], [[0] * 8, [1] * 8])
+
+
+def test_a_quantised_tile_can_be_read_again():
+    scale = Tile(np.ones((8, 1), np.float32), None, BY_COLUMN)
+    a, q = Tile(random((8, 32), np.float32)), Tile(np.zeros((8, 32), np.int8))
+    body = """
+        pto.tquant ins(%a, %s : !a, !s) outs(%q : !q) {quant_type = #pto<quant_type INT8_SYM>}
+        pto.tabs ins(%a : !a) outs(%a : !a)
+    """
+    assert_array_equal(repaired(body, "read again", a=a, s=scale, q=q)["q"], a.data)
+
+
+def test_a_rewrite_that_has_no_room_is_reported():
+    tiles = {"a": np.zeros((40, 960), np.float32), "b": np.zeros((40, 960), np.int8)}
+    text = kernel_text(
+        "pto.tcvt ins(%a : !a) outs(%b : !b)", {n: Tile(a) for n, a in tiles.items()}
+    )
+    with pytest.raises(ptoc.KernelFault, match="cannot convert"):
+        ptoc.compile(text, mode="auto")(*tiles.values())
+
+
+def test_a_transposed_array_is_loaded_and_a_column_is_stored_into_a_matrix():
+    x, out = random((24, 8), np.float32).T, np.zeros((8, 4), np.float32)
+    lines = [load("x", "t"), move("trowmax", "t", "c"), store("c", "out")]
+    tiles = {"t": tile("vec", "8x24xf32"), "c": tile("vec", "8x1xf32", BY_COLUMN)}
+    run(lines, x=x, out=out[:, :1], **tiles)
+    assert_array_equal(out, np.pad(x.max(1, keepdims=True), [(0, 0), (0, 3)]))
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+@pytest.mark.parametrize(("dtype", "layout"), [("f16", NZ), ("f32", ZN)])
+def test_a_product_of_tails(dtype, layout, arch):
+    a, b = random((20, 5), DTYPES[dtype]), random((5, 18), DTYPES[dtype], 1)
+    a, out = a.T.copy().T if layout == ZN else a, np.zeros((20, 18), np.float32)
+    tiles = {
+        "ma": tile("mat", f"64x32x{dtype}", "valid=20x5", layout=layout),
+        "mb": tile("mat", f"32x64x{dtype}", "valid=5x18"),
+        "l": tile("left", f"64x32x{dtype}", "valid=20x5"),
+        "r": tile("right", f"32x64x{dtype}", "valid=5x18"),
+        "acc": tile("acc", "64x64xf32", "valid=20x18"),
+    }
+    lines = [load("a", "ma"), load("b", "mb"), move("tmov", "ma", "l"), move("tmov", "mb", "r")]
+    lines += ["pto.tmatmul ins(%l, %r : !l, !r) outs(%acc : !acc)", store("acc", "out")]
+    run(lines, arch, a=a, b=b, out=out, **tiles)
+    assert_array_equal(out, a.astype("f4") @ b.astype("f4"))
+
+
+def test_a_row_sum_of_8_by_2048_fits_beside_its_result():
+    x, out = random((8, 2048), np.float32), np.zeros((8, 2048), np.float32)
+    lines = [load("x", "a"), move("tabs", "a", "b"), move("trowsum", "b", "s")]
+    lines += ["pto.tadd ins(%a, %b : !a, !b) outs(%b : !b)"]
+    lines += ["pto.trowexpandadd ins(%b, %s : !b, !s) outs(%b : !b)", store("b", "out")]
+    whole = tile("vec", "8x2048xf32")
+    run(lines, x=x, out=out, a=whole, b=whole, s=tile("vec", "8x1xf32", BY_COLUMN))
+    assert_array_equal(out, x + np.abs(x) + np.abs(x).sum(1, keepdims=True))
+
+
+@pytest.mark.parametrize("dst", ["a", "b"])
+def test_only_the_author_divides_in_place(dst):
+    x, out = random((8, 64), np.float32), np.zeros((8, 64), np.float32)
+    divide = f"pto.tdivs ins(%a, %s : !a, f32) outs(%{dst} : !a)"
+    lines = ["%s = arith.constant 7.0 : f32", load("x", "a"), divide, store(dst, "out")]
+    run(lines, x=x, out=out, a=tile("vec", "8x64xf32"), b=tile("vec", "8x64xf32"))
+    assert_array_equal(out, x * np.float32(1 / 7) if dst == "a" else x / np.float32(7))
+
+
+def test_a_flag_of_id_0_cannot_be_held_across_an_op_that_uses_it():
+    flag = "_flag[<PIPE_V>, <PIPE_S>, <EVENT_ID0>]"
+    body = f"pto.set{flag}\npto.trowexpand ins(%c : !c) outs(%t : !t)\npto.wait{flag}"
+    tiles = {"c": column(), "t": Tile(np.zeros((32, 16), np.float32), (21, 16))}
+    text, arrays = kernel_text(body, tiles), [t.data.ravel() for t in tiles.values()]
+    ptoc.compile(text.replace("ID0", "ID1"))(*arrays)
+    with pytest.raises(ptoc.KernelFault, match="already up"):
+        ptoc.compile(text)(*arrays)
+
+
+SHIPPED = [*(ROOT / "ptoc/kernels").glob("*.mlir"), *(ROOT / "examples").glob("*.mlir")]
+
+
+@pytest.mark.parametrize("path", sorted(SHIPPED), ids=lambda path: path.name)
+def test_a_shipped_kernel_is_legal_as_it_is(path):
+    declared = re.search(r'pto.target_arch = "(\w+)"', path.read_text())
+    for arch in [declared[1]] if declared else ["a3", "a5"]:
+        module = ptoc.parse(path, arch)
+        before = str(module)
+        assert (LegalizePass().run(module), str(module)) == ([], before)
+
+
+def test_a_predicate_is_asked_about_each_way_that_unknowns_can_go():
+    forks = Forks()
+    rows, same, other = (forks.integer(key, 0, 64) for key in "rro")
+
+    def outcomes(predicate):
+        return set(forks.outcomes(predicate))
+
+    assert outcomes(lambda: rows > 255 or (rows + 15) // 16 != (same + 15) // 16) == {False}
+    assert outcomes(lambda: rows > 16 and not rows > 16) == {False}
+    assert outcomes(lambda: max(1, rows // 2) * 8 <= 256) == {True}
+    assert outcomes(lambda: rows == other) == outcomes(lambda: rows % 8) == {True, False}
