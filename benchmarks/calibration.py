@@ -54,8 +54,8 @@ TOPK = Table(
     unknowns=(
         ("slope", "sort", "merge"),
         ("fixed", "vector launch"),
-        ("fixed", "gm->vec"),
-        ("fixed", "vec->gm"),
+        ("latency", "l2 miss"),
+        ("latency", "vec->gm"),
     ),
 )
 GEMM = Table(
@@ -68,7 +68,7 @@ GEMM = Table(
         Row((6144,), 1506.0, (86.7, 68.1, 95.2, 3.1)),
         Row((7680,), 3168.0, (80.6, 63.0, 98.4, 2.4)),
     ),
-    time_limit=0.15,
+    time_limit=0.07,
     share_limit=None,
     unknowns=(
         ("fixed", "cube launch"),
@@ -91,24 +91,27 @@ def errors(table, row, costs):
     return result.microseconds / row.microseconds - 1, *(shares - row.shares)
 
 
-def fit(table):
+def fit(table, start):
     """Gauss-Newton on the fitted rows alone. One per cent of time weighs as one point of share."""
 
-    def residuals(values):
-        rates = dict(A3_COSTS.rates)
+    def costs_with(values):
+        rates = dict(start.rates)
         for value, (field, *names) in zip(values, table.unknowns, strict=True):
             rates |= {name: rates[name]._replace(**{field: value}) for name in names}
-        costs = replace(A3_COSTS, rates=rates)
-        found = [errors(table, row, costs) for row in table.rows if row.fitted]
+        return replace(start, rates=rates)
+
+    def residuals(values):
+        found = [errors(table, row, costs_with(values)) for row in table.rows if row.fitted]
         return np.concatenate([(100 * time, *shares) for time, *shares in found])
 
-    values = np.array([getattr(A3_COSTS.rates[name], field) for field, name, *_ in table.unknowns])
+    values = np.array([getattr(start.rates[name], field) for field, name, *_ in table.unknowns])
     for _ in range(4):
-        here, steps = residuals(values), values / 100
+        here, steps = residuals(values), values / 20
         slopes = np.transpose([residuals(values + step) - here for step in np.diag(steps)])
         values = values - steps * np.linalg.lstsq(slopes, here)[0]
     for value, (field, *names) in zip(values, table.unknowns, strict=True):
         print(f"{', '.join(names)}: {field} {value:.4g} (1/{1 / value:.4g})")
+    return costs_with(values)
 
 
 def report(table, costs):
@@ -134,8 +137,7 @@ def report(table, costs):
 @click.option("--published", is_flag=True, help="Use the published figures, with none fitted.")
 def main(refit, published):
     if refit:
-        fit(TOPK)
-        fit(GEMM)
+        fit(TOPK, fit(GEMM, A3_COSTS))
     else:
         costs = A3_COSTS.published() if published else A3_COSTS
         verdicts = [report(table, costs) for table in (TOPK, GEMM)]

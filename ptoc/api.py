@@ -140,7 +140,7 @@ class Kernel:
         from ptoc.interp.timing import profile
 
         with self.interpreter() as interpreter:
-            return profile(interpreter.program, arguments, _block_count(blocks))
+            return profile(interpreter.program, arguments, _block_count(blocks), None, self.remarks)
 
     @user_facing
     def __getitem__(self, blocks: SupportsIndex) -> Launcher:

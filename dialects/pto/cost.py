@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
-from ptoc.costs import Costs, costs_of
+from ptoc.costs import Costs, Rate, costs_of
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import static_valid_shape
 from ptoc.dialects.pto.types import TileBufType
@@ -20,22 +20,46 @@ class Cost(NamedTuple):
     """From then until the op has finished. Only a barrier or a flag waits for it."""
 
 
-def cost_of(op: PipeOp, target: Target, valid: ValidShapes, costs: Costs) -> Cost:
+class Demand(NamedTuple):
+    """What one execution of an op asks of its pipe."""
+
+    pipe: Pipe
+    sources: ValidRegions
+    results: ValidRegions
+    names: list[str]
+    """Of the rates."""
+    rates: list[tuple[Rate, float]]
+    """Each instruction's, in order, with its units."""
+
+    @property
+    def cost(self) -> Cost:
+        """With the chip to itself, long rows, and its data in L2."""
+        total = sum(rate.fixed + rate.slope * units for rate, units in self.rates)
+        last, _ = self.rates[-1]
+        overlapped = last.fixed if self.pipe is Pipe.V else 0
+        return Cost(total - overlapped, overlapped + last.latency)
+
+
+def demand_of(op: PipeOp, target: Target, valid: ValidShapes, costs: Costs) -> Demand:
     sources, results = ValidRegions(), ValidRegions()
     for value, access in op.declared_effects(target):
         if isinstance(value.type, TileBufType) and access is not EffectKind.SCRATCH:
             region = ValidRegion(value.type, *valid(cast(TileValue, value)))
             (sources if access is EffectKind.READ else results).append(region)
     pipe = op.pipe(target)
-    work = [(costs.rate(name), units) for name, units in op.work(pipe, sources, results)]
-    total = sum(rate.fixed + rate.slope * units for rate, units in work)
-    latency = work[-1][0].fixed if pipe is Pipe.V else 0
-    return Cost(total - latency, latency)
+    work = [*op.work(pipe, sources, results)]
+    rates = [(costs.rate(name), units) for name, units in work]
+    return Demand(pipe, sources, results, [name for name, _ in work], rates)
 
 
 def static_cycles(op: PipeOp, target: Target) -> float:
-    """The op's cycles from start to finish, with its tiles as full as they may be."""
-    return sum(cost_of(op, target, _largest_shape, costs_of(target)))
+    """The op's cycles from start to finish, with its tiles as full as they may be.
+
+    Vector cores mostly load what L2 has not seen, while the cube's operands are read many times.
+    """
+    costs = costs_of(target)
+    demand = demand_of(op, target, _largest_shape, costs)
+    return sum(demand.cost) + ("gm->vec" in demand.names) * costs.rates["l2 miss"].latency
 
 
 def _largest_shape(tile: TileValue) -> tuple[int, int]:

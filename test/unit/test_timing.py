@@ -1,16 +1,19 @@
 """The timing model, on kernels whose times can be worked out by hand."""
 
 import json
+import math
 import re
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import pytest
+from chip_kernels import to_vector
 from click.testing import CliRunner
 
 import ptoc
-from ptoc.costs import A3_COSTS, Rate
+import ptoc.language as pl
+from ptoc.costs import A3_COSTS, Rate, SharedMemory
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto import cost
 from ptoc.dialects.pto.op import PipeOp
@@ -20,12 +23,14 @@ from ptoc.interp.translate.program import Program
 from ptoc.target import A3
 from ptoc.tools.ptoc import main
 
-# A load takes 100 cycles, a store 50, and an exp 32 with a latency of 8. Issue is free.
+# A load takes 100 cycles, a store 50, and an exp 32 with a latency of 8. All else is free.
 ROUND = replace(
     A3_COSTS,
     rates=A3_COSTS.rates
     | {"vector launch": Rate(0), "scalar": Rate(0), "exp": Rate(8, 2)}
-    | {"gm->vec": Rate(100), "vec->gm": Rate(50)},
+    | {"gm->vec": Rate(100), "vec->gm": Rate(50)}
+    | dict.fromkeys(("arithmetic", "cache miss", "l2 miss"), Rate(0)),
+    memory=SharedMemory(1 << 30, math.inf, math.inf),
 )
 
 LOAD = "pto.tload ins(%part : !part) outs(%a : !tile)"
@@ -133,6 +138,132 @@ def test_blocks_that_diverge_are_timed_apart():
     assert result.busy["MTE2"] == pytest.approx(250 / 400)
 
 
+def having(**rates):
+    return replace(ROUND, rates=ROUND.rates | {n.replace("_", " "): r for n, r in rates.items()})
+
+
+def test_the_next_transfer_overlaps_a_latency_unless_a_barrier_comes_between():
+    costs = replace(ROUND, rates=ROUND.rates | {"gm->vec": Rate(100, 0, 500)})
+    between = "", flag("V", "MTE2"), "pto.barrier <PIPE_MTE2>"
+    assert [timed(LOAD, line, LOAD, costs=costs).cycles for line in between] == [700, 700, 1200]
+
+
+def test_only_the_first_load_of_a_window_waits_for_gm():
+    costs, barrier = having(l2_miss=Rate(0, 0, 1000)), "pto.barrier <PIPE_ALL>"
+    assert timed(LOAD, barrier, LOAD, costs=costs).cycles == 1200
+    assert timed(STORE, barrier, LOAD, costs=costs).cycles == 150
+
+
+def test_scalar_work_delays_the_ops_after_it():
+    costs = having(arithmetic=Rate(0, 1), division=Rate(0, 20))
+    ops = "%p = arith.divui %i, %n : index", "%q = arith.divui %p, %c1024 : index"
+    folded = "%r = arith.addi %c1, %c1 : index"
+    result = timed(repeated("%n", *ops, folded), LOAD, arguments=[40], costs=costs)
+    assert (result.cycles, result.bottleneck) == (40 * 21 + 100, "S")
+    assert [(line.op, line.cycles, line.times) for line in result.lines] == [
+        ("arith.divui", 800, 40),
+        ("pto.tload", 100, 1),
+        ("arith.divui", 40, 40),
+    ]
+
+
+def test_a_scalar_load_pays_once_for_each_line():
+    load = "%read = pto.load %counts[%i] : !pto.ptr<i32> -> i32"
+    costs = having(cache_miss=Rate(300))
+    assert [timed(repeated("%n", load), arguments=[n], costs=costs).cycles for n in (16, 17)] == [
+        300,
+        600,
+    ]
+
+
+def test_a_barrier_of_blocks_waits_for_the_slowest_and_for_its_signal():
+    block = "%id = pto.get_block_idx\n%block = arith.index_cast %id : i64 to index"
+    meet = (
+        "pto.syncall() mode = #pto.sync_all_mode<hard>, core_type = #pto.sync_core_type<aiv_only>"
+    )
+    costs = having(block_signal=Rate(0, 0, 7))
+    assert timed(block, repeated("%block", LOAD), meet, STORE, blocks=4, costs=costs).cycles == 357
+
+
+def test_a_signal_between_cores_takes_time():
+    program = Program(ptoc.compile(to_vector("a3"), "a3").function)
+    near, far = (
+        profile(program, [1], 1, having(core_signal=Rate(0, 0, n))).timeline for n in (0, 5000)
+    )
+    assert far.cycles == near.cycles + 5000
+    assert [link.received - link.sent for link in far.links] == [5000, 5000]
+
+
+Matrix = pl.Tensor[[pl.STATIC, pl.STATIC], pl.DT_FP32]
+
+
+@pl.jit
+def copying(x: Matrix, y: Matrix, rows: pl.STATIC, cols: pl.STATIC, rounds: int, work: pl.STATIC):
+    tile, across = pl.make_tile(pl.TileType([rows, cols], pl.DT_FP32)), x.shape[1] // cols
+    for _ in pl.range(rounds):
+        for i in pl.range(pl.get_block_idx(), x.shape[0] // rows * across, pl.get_block_num()):
+            corner = [i // across * rows, i % across * cols]
+            pl.load(tile, x, corner)
+            for _ in range(work):
+                pl.exp(tile, tile)
+            pl.store(y, tile, corner)
+
+
+def copied(mebibytes, tile=(2, 4096), rounds=1, work=0, blocks=48):
+    x = np.empty((mebibytes * 64, 4096), np.float32)
+    return copying.profile(x, x, *tile, rounds, work, blocks=blocks)
+
+
+def test_a_large_copy_runs_at_the_bandwidth_of_gm():
+    result = copied(512)
+    assert 0.8e6 < 2**30 / result.microseconds < 1.7e6
+    achieved, limit, _ = result.throughput["GM"]
+    assert 0.9 * limit < achieved <= 1.002 * limit
+    assert result.hints == []
+
+
+def test_short_rows_are_slower_by_what_the_hint_says():
+    long, short = copied(512), copied(512, (512, 16))
+    assert short.cycles > 1.5 * long.cycles
+    (hint,) = short.hints
+    assert "rows of 64 bytes" in hint.message
+    assert "pl.load" in hint.location.text
+    assert hint.gain == pytest.approx(1 - long.cycles / short.cycles, abs=0.02)
+
+
+def test_data_that_fits_in_l2_comes_from_gm_once():
+    def passes(result, mebibytes):
+        seconds = (result.cycles - result.launch_cycles) / 1.85e9
+        return result.throughput["GM"].achieved * seconds / (mebibytes << 20)
+
+    assert passes(copied(24, rounds=4), 24) == pytest.approx(1)
+    assert 7 < passes(copied(768, rounds=4), 768) < 8
+
+
+def test_a_kernel_that_computes_pays_nothing_for_the_others():
+    alone, crowded = copied(1, work=40, blocks=1), copied(48, work=40)
+    assert crowded.cycles == pytest.approx(alone.cycles)
+    achieved, limit, _ = crowded.throughput["vector"]
+    assert 0.9 * limit < achieved < limit == 48 * 32 * 1.85e9
+
+
+@pytest.mark.parametrize(("blocks", "words"), [(12, "room for 48"), (50, "last wave has 2")])
+def test_cores_that_idle_get_a_hint_with_the_gain(blocks, words):
+    uneven, even = (copied(24, work=40, blocks=n) for n in (blocks, 48))
+    (hint,) = uneven.hints
+    assert words in hint.message
+    assert hint.gain == pytest.approx(1 - even.cycles / uneven.cycles, abs=0.03)
+
+
+def test_a_loop_with_no_room_for_slots_gets_a_hint_and_its_stall_comes_first():
+    result = copied(192, (8, 4096), work=8)
+    (hint,) = result.hints
+    assert "could not be buffered: %tile has no room in vec" in hint.message
+    assert (result.stalls[0].pipe, result.bottleneck) == ("V", "V")
+    assert result.stalls[0].cycles < max(stall.cycles for stall in result.stalls)
+    assert all(stall.cost == 0 for stall in result.stalls if stall.pipe != "V")
+
+
 def test_cost_follows_the_valid_shape_at_run_time():
     type = "!pto.tile_buf<vec, 1x1024xf32, valid=?x?>"
     lines = [
@@ -184,7 +315,7 @@ def test_a_value_that_only_feeds_tile_ops_needs_no_data():
 
 
 def test_a_timeline_has_a_limit(monkeypatch):
-    monkeypatch.setattr("ptoc.interp.timing.timer.MAX_SPANS", 5)
+    monkeypatch.setattr("ptoc.interp.timing.recorder.MAX_OPS", 5)
     assert timed(repeated("%n", LOAD), arguments=[5]).cycles == 500
     with pytest.raises(ptoc.ExecutionError, match="more than 5 ops"):
         timed(repeated("%n", LOAD), arguments=[6])

@@ -13,7 +13,8 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import author_name
 from ptoc.interp.machine.cores import SECOND_VECTOR
 from ptoc.interp.timing.lifetimes import lifetimes
-from ptoc.interp.timing.summary import Profile, flag_name
+from ptoc.interp.timing.stalls import flag_name
+from ptoc.interp.timing.summary import Profile
 from ptoc.target import Space
 
 _SHOWN_COLUMNS = 200
@@ -39,9 +40,12 @@ def _summary(profile: Profile) -> dict[str, Any]:
         "busy": profile.busy,
         "bottleneck": profile.bottleneck,
         "saturation": profile.saturation,
+        "throughput": {name: each._asdict() for name, each in profile.throughput.items()},
+        "hints": [hint._asdict() | {"location": _place(hint.location)} for hint in profile.hints],
         "slowest_block": profile.timeline.block,
+        "lines": [line._asdict() | {"location": _place(line.location)} for line in profile.lines],
         "stalls": [
-            stall._asdict()
+            {name: value for name, value in stall._asdict().items() if name != "op"}
             | {"location": _place(stall.location), "cause_location": _place(stall.cause_location)}
             for stall in profile.stalls
         ],

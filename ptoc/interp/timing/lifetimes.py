@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ptoc.interp.timing.timer import Span, TouchedRange
+from ptoc.interp.timing.prices import TouchedRange
+from ptoc.interp.timing.timeline import Span
 from ptoc.target import Space
 
 
