@@ -8,8 +8,9 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from chip_kernels import to_vector
 from click.testing import CliRunner
+from test_cores import syncall
+from test_pipes import to_vector
 
 import ptoc
 import ptoc.language as pl
@@ -178,11 +179,9 @@ def test_a_scalar_load_pays_once_for_each_line():
 
 def test_a_barrier_of_blocks_waits_for_the_slowest_and_for_its_signal():
     block = "%id = pto.get_block_idx\n%block = arith.index_cast %id : i64 to index"
-    meet = (
-        "pto.syncall() mode = #pto.sync_all_mode<hard>, core_type = #pto.sync_core_type<aiv_only>"
-    )
     costs = having(block_signal=Rate(0, 0, 7))
-    assert timed(block, repeated("%block", LOAD), meet, STORE, blocks=4, costs=costs).cycles == 357
+    lines = block, repeated("%block", LOAD), syncall(), STORE
+    assert timed(*lines, blocks=4, costs=costs).cycles == 357
 
 
 def test_a_signal_between_cores_takes_time():

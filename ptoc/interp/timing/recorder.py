@@ -82,7 +82,7 @@ class Recorder:
             price = self._recording.prices.of(bound, batch)
             is_transfer = price.traffic and (price.pipe is not Pipe.S or price.traffic.is_indexed)
             kind = kinds.TRANSFER if is_transfer else kinds.RUN
-            event = kind, bound.thread, *price.cost, (), price
+            event = kind, bound.thread, price.cost.cycles, price.cost.latency, (), price
             if bound.may_recur:
                 self._recurring[bound] = event
         price: Price = event[-1]
