@@ -257,7 +257,7 @@ def test_cores_that_idle_get_a_hint_with_the_gain(blocks, words):
 def test_a_loop_with_no_room_for_slots_gets_a_hint_and_its_stall_comes_first():
     result = copied(192, (8, 4096), work=8)
     (hint,) = result.hints
-    assert "could not be buffered: %tile has no room in vec" in hint.message
+    assert "could not be buffered: tile has no room in vec" in hint.message
     assert (result.stalls[0].pipe, result.bottleneck) == ("V", "V")
     assert result.stalls[0].cycles < max(stall.cycles for stall in result.stalls)
     assert all(stall.cost == 0 for stall in result.stalls if stall.pipe != "V")
