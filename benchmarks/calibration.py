@@ -80,8 +80,8 @@ GEMM = Table(
 
 
 @cache
-def program(kernel, shape):
-    return Program(ptoc.compile(kernel(*shape), "a3", "manual").function)
+def program(kernel, shape, arch="a3"):
+    return Program(ptoc.compile(kernel(*shape), arch, "manual").function)
 
 
 def errors(table, row, costs):

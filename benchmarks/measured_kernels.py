@@ -6,17 +6,25 @@ timed. The top-k kernel keeps the original's races, so it is not one to copy.
 
 from itertools import count
 
+NZ, ZN = "blayout=col_major, slayout=row_major", "blayout=row_major, slayout=col_major"
+BACKWARD = [(*pipes, slot) for pipes in (("MTE1", "MTE2"), ("M", "MTE1")) for slot in (0, 1)]
+"""The flags that hand back the two slots of L1, and those of L0."""
+
 
 class Text:
     """A function body, which makes its constants, tiles and windows on demand."""
 
     def __init__(self):
         self.top, self.lines, self.types = [], [], {}
-        self._numbers = count()
+        self._numbers, self._on_top = count(), {}
 
     def value(self, definition, type=None, *, top=False):
+        if definition in self._on_top:
+            return self._on_top[definition]
         name = f"%v{next(self._numbers)}"
         (self.top if top else self.lines).append(f"{name} = {definition}")
+        if top:
+            self._on_top[definition] = name
         self.types[name] = type
         return name
 
@@ -66,13 +74,18 @@ class Text:
         self.lines.append("scf.for {} = {} to {} step {} {{".format(index, *bounds))
         return index
 
-    def block(self):
-        return self.value(f"arith.index_cast {self.value('pto.get_block_idx')} : i64 to index")
+    def block(self, kind="block"):
+        index = self.value(f"pto.get_{kind}_idx")
+        return self.value(f"arith.index_cast {index} : i64 to index")
+
+    def share(self, op, parts, extent, step):
+        """A loop over this block's part of an extent."""
+        first = self.arith("muli", self.arith(op, self.block(), 4), extent // parts)
+        return self.loop(first, self.arith("addi", first, extent // parts), step)
 
     def module(self, kind, signature):
-        head = (
-            f"func.func @{signature} attributes {{pto.kernel_kind = #pto.kernel_kind<{kind}>}} {{"
-        )
+        marks = f"attributes {{pto.kernel_kind = #pto.kernel_kind<{kind}>}}" if kind else ""
+        head = f"func.func @{signature} {marks} {{"
         return "\n".join([head, *self.top, *self.lines, "return", "}"])
 
 
@@ -145,53 +158,75 @@ def topk(dtype, rows, k):
     )
 
 
-def gemm(n):
-    """C = A times B transposed, n cubed, on 4 x 6 blocks of m128 n256 k64 with panels of k256."""
-    t = Text()
-    nz, zn = "blayout=col_major, slayout=row_major", "blayout=row_major, slayout=col_major"
-    acc = t.tile(0, f"acc, 128x256xf32, {nz}, fractal=1024")
-    backward = [(*pipes, slot) for pipes in (("MTE1", "MTE2"), ("M", "MTE1")) for slot in (0, 1)]
-    for flag in backward:
-        t.flag("set", *flag)
-    top = t.arith("muli", t.arith("remui", t.block(), 4), n // 4)
-    side = t.arith("muli", t.arith("divui", t.block(), 4), n // 6)
-    row = t.loop(top, t.arith("addi", top, n // 4), 128)
-    col = t.loop(side, t.arith("addi", side, n // 6), 256)
-    depth = t.loop(0, n, 512)
+def accumulate(t, acc, depth, panel_depth, parts, load, extract, result, matmul="tmatmul"):
+    """One tile of a product, through two panels in L1 and two slots in L0, as the vendor writes it.
+
+    `load(side, panel, k)` and `extract(side, panel, slot, part)` emit the moves of the left or the
+    right operand. `extract` returns the tiles that the matmul takes.
+    """
+    step = t.loop(0, depth, 2 * panel_depth)
     for panel in (0, 1):
-        k = t.arith("addi", depth, 256 * panel)
-        a = t.tile(65536 * panel, f"mat, 128x256xf16, {nz}")
-        b = t.tile(131072 * (1 + panel), f"mat, 256x256xf16, {zn}")
+        k = t.arith("addi", step, panel_depth * panel)
         t.flag("wait", "MTE1", "MTE2", panel)
-        t.op("tload", [t.window("%a", "f16", (n, n), (row, k), (128, 256))], a)
-        t.flag("set", "MTE2", "MTE1", 0)
-        t.op("tload", [t.window("%b", "f16", (n, n), (k, col), (256, 256), (1, n))], b)
-        t.flag("set", "MTE2", "MTE1", 1)
-        for part in range(4):
-            slot, zero, offset = part % 2, t.constant(0), t.constant(64 * part)
-            left = t.tile(32768 * slot, "left, 128x64xf16, slayout=row_major")
-            right = t.tile(32768 * slot, f"right, 64x256xf16, {zn}")
+        for side in (0, 1):
+            load(side, panel, k)
+            t.flag("set", "MTE2", "MTE1", side)
+        for part in range(parts):
+            slot, factors = (panel * parts + part) % 2, []
             t.flag("wait", "M", "MTE1", slot)
-            for event, ins, out in ((0, [a, zero, offset], left), (1, [b, offset, zero], right)):
+            for side in (0, 1):
                 if part == 0:
-                    t.flag("wait", "MTE2", "MTE1", event)
-                t.op("textract", ins, out)
-            if part == 3:
+                    t.flag("wait", "MTE2", "MTE1", side)
+                factors += extract(side, panel, slot, part)
+            if part == parts - 1:
                 t.flag("set", "MTE1", "MTE2", panel)
             t.flag("set wait", "MTE1", "M", slot)
             if panel == part == 0:
-                t.lines.append(f"scf.if {t.arith('cmpi eq,', depth, 0)} {{")
-                t.op("tmatmul", [left, right], acc)
+                t.lines.append(f"scf.if {t.arith('cmpi eq,', step, 0)} {{")
+                t.op(matmul, factors, acc)
                 t.lines.append("} else {")
-            t.op("tmatmul.acc", [acc, left, right], acc)
+            t.op(f"{matmul}.acc", [acc, *factors], acc)
             if panel == part == 0:
                 t.lines.append("}")
             t.flag("set", "M", "MTE1", slot)
     t.lines.append("}")
     t.flag("set wait", "M", "FIX", 0)
-    t.op("tstore", [acc], t.window("%c", "f32", (n, n), (row, col), (128, 256)))
+    t.op("tstore", [acc], result())
     t.flag("set wait", "FIX", "M", 0)
+
+
+def extract_along_k(t, side, source, offset, tile):
+    corner = (offset, 0) if side else (0, offset)
+    t.op("textract", [source, *map(t.constant, corner)], tile)
+    return tile
+
+
+def gemm(n):
+    """C = A times B transposed, n cubed, on 4 x 6 blocks of m128 n256 k64 with panels of k256."""
+    t = Text()
+    acc = t.tile(0, f"acc, 128x256xf32, {NZ}, fractal=1024")
+    panels = [
+        [t.tile(65536 * panel, f"mat, 128x256xf16, {NZ}") for panel in (0, 1)],
+        [t.tile(131072 * (1 + panel), f"mat, 256x256xf16, {ZN}") for panel in (0, 1)],
+    ]
+    operands = "left, 128x64xf16, slayout=row_major", f"right, 64x256xf16, {ZN}"
+
+    def load(side, panel, k):
+        place = ((k, col), (256, 256), (1, n)) if side else ((row, k), (128, 256))
+        t.op("tload", [t.window(("%a", "%b")[side], "f16", (n, n), *place)], panels[side][panel])
+
+    def extract(side, panel, slot, part):
+        tile = t.tile(32768 * slot, operands[side])
+        return [extract_along_k(t, side, panels[side][panel], 64 * part, tile)]
+
+    def result():
+        return t.window("%c", "f32", (n, n), (row, col), (128, 256))
+
+    for flag in BACKWARD:
+        t.flag("set", *flag)
+    row, col = t.share("remui", 4, n, 128), t.share("divui", 6, n, 256)
+    accumulate(t, acc, n, 256, 4, load, extract, result)
     t.lines += "}}"
-    for flag in backward:
+    for flag in BACKWARD:
         t.flag("wait", *flag)
     return t.module("cube", "gemm(%a: !pto.ptr<f16>, %b: !pto.ptr<f16>, %c: !pto.ptr<f32>)")

@@ -18,7 +18,7 @@ class ValidRegion(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        return self.rows * self.cols * self.type.dtype.size
+        return self.rows * self.cols * self.type.dtype.size // max(self.type.packing)
 
     @property
     def repeats(self) -> int:

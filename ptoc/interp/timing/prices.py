@@ -133,6 +133,6 @@ def _operations(demand: Demand) -> tuple[float, float]:
     if demand.pipe is not Pipe.M:
         return 0, 0
     left, right = (next(t for t in tiles if t.type.space is s) for s in (Space.LEFT, Space.RIGHT))
-    area, depth = left.rows * right.cols, left.cols * (1 + left.type.dtype.is_packed)
+    area = left.rows * right.cols
     padded = round_up(left.rows, _FRACTAL) * round_up(right.cols, _FRACTAL)
-    return 2 * area * depth, cycles * area / (padded or 1)
+    return 2 * area * left.cols, cycles * area / (padded or 1)

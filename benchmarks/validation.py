@@ -1,0 +1,109 @@
+"""The timing model against measurements that play no part in its fit.
+
+They are from the READMEs beside the originals of `held_out_kernels.py`. The model's form and
+figures were fixed before any of these errors was computed, and must not be tuned to them. The exit
+status is 1 if the mean error, over the three tables alike, is more than 15%.
+"""
+
+import sys
+from statistics import mean
+from typing import NamedTuple
+
+import click
+from calibration import program
+from held_out_kernels import attention, convolution, mx_matmul
+
+from ptoc.interp.timing import profile
+
+LIMIT = 0.15
+KEYS = 1024, 2048, 4096, 8192
+
+
+class Measurement(NamedTuple):
+    name: str
+    shape: tuple
+    blocks: int
+    microseconds: float
+
+
+class HeldOut(NamedTuple):
+    kernel: object
+    arch: str
+    gigahertz: float
+    """Of the part that was measured."""
+    rows: list[Measurement]
+
+
+TABLES = {
+    "attention": HeldOut(
+        *(attention, "a3", 1.8),
+        [
+            Measurement(f"{queries} x {keys}", (keys,), queries // 128, mean(times))
+            # One column was timed from an aarch64 host, and one from an x86 host.
+            for queries, *columns in [
+                (128, (19.200, 23.420, 38.317, 68.778), (16.54, 23.98, 40.94, 72.14)),
+                (256, (18.604, 23.939, 39.838, 71.212), (16.77, 22.96, 40.43, 72.39)),
+                (512, (18.603, 24.787, 41.475, 74.903), (18.03, 25.02, 41.21, 73.93)),
+                (1024, (19.439, 26.221, 43.127, 76.855), (18.70, 26.76, 44.20, 77.65)),
+                (2048, (23.424, 36.055, 59.690, 107.780), (23.27, 35.15, 58.43, 100.93)),
+            ]
+            for keys, *times in zip(KEYS, *columns, strict=True)
+        ],
+    ),
+    "convolution": HeldOut(
+        *(convolution, "a3", 1.85),
+        [
+            Measurement("{} x {} x {} to {}".format(16 * shape[0], *shape[1:]), (*shape,), 24, time)
+            for *shape, time in [
+                (8, 8, 48, 1536, 32.2),
+                (16, 12, 64, 3072, 147.3),
+                (24, 12, 96, 4608, 470.9),
+                (32, 16, 96, 6144, 1097.9),
+                (40, 15, 128, 7680, 2131.2),
+            ]
+        ],
+    ),
+    "mx": HeldOut(
+        *(mx_matmul, "a5", 1.65),
+        [
+            Measurement("{} {} x {} x {}".format(*shape), (*shape,), 32, time)
+            for *shape, time in [
+                ("fp8", 2048, 2048, 2048, 38.3),
+                ("fp8", 4096, 4096, 4096, 187.9),
+                ("fp8", 6144, 6144, 6144, 602.0),
+                ("fp8", 8192, 8192, 8192, 1474.9),
+                ("fp4", 2048, 2048, 2048, 42.5),
+                ("fp4", 2048, 4096, 4096, 100.3),
+                ("fp4", 4096, 1024, 8192, 122.6),
+                ("fp4", 1024, 12288, 4096, 137.7),
+                ("fp4", 2048, 8192, 8192, 348.9),
+                ("fp4", 2040, 8192, 8100, 377.3),
+            ]
+        ],
+    ),
+}
+
+
+def predict(table, row):
+    """The error as a share, and the row of a Markdown table."""
+    result = profile(program(table.kernel, row.shape, table.arch), (), row.blocks)
+    modelled = result.cycles / table.gigahertz / 1000
+    error = modelled / row.microseconds - 1
+    return error, f"| {row.name} | {row.microseconds:.1f} | {modelled:.1f} | {error:+.1%} |"
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice([*TABLES]))
+def main(names):
+    means = []
+    for name in names or TABLES:
+        errors, lines = zip(*(predict(TABLES[name], row) for row in TABLES[name].rows), strict=True)
+        means.append(mean(map(abs, errors)))
+        print(f"| {name} | Measured µs | Modelled µs | Error |\n|---|---|---|---|")
+        print(*lines, f"| mean absolute error | | | {means[-1]:.1%} |\n", sep="\n")
+    print(f"mean of the tables: {mean(means):.1%}")
+    sys.exit(mean(means) > LIMIT)
+
+
+if __name__ == "__main__":
+    main()
