@@ -33,6 +33,7 @@ class LocalMemory:
     console: Console = field(default_factory=Console)
     bound_ops: defaultdict[int, BoundOps] = field(default_factory=lambda: defaultdict(BoundOps))
     """For each core."""
+    _arena: Array = field(default_factory=lambda: np.empty(0, np.uint8))
     _rows: dict[_Memory, Array] = field(default_factory=dict[_Memory, Array])
     _used: dict[_Memory, int] = field(default_factory=dict[_Memory, int])
 
@@ -43,6 +44,12 @@ class LocalMemory:
             self._rows[key] = np.zeros((self.blocks, size + _SKEW), np.uint8)
         self._used[key] = max(self._used.get(key, 0), end)
         return self._rows[key]
+
+    def arena(self, end: int) -> Array:
+        """Host memory that all the ops share for their intermediate values."""
+        if end > len(self._arena):
+            self._arena = np.empty(2 * end, np.uint8)
+        return self._arena
 
     def holds(self, space: Space, start: int, end: int) -> bool:
         if start >= ANNEX:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Container, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 from xdsl.ir import SSAValue
 
 from ptoc.diagnostics import FaultKind, KernelFault
@@ -27,7 +28,7 @@ from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, TileDescriptor, View, uniform
 from ptoc.interp.semantics import device
 from ptoc.interp.semantics.small_floats import PackedAccessor
-from ptoc.target import BLOCK_BYTES, Pipe, Space
+from ptoc.target import BLOCK_BYTES, CACHE_LINE_BYTES, Pipe, Space, round_up
 
 Shape = tuple[int, int]
 
@@ -66,6 +67,7 @@ class Binder:
         self._windows = list[tuple[int, WindowAccessor]]()
         self._scalars = list[tuple[int, Array]]()
         self._narrowing: tuple[int, Narrowing] | None = None
+        self._arena_end = 0
         self.inspected = set[SSAValue]()
         """The operands on which the binding depends. It serves for any value of the others."""
         self.console = batch.memory.console
@@ -149,6 +151,15 @@ class Binder:
         else:
             self.writer(operand, tile.type.shape)
         self._accesses[-1] = self._accesses[-1]._replace(scratch=True)
+
+    def temporary(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        """An array for the action to work in. It keeps nothing from one run to the next.
+
+        A large one made afresh would be mapped and unmapped each time, a page fault at a time.
+        """
+        start = round_up(self._arena_end, CACHE_LINE_BYTES)
+        self._arena_end = start + math.prod(shape) * np.dtype(dtype).itemsize
+        return np.ndarray(shape, dtype, self._batch.memory.arena(self._arena_end), start)
 
     def _rectangle(
         self, tile: TileDescriptor, shape: Shape | None, at: Shape, writes: bool

@@ -18,9 +18,9 @@ from ptoc.interp.semantics.rearrange import bits
 from ptoc.target import BLOCK_BYTES
 
 
-def take(array: Array, positions: Array) -> Array:
+def take(array: Array, positions: Array, out: Array | None = None) -> Array:
     """The elements at flat positions that are known to be in range."""
-    return array.take(positions, mode="wrap")  # None wraps: this is just NumPy's quickest loop.
+    return array.take(positions, out=out, mode="wrap")  # None wraps: it is just the quickest loop.
 
 
 def _indexed(

@@ -1,5 +1,6 @@
 """Every form is one integer sort, of keys that hold a value's rank above its position."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
@@ -20,55 +21,63 @@ PAIR = np.dtype(np.int64)
 _MAGNITUDE_AND_FIRST_NAN = {2: (0x7FFF, 0x7C01), 4: (0x7FFF_FFFF, 0x7F80_0001)}
 
 
-def _ranks(pairs: Array, dtype: np.dtype[Any]) -> Array:
-    """Integers that ascend as the values descend. Zeros tie, and so do NaNs of one sign."""
-    magnitude, nan = _MAGNITUDE_AND_FIRST_NAN[dtype.itemsize]
-    signs = pairs.astype(f"i{dtype.itemsize}")
-    ranks = signs & magnitude
-    if ranks.max(initial=0) > nan:
-        np.minimum(ranks, nan, out=ranks)
-    signs >>= 8 * dtype.itemsize - 1
-    ranks ^= signs
-    return np.subtract(signs, ranks, out=ranks)
-
-
-def _hold_back(ranks: Array, starts: Sequence[int]) -> None:
-    """Ranks no pair ahead of one before it in its list, as a merge only ever takes a head.
-
-    The lists lie end to end along the last axis. Sorted ones need no change.
-    """
-    flat, width = ranks.reshape(-1), ranks.shape[-1]
-    falls = np.empty(flat.shape, bool)
-    np.less(flat[1:], flat[:-1], out=falls[1:])
-    for start in starts:
-        falls[start::width] = False
-    if falls.any():
-        for start, stop in pairwise([*starts, width]):
-            np.maximum.accumulate(ranks[..., start:stop], axis=-1, out=ranks[..., start:stop])
-
-
 @lru_cache(maxsize=8)
-def _positions(count: int, dtype: str) -> Array:
+def _positions(count: int, dtype: np.dtype[Any]) -> Array:
     return np.arange(count, dtype=dtype)
 
 
-def _order(ranks: Array) -> Array:
-    """A stable argsort along the last axis, as flat positions. Much quicker than NumPy's own."""
-    bits = 16 if ranks.itemsize == 2 and ranks.size <= 1 << 16 else 32
-    keys = ranks.astype(key_type := f"i{bits // 4}")
-    keys <<= bits
-    keys |= _positions(keys.size, key_type).reshape(keys.shape)
-    keys.sort()
-    keys &= (1 << bits) - 1
-    return keys
+class _Sorter:
+    """Sorts `pairs` along their last axis. The lists that begin at `starts` are merged instead."""
 
+    def __init__(
+        self, bind: Binder, shape: tuple[int, ...], dtype: np.dtype[Any], starts: Sequence[int] = ()
+    ) -> None:
+        self._starts, self._size = starts, dtype.itemsize
+        self._bits = 16 if dtype.itemsize == 2 and math.prod(shape) <= 1 << 16 else 32
+        self.pairs, self._sorted = (bind.temporary(shape, PAIR) for _ in range(2))
+        self._signs, self._ranks = (bind.temporary(shape, f"i{dtype.itemsize}") for _ in range(2))
+        self._falls = bind.temporary((math.prod(shape),), bool)
+        self.order = bind.temporary(shape, np.int64)
+        """The flat position that each sorted pair came from."""
+        self._keys = self.order if self._bits == 32 else bind.temporary(shape, np.int32)
 
-def _merge(pairs: Array, starts: Sequence[int], dtype: np.dtype[Any]) -> tuple[Array, Array]:
-    """The lists that start at `starts`, merged; and the flat position that each pair came from."""
-    ranks = _ranks(pairs, dtype)
-    _hold_back(ranks, starts)
-    order = _order(ranks)
-    return take(pairs, order), order
+    def __call__(self) -> Array:
+        self._rank()
+        if self._starts:
+            self._hold_back()
+        # A stable argsort, and much quicker than NumPy's own.
+        keys = self._keys
+        keys[...] = self._ranks
+        keys <<= self._bits
+        keys |= _positions(keys.size, keys.dtype).reshape(keys.shape)
+        keys.sort()
+        np.bitwise_and(keys, (1 << self._bits) - 1, out=self.order)
+        return take(self.pairs, self.order, self._sorted)
+
+    def _rank(self) -> None:
+        """Integers that ascend as the values descend. Zeros tie, and so do NaNs of one sign."""
+        (magnitude, nan), signs, ranks = (
+            _MAGNITUDE_AND_FIRST_NAN[self._size],
+            self._signs,
+            self._ranks,
+        )
+        signs[...] = self.pairs
+        if np.bitwise_and(signs, magnitude, out=ranks).max(initial=0) > nan:
+            np.minimum(ranks, nan, out=ranks)
+        signs >>= 8 * self._size - 1
+        ranks ^= signs
+        np.subtract(signs, ranks, out=ranks)
+
+    def _hold_back(self) -> None:
+        """Ranks no pair ahead of one before it in its list, as a merge only ever takes a head."""
+        ranks, falls = self._ranks, self._falls
+        flat, width = ranks.reshape(-1), ranks.shape[-1]
+        np.less(flat[1:], flat[:-1], out=falls[1:])
+        for start in self._starts:
+            falls[start::width] = False
+        if falls.any():
+            for start, stop in pairwise([*self._starts, width]):
+                np.maximum.accumulate(ranks[..., start:stop], axis=-1, out=ranks[..., start:stop])
 
 
 @semantics(ops.TSort32Op)
@@ -84,14 +93,14 @@ def sort_blocks(op: ops.TSort32Op, bind: Binder) -> Action:
     if padded != cols:
         bind.scratch(op.tmp, padded * dtype.itemsize)
     filler = np.array([np.copysign(np.nan, -1)], dtype).view(values.dtype)[0]
+    sorter = _Sorter(bind, (dst.size // ops.SORTED_BLOCK, ops.SORTED_BLOCK), dtype)
+    words = sorter.pairs.view(np.uint32).reshape(*dst.shape, 2)
 
     def action() -> None:
-        words = np.empty((*dst.shape, 2), np.uint32)
         words[:, :, cols:] = filler, 0
         words[:, :, :cols, 0] = values
         words[:, :, :indexed, 1] = indices
-        pairs = words.view(PAIR).reshape(-1, ops.SORTED_BLOCK)
-        dst[...] = take(pairs, _order(_ranks(pairs, dtype))).reshape(dst.shape)
+        dst[...] = sorter().reshape(dst.shape)
 
     return action
 
@@ -112,8 +121,13 @@ def merge(op: ops.TMrgSortOp, bind: Binder) -> Action:
     shape = bind.cores, groups, ops.MERGE_WAYS * run
     src = bind.flat(op.src0, count).view(PAIR).reshape(shape)
     dst = bind.flat(op.dst, count, writes=True).view(PAIR).reshape(shape)
-    starts = range(0, shape[-1], run)
-    return lambda: np.copyto(dst, _merge(src.copy(), starts, dtype)[0])
+    sorter = _Sorter(bind, shape, dtype, range(0, shape[-1], run))
+
+    def action() -> None:
+        sorter.pairs[...] = src
+        dst[...] = sorter()
+
+    return action
 
 
 def _merge_lists(op: ops.TMrgSortOp, bind: Binder, dtype: np.dtype[Any]) -> Action:
@@ -131,11 +145,13 @@ def _merge_lists(op: ops.TMrgSortOp, bind: Binder, dtype: np.dtype[Any]) -> Acti
     dst = bind.flat(op.dst, kept, writes=True)
     bind.scratch(op.tmp, total * PAIR.itemsize)
     lasts = np.array([*starts[1:], total]) - 1
+    sorter = _Sorter(bind, (bind.cores, total), dtype, starts)
 
     def action() -> None:
-        merged, order = _merge(np.concatenate(lists, axis=1), starts, dtype)
+        np.concatenate(lists, axis=1, out=sorter.pairs)
+        merged = sorter()
         if op.stops_early:
-            final = np.isin(order % total, lasts).argmax(axis=1, keepdims=True)
+            final = np.isin(sorter.order % total, lasts).argmax(axis=1, keepdims=True)
             reached = np.arange(kept) // per_pair <= final
             np.copyto(dst, merged.view(dtype)[:, :kept], where=reached)
         else:
