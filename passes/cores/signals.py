@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import CompileError
@@ -13,6 +13,7 @@ from ptoc.dialects.pto.attributes import AddressSpaceAttr
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops import cross_core
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SetFftsOp
+from ptoc.dialects.pto.ops.remote import CallStyleOp
 from ptoc.dialects.pto.ops.sync import BarrierOp
 from ptoc.dialects.pto.types import PtrType
 from ptoc.passes.analysis.access_tree import AccessTree
@@ -62,7 +63,10 @@ class Signals:
             or program.uses_both_vector_cores()
             or bool(program.slice_of(Worker.IDLE))
         )
-        tree, by_pipe = AccessTree(program.function), not program.target.waits_stall_core
+        # A call into the library may start on any of several pipes.
+        has_calls = any(isinstance(op, CallStyleOp | CallOp) for op in program.workers)
+        by_pipe = not (program.target.waits_stall_core or has_calls)
+        tree = AccessTree(program.function)
         handovers = Handovers(program, tree, by_pipe)
         if by_pipe and len({*handovers.channels}) > len(ids):
             handovers = Handovers(program, tree, by_pipe=False)

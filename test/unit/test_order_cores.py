@@ -190,7 +190,7 @@ def test_a_trap_stops_the_cube_too():
         pl.move(t, product(x, row, w))
         pl.store(y, t, [0, 0])
 
-    with pytest.raises(ptoc.ExecutionError, match="reached"):
+    with pytest.raises(ptoc.KernelFault, match="out of range for a list"):
         launch(kernel, "a3")
 
 
