@@ -104,6 +104,11 @@ def _number(argument: BlockArgument, text: str) -> int | float:
         raise click.UsageError(f"{argument_name(argument)} expects {kind}, not '{text}'") from None
 
 
+def is_foreign(dtype: np.dtype[Any]) -> bool:
+    """Whether the type is one of ml_dtypes, and not NumPy's own."""
+    return dtype.type.__module__ == "ml_dtypes"
+
+
 def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
     """A native, C-ordered array of its own, whatever the order of axes and bytes in the file."""
     dtype = NUMPY_TYPES[element_type(argument)]
@@ -118,8 +123,8 @@ def read_array(argument: BlockArgument, file: ArrayFile) -> Array:
                 if array.size % dtype.itemsize:
                     raise ValueError(f"{array.size} bytes are not a whole number of elements")
                 array = array.view(dtype)
-        if array.dtype.str == "|V2" and argument.type == PtrType(DType.BF16):
-            array = array.view(dtype)  # How NumPy saves a bfloat16 array.
+        if is_foreign(dtype) and array.dtype.str == f"|V{dtype.itemsize}":
+            array = array.view(dtype)  # How NumPy saves one.
         array = np.require(array, array.dtype.newbyteorder("="), ("C", "W"))
         return array.reshape(file.shape) if file.shape else array
     except _UNREADABLE as error:
@@ -177,9 +182,9 @@ def zeros(argument: BlockArgument, shape: tuple[int, ...]) -> Array:
 
 
 def write_arrays(file: ArrayFile, arrays: Mapping[str, Array], stream: IO[bytes]) -> None:
-    """Writes one file. NumPy's formats have no bfloat16, so they get its bits as uint16."""
+    """Writes one file. NumPy's formats have no bf16 or fp8, so they get the bits, unsigned."""
     plain: dict[str, Any] = {
-        key: array.view(np.uint16) if array.dtype.name == "bfloat16" else array
+        key: array.view(f"u{array.itemsize}") if is_foreign(array.dtype) else array
         for key, array in arrays.items()
     }
     if file.ends_in(".npz"):

@@ -1,14 +1,17 @@
 """Floats of 8 and 4 bits, and the MX formats, against NumPy and ml_dtypes."""
 
 import re
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from harness import Tile, run
 from official import assert_accepted
 
 import ptoc
+from ptoc.tools.ptoc import main
 
 E4M3, E5M2, BF16 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16
 E2M1, E8M0 = ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e8m0fnu
@@ -69,6 +72,13 @@ def test_fp4_packs_two_values_to_a_byte():
     got = convert(x, zeros((8, 32), FP4))
     np.testing.assert_array_equal(got, packed(x.astype("f4")))
     np.testing.assert_array_equal(convert(Tile(got, dtype=FP4), x), x.astype(E2M1).astype(BF16))
+
+
+def test_a_cast_to_fp4_clears_the_rest_of_its_rows():
+    dst = Tile(np.full((8, 32), 0xFF, "u1"), (4, 10), dtype=FP4)
+    want = dst.data.copy()
+    want[:4, :10], want[:4, 10:] = 0x22, 0
+    np.testing.assert_array_equal(convert(Tile(np.ones((8, 64), BF16), (4, 20)), dst), want)
 
 
 @pytest.mark.parametrize("mode, rounding", [("RINT", np.rint), ("FLOOR", np.floor)])
@@ -300,3 +310,16 @@ def test_an_accumulator_is_quantised_on_its_way_out():
     ptoc.compile(text, arch="a5")[2](a, b, ones, ones, c)
     want = (a.astype("f4") @ b.astype("f4").T / 4).clip(-448, 448).astype(dtype)
     np.testing.assert_array_equal(c.view("u1"), want.view("u1"))
+
+
+def test_the_command_reads_and_saves_fp8_as_its_bits(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("product.pto").write_text(product_text("f8E5M2"))
+    b = np.full((N, K), 2, E5M2).view("u1")
+    np.savez("in.npz", b=b, sa=np.ones(M * K // 32, E8M0), sb=np.ones(N * K // 32, E8M0))
+    np.ones((M, K), E5M2).tofile("a.bin")
+    given = "--in a=a.bin --in b=in.npz --in sa=in.npz --in sb=in.npz --expect b=in.npz"
+    command = f"run product.pto --arch a5 --blocks 2 {given} --out a=a.npy --out c=c.npy:{M}x{N}"
+    result = CliRunner().invoke(main, command)
+    assert result.exit_code == 0, result.output
+    assert (np.load("c.npy") == 2 * K).all() and (np.load("a.npy").view(E5M2) == 1).all()

@@ -186,7 +186,7 @@ def _compare(
     debug: "ptoc.Debug",
 ) -> bool:
     name, dtype = argument_name(argument), NUMPY_TYPES[arrays.element_type(argument)]
-    as_bits = want.dtype.kind in "iu" and (dtype.kind in "iu" or dtype.name == "bfloat16")
+    as_bits = want.dtype.kind in "iu" and (dtype.kind in "iu" or arrays.is_foreign(dtype))
     if got.size != want.size or not (
         want.dtype == dtype or (as_bits and want.itemsize == dtype.itemsize)
     ):

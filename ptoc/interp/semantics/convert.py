@@ -119,7 +119,15 @@ def _convert_small(op: ops.TCvtOp, bind: Binder) -> Action:
     if wanted.is_packed:
         dst = small_floats.PackedAccessor(dst, axis + 1, count)
     how, stored = (wanted, WHOLE[op.rounding], op.saturates), NUMPY_TYPES[wanted]
-    return lambda: dst.set(small_floats.encode(widened(src.get()), *how).view(stored))
+    (rows, cols), zeroes_rest = bind.tile(op.dst).valid, wanted.is_packed and axis
+    rest = bind.writer(op.dst, (rows, op.dst.type.cols - cols), (0, cols)) if zeroes_rest else None
+
+    def action() -> None:
+        dst.set(small_floats.encode(widened(src.get()), *how).view(stored))
+        if rest is not None:  # The library clears whole rows of a 4-bit result first.
+            rest.set(np.zeros((), stored))
+
+    return action
 
 
 @semantics(ops.TCvtOp)
