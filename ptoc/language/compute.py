@@ -63,7 +63,8 @@ def gather(
         return issue("tgather", out, src, idx, *more)
     require(cmp_mode in (0, 4), f"`cmp_mode` is 0 for == or 4 for >, not {cmp_mode!r}")
     counts, tmp = more
-    k = reinterpret(idx, src.dtype) if idx.dtype.signless is src.dtype.signless else idx
+    is_resigned = idx.dtype is not src.dtype and idx.dtype.signless is src.dtype.signless
+    k = reinterpret(idx, src.dtype, idx.shape) if is_resigned else idx
     operands = {"src": src, "k": k, "tmp": tmp, "dst": out, "counts": counts}
     mode = f"#pto<cmp {'gt' if cmp_mode else 'eq'}>"
     return issue_named("tgather", operands, cmpMode=mode, offset=f"{offset} : i32")
@@ -120,6 +121,16 @@ def quant(
 def dequant(out: Tile, src: Tile, scale: Tile, offset: Tile) -> None:
     """out = (src - offset) * scale, with an offset and a scale for each row."""
     issue("tdequant", out, src, scale, offset)
+
+
+@intrinsic
+def histogram(dst: Tile, src: Tile, idx: Tile, *, is_msb: bool) -> None:
+    """dst[i, b] counts the values in row i whose highest byte is at most b.
+
+    Without `is_msb` it goes by the lowest byte, of the values whose other bytes are as `idx` says.
+    """
+    byte = expect(src, Tile).dtype.size - 1 if is_msb else 0
+    issue("thistogram", dst, src, idx, byte=f"{byte} : i32")
 
 
 def _phase(phase: AccPhase | None) -> str | None:

@@ -11,14 +11,10 @@ from xdsl.dialects.scf import WhileOp
 from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from ptoc.diagnostics import ArgumentError, Location
+from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.asm.locations import locate
-from ptoc.dialects.entries import add_workspace
 from ptoc.dialects.module import ARCH, Module
-from ptoc.dialects.pto.dtypes import DType
-from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SetFftsOp
 from ptoc.dialects.pto.ops.sections import SectionOp
-from ptoc.dialects.pto.types import PtrType
 from ptoc.dialects.verifier import verify
 from ptoc.language.cleanup import prune
 from ptoc.language.emitter import Emitter, PyptoBuild
@@ -29,6 +25,7 @@ from ptoc.language.parameters import Extents, Parameter
 from ptoc.language.sections import build_each_core
 from ptoc.language.signatures import parameters_of
 from ptoc.language.source import source_of
+from ptoc.passes.cores.signals import give_flag_base
 from ptoc.passes.modes import MODE_ATTRIBUTE, is_manual
 from ptoc.target import Target
 
@@ -107,13 +104,13 @@ class Definition:
         function = FuncOp(self.name, (entry.arg_types, ()), Region(entry))
         function.attributes["pto.entry"] = UnitAttr()
         _drop_sections_for_while(function)
-        _find_cross_core_flags(function, target, self.location)
         if self.is_pypto or self.auto_mutex is not None or emitter.has_mutexes:
             mode = "manual" if self.is_pypto or self.auto_mutex is False else "auto"
             if is_manual(function, None) != (mode == "manual"):
                 function.attributes[MODE_ATTRIBUTE] = StringAttr(mode)
         locate(function, self.location)
         module = Module([function], {ARCH: StringAttr(target.name)})
+        give_flag_base(function)
         verify(module)
         return module
 
@@ -126,11 +123,3 @@ def _drop_sections_for_while(function: FuncOp) -> None:
         for section in sections:
             Rewriter.inline_block(section.body.block, InsertPoint.before(section))
             Rewriter.erase_op(section)
-
-
-def _find_cross_core_flags(function: FuncOp, target: Target, location: Location) -> None:
-    """A3 must be told where they lie. A launch supplies the argument."""
-    if not target.has_direct_links and any(isinstance(op, CrossCoreOp) for op in function.walk()):
-        base = add_workspace(function, PtrType(DType.I64), DType.I64.size, "ffts")
-        locate(op := SetFftsOp.create(operands=[base]), location)
-        Rewriter.insert_op(op, InsertPoint.at_start(function.body.block))

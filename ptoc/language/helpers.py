@@ -24,10 +24,11 @@ def is_helper(function: FunctionType, arguments: Iterable[object]) -> bool:
 
 
 def launches_kernels(function: FunctionType) -> bool:
-    """Whether a function reaches a kernel, and has no use for `pl` itself."""
+    """Whether a function reaches a kernel, or what makes one, and has no other use for `pl`."""
     reached = ObjectGraph([function]).objects.values()
-    kernels = (each for each in reached if hasattr(type(each), "specialize"))
-    return any(kernels) and not _uses_language(function, set())
+    makers = {f for f in reached if isinstance(f, FunctionType) and "jit" in f.__code__.co_names}
+    has_kernel = any(hasattr(type(each), "specialize") for each in reached)
+    return (has_kernel or bool(makers)) and not _uses_language(function, makers)
 
 
 def require_known_identities(call: Iterable[object]) -> None:

@@ -98,6 +98,10 @@ def _has_state(kind: type) -> bool:
 
 def _raw_state(value: Any) -> list[object]:
     """What is not held as Python objects: the data of an array, or a random number generator's."""
+    if not hasattr(value, "tobytes") and hasattr(value, "__dlpack__"):
+        from ptoc.language.host_arrays import as_array  # Compiling alone never needs NumPy.
+
+        value = as_array(value, "a tensor that the kernel refers to")
     return [hash(value.tobytes() if hasattr(value, "tobytes") else repr(value.__reduce__()))]
 
 

@@ -123,6 +123,10 @@ def test_stacked_decorators_make_one_kernel():
     assert (copy_last.target.name, "@outer(" in copy_last.ir) == ("a5", True)
 
 
+def make_kernel():
+    return pl.jit(copy_last, arch="a3")
+
+
 def test_a_decorated_function_that_only_launches_is_host_code():
     y = np.zeros(2, np.float32)
 
@@ -130,6 +134,7 @@ def test_a_decorated_function_that_only_launches_is_host_code():
     def host():
         for number in 1, 2:
             copy_last(np.float32([0, y[1] + number]), y)
+        make_kernel()(y, y)
 
     host()
     assert y.tolist() == [0, 3]

@@ -340,3 +340,17 @@ def test_gather_lists_where_a_comparison_holds():
 
 def test_an_unsigned_tile_is_filled_with_an_unsigned_number():
     check(np.full((16, 64), 60000, np.uint16), lambda out, _: pl.expands(out, 60000), M)
+
+
+@pytest.mark.parametrize("is_msb", [True, False])
+def test_histogram_counts_up_to_each_byte(is_msb):
+    @pl.jit(arch="a5")
+    def kernel(x: pl.Tensor, high: pl.Tensor, out: pl.Tensor):
+        counts = tile_like(out)
+        pl.histogram(counts, loaded(x), loaded(high), is_msb=is_msb)
+        pl.store(out, counts, [0, 0])
+
+    x, high = RNG.integers(0, 768, (32, 64), np.uint16), RNG.integers(0, 3, (32, 1), np.uint8)
+    kernel(x, high, out := np.zeros((32, 256), np.uint32))
+    counted = x >> 8 if is_msb else np.where(x >> 8 == high, x & 255, 256)
+    assert (out == (counted[..., None] <= np.arange(256)).sum(1)).all()
