@@ -3,6 +3,7 @@
 from ptoc.dialects.pto.layouts import TileFormat as TensorLayout
 from ptoc.dialects.pto.ops.cross_core import SyncAllMode
 from ptoc.language import system, table
+from ptoc.language.autotuning import Config, TunedKernel, autotune
 from ptoc.language.compute import (
     cast,
     dequant,
@@ -142,6 +143,7 @@ __all__ = [
     "AccToVecMode",
     "AtomicType",
     "CacheLine",
+    "Config",
     "CrossCoreSyncMode",
     "DataType",
     "DcciDst",
@@ -165,10 +167,12 @@ __all__ = [
     "TilePad",
     "TileType",
     "TilingKeyField",
+    "TunedKernel",
     "Vf",
     "add_relu",
     "add_relu_cast",
     "addptr",
+    "autotune",
     "cast",
     "const",
     "constexpr",
