@@ -15,6 +15,7 @@ from ptoc.api import Launcher
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto.types import show_shape
 from ptoc.interp.machine.values import NUMPY_TYPES
+from ptoc.language.autotuning import Grid
 from ptoc.language.host_arrays import as_array, element_type
 from ptoc.target import Target
 
@@ -116,6 +117,11 @@ class Plan:
     def cores_for(self, tasks: int) -> int:
         return min(tasks, self.target.vector_cores)
 
-    def launch(self, kernel: pl.JitKernel, blocks: int, *arguments: Any) -> None:
-        compiled, passed = kernel.on(self.target.name).specialize(*arguments)
+    def launch(self, kernel: pl.JitKernel, blocks: int, *arguments: Any, **named: Any) -> None:
+        compiled, passed = kernel.on(self.target.name).specialize(*arguments, **named)
         self.launches.append(PlannedLaunch(compiled[blocks], passed))
+
+    def launch_best(self, kernel: pl.TunedKernel, blocks: Grid, *arguments: Any) -> None:
+        """Launches the config that is fastest in the model."""
+        best = kernel.on(self.target.name).tune(*arguments, blocks=blocks).best
+        self.launch(kernel.kernel, best.blocks or 1, *arguments, **best.kwargs)
