@@ -70,6 +70,9 @@ class Bounded:
     def __sub__(self, other: int) -> int:
         return self + -other
 
+    def __rsub__(self, other: int) -> int:
+        return -self + other
+
     def __floordiv__(self, divisor: int) -> int:
         key, low, high = self.term
         return self._forks.integer(("//", key, divisor), low // divisor, high // divisor)

@@ -28,8 +28,8 @@ _Predicate = TypeVar("_Predicate", bound=Predicate)
 
 
 def units(count: int, unit: int) -> int:
-    """How many whole units hold this many."""
-    return (count + (unit - 1)) // unit
+    """How many whole units hold this many, and one for none."""
+    return max(1, (count + (unit - 1)) // unit)
 
 
 @lru_cache(maxsize=1024)

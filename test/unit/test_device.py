@@ -215,5 +215,6 @@ def test_a_predicate_is_asked_about_each_way_that_unknowns_can_go():
 
     assert outcomes(lambda: rows > 255 or (rows + 15) // 16 != (same + 15) // 16) == {False}
     assert outcomes(lambda: rows > 16 and not rows > 16) == {False}
+    assert outcomes(lambda: 0 <= 64 - rows <= 64) == {True}
     assert outcomes(lambda: max(1, rows // 2) * 8 <= 256) == {True}
     assert outcomes(lambda: rows == other) == outcomes(lambda: rows % 8) == {True, False}

@@ -71,9 +71,10 @@ def along_rows(src: Array) -> Array:
 def along_rows_by_blocks(src: Array) -> Array:
     """A3's way with four shapes of f32: blocks become lanes, until few are left to a row."""
     lanes = BLOCK_BYTES // src.itemsize
-    for _ in range(1 + (src.shape[2] >= lanes**3)):
-        src = _lanes_added(src.reshape(*src.shape[:2], -1, lanes))[..., 0]
-    sums = src.reshape(*src.shape[:2], -1, lanes)
+    (cores, rows, cols), ones = src.shape, np.ones(lanes, src.dtype)
+    for _ in range(1 + (cols >= lanes**3)):
+        src = src.reshape(cores, -1, lanes) @ ones  # BLAS adds so few lanes three times as fast.
+    sums = src.reshape(cores, rows, -1, lanes)
     while sums.shape[2] > 1:
         sums = _paired(sums, leftover_joins=0)
     return _lanes_added(sums[:, :, 0])
