@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import StringAttr, f32, i64
 from xdsl.ir import Block, Region, SSAValue
 
 from ptoc.dialects.asm.locations import name_of
+from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, FenceOp
 from ptoc.dialects.pto.ops.debug import PrintOp, TPrintOp, TrapOp
 from ptoc.dialects.pto.ops.sync import BarrierOp
 from ptoc.dialects.pto.ops.views import PartitionViewOp
@@ -162,6 +163,10 @@ def _dump_tensor(
     type = PartitionType(tuple(static(size) or None for size in sizes), tensor.dtype)
     window = emit(PartitionViewOp.build(operands=operands, result_types=[type])).result
     name_value(window, name)
+    # The core reads it through its scalar cache, which must agree with GM.
+    emit(CacheFlushOp.of(None))
+    emit(FenceOp.on_gm())
+    emit(BarrierOp.on(Pipe.ALL))
     emit(TPrintOp.of([window], [], {}))
 
 

@@ -124,7 +124,7 @@ class JitKernel:
         blocks = self._option("blocks", None, args, known)
         if args:
             kernel, arguments = self.specialize(*args, **known)
-            pairs = zip(kernel.function.args, arguments, strict=True)
+            pairs = zip(kernel.function.args, arguments, strict=False)  # Workspaces may follow.
             known = {
                 f"arg{a.index}": value for a, value in pairs if not isinstance(a.type, PtrType)
             }

@@ -22,6 +22,9 @@ def launchable(module: Module, entry: str | None) -> Module:
     module = copy.deepcopy(module)
     if entry or not any(ENTRY in function.attributes for function in functions(module)):
         for function in [entry_function(module, entry)] if entry else kernels(module):
+            if not module.is_ancestor(function):  # It joins the halves of one of PyPTO's kernels.
+                function.detach()
+                module.body.block.add_op(function)
             if _host_can_call(function):
                 function.attributes[ENTRY] = UnitAttr()
     return module

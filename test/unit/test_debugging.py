@@ -114,6 +114,16 @@ def test_dumps_of_tiles_tensors_and_their_windows(capsys, dtype, auto):
         kernel(np.zeros((2, 16), dtype), 2)
 
 
+def test_a_dump_sees_scalar_stores_in_manual_mode(capsys):
+    @pl.jit(auto_mutex=False)
+    def kernel(x: pl.Tensor[[2], pl.DT_INT32]):
+        x[1] = 7
+        print(x)
+
+    kernel(np.zeros(2, np.int32))
+    assert printed(capsys) == ["[block 0] x: 2xi32", "0 7"]
+
+
 def product(x):
     spaces = pl.MemorySpace.Mat, pl.MemorySpace.Left, pl.MemorySpace.Right
     staged, left, right = [pl.make_tile(pl.TileType([16, 16], pl.DT_FP16, s)) for s in spaces]

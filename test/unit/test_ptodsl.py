@@ -194,3 +194,9 @@ def test_each_of_several_kernels_is_launchable():
     text = "func.func @a() { return }\nfunc.func @b() { return }"
     assert re.findall(r"__global__ AICORE void (\w+)", ptoc.compile(text).cpp) == ["a", "b"]
     assert re.findall(r"__global__ AICORE void (\w+)", ptoc.compile(text, entry="b").cpp) == ["b"]
+
+
+def test_the_halves_of_a_mixed_kernel_get_one_entry():
+    half = "func.func @k_%s() attributes {pto.kernel_kind = #pto.kernel_kind<%s>} { return }\n"
+    text = half % ("aic", "cube") + half % ("aiv", "vector")
+    assert re.findall(r"__global__ AICORE void (\w+)", ptoc.compile(text).cpp) == ["k"]
