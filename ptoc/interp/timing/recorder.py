@@ -88,8 +88,8 @@ class Recorder:
         price: Price = event[-1]
         if traffic := price.traffic:
             access = bound.accesses[traffic.position]
-            array = cast(HostArray, access.memory)
             if event[0] == kinds.TRANSFER:
+                array = cast(HostArray, access.memory).name
                 transfer = Transfer(traffic, array, access.start, batch.blocks, self._ops, bound.op)
                 self._tape.transfers.append(transfer)
             elif self._misses_cache(batch, access):

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ptoc.costs import Costs
-from ptoc.interp.machine.values import Array, HostArray
+from ptoc.interp.machine.values import Array
 from ptoc.interp.timing.tape import Transfer
 
 _ROUNDS = 50
@@ -68,7 +68,7 @@ class Streams(NamedTuple):
 def _misses(transfers: Sequence[Transfer], resident: int, capacity: float) -> Array:
     """L2 starts empty, and once it is full it evicts at random. It knows a window by its start."""
     counts = np.array([len(t.blocks) for t in transfers])
-    arrays = dict[HostArray, int]()
+    arrays = dict[str, int]()
     rows = [
         (turn, arrays.setdefault(array, len(arrays)), t.reach, t.charged, t.writes, t.is_indexed)
         for t, array, _, _, turn, _ in transfers

@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ptoc.interp.machine.cores import THREADS_PER_CORE
-from ptoc.interp.machine.values import Array, HostArray, Integer
+from ptoc.interp.machine.values import Array, Integer
 from ptoc.interp.timing.prices import Traffic
 
 # The kinds of event. Those up to DRAIN take their turn on a pipe.
@@ -59,7 +59,8 @@ class Track:
 
 class Transfer(NamedTuple):
     traffic: Traffic
-    array: HostArray
+    array: str
+    """Its name, so that a profile keeps no array alive."""
     start: Integer
     blocks: Array
     turn: int
