@@ -14,8 +14,7 @@ from ptoc.dialects.pto.ops import sync
 from ptoc.language.emitter import PyptoBuild, emit, emitter
 from ptoc.language.scalars import Truth, Whole, any_of, choose, index, static
 from ptoc.language.structured import when
-from ptoc.language.tiles import Tile
-from ptoc.language.valid_shapes import is_carried
+from ptoc.language.tiles import Tile, is_carried
 from ptoc.target import Pipe, Space
 
 _NO_LOCK = -1

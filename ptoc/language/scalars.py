@@ -275,6 +275,9 @@ class Scalar:
     def __ne__(self, other: object) -> Truth:  # pyright: ignore[reportIncompatibleMethodOverride]
         return _unequal(self, other) if is_number(other) else NotImplemented
 
+    def __divmod__(self, other: Numeric) -> tuple[Scalar, Scalar]:
+        return self // other, self % other
+
     def __neg__(self) -> Scalar:
         return self * -1
 

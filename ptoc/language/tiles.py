@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from operator import index as as_int
 from typing import cast
 
-from xdsl.dialects import arith
+from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import ArrayAttr, IndexType, IntegerAttr, i64
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from ptoc.dialects.pto import types
 from ptoc.dialects.pto.dtypes import DType
@@ -21,7 +21,18 @@ from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
 from ptoc.language.indexing import flat_offset
 from ptoc.language.names import MemorySpace, TilePad
 from ptoc.language.ranges import ValueRange
-from ptoc.language.scalars import Scalar, Truth, Whole, as_type, choose, index, is_natural, static
+from ptoc.language.scalars import (
+    Scalar,
+    Truth,
+    Whole,
+    any_of,
+    as_type,
+    choose,
+    index,
+    is_natural,
+    static,
+    stop_if,
+)
 from ptoc.target import Space, Target, alignment
 
 _LAYOUTS = {
@@ -169,6 +180,8 @@ class Tile:
     def __getitem__(self, slices: tuple[slice, slice]) -> Tile:
         parts = [expect(part, slice) for part in (slices if type(slices) is tuple else [slices])]
         require(len(parts) == 2, "expected tile[a:b, c:d]")
+        if emitter().pypto and any(isinstance(each.start, Scalar) for each in parts):
+            return _shifted(self, parts)
         offsets, sizes, lengths = zip(*map(_span, parts, self.shape), strict=True)
         valid = map(_valid_part, self.valid_shape, self.shape, offsets, lengths)
         return part(self, offsets, sizes, [*valid])
@@ -193,6 +206,44 @@ def _span(cut: slice, extent: int) -> tuple[Whole, int, Whole]:
         return span.start, len(span), functions.max(0, functions.min(len(span), end - span.start))
     span = range(extent)[cut]
     return span.start, len(span), len(span)
+
+
+def _shifted(tile: Tile, cuts: Sequence[slice]) -> Tile:
+    """PyPTO's slice: a tile of the same shape that starts further on, and is valid for less."""
+    require(all(cut.step in (None, 1) for cut in cuts), "a slice of a tile takes no step")
+    starts = [0 if cut.start is None else cut.start for cut in cuts]
+    outside = any_of(
+        (start < 0) | (start > size) for start, size in zip(starts, tile.shape, strict=True)
+    )
+    stop_if(outside, "this slice starts outside its tile", is_bounds=True)
+    valid = [
+        functions.max(0, (extent if cut.stop is None else functions.min(extent, cut.stop)) - start)
+        for cut, start, extent in zip(cuts, starts, tile.valid_shape, strict=True)
+    ]
+    whole = tile.value.type
+    address = _address_of(tile) + whole.offset(*starts)
+    operands = [as_type(address, i64), *map(index, valid)]
+    op = buffers.AllocTileOp.build(
+        operands=operands, result_types=[replace(whole, valid=(None, None))]
+    )
+    return tile.view(emit(op).result)
+
+
+def _address_of(tile: Tile) -> Whole:
+    roots = [each for each in tile.lineage().values() if not each.sources]
+    owners = [root.value.owner for root in roots]
+    given = [op.addr for op in owners if isinstance(op, buffers.AllocTileOp) and op.addr]
+    is_known = len(given) == len(roots) and not any(map(is_carried, tile.lineage().values()))
+    require(is_known, "a slice from a run-time start needs a tile whose `addr` is known here")
+    address: Whole = Scalar.widened(given[0])
+    for root, other in zip(roots[1:], given[1:], strict=True):
+        address = choose(tile.identity == root.number, Scalar.widened(other), address)
+    return address
+
+
+def is_carried(tile: Tile) -> bool:
+    """Whether a loop gave it."""
+    return isinstance(tile.value.owner, Block | scf.ForOp | scf.WhileOp)
 
 
 def _valid_part(valid: Whole, whole: int, offset: Whole, size: Whole) -> Whole:

@@ -7,15 +7,12 @@ of that tile's descriptor, so a change to either must be made to the other too.
 from collections.abc import Sequence
 from functools import partial
 
-from xdsl.dialects import scf
-from xdsl.ir import Block
-
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.pto.ops.buffers import SetValidShapeOp
 from ptoc.language.emitter import emit, emitter, require
 from ptoc.language.scalars import Whole, index
 from ptoc.language.structured import when
-from ptoc.language.tiles import Tile
+from ptoc.language.tiles import Tile, is_carried
 
 
 def set_descriptor(tile: Tile, shape: Sequence[Whole]) -> None:
@@ -43,10 +40,6 @@ def resize(tile: Tile, shape: Sequence[Whole]) -> None:
             emitter().last_checks.append(partial(_require_apart, tile, other, refusal))
         elif not family.keys().isdisjoint(other.lineage()):
             when(tile == other, partial(set_descriptor, other, shape))
-
-
-def is_carried(tile: Tile) -> bool:
-    return isinstance(tile.value.owner, Block | scf.ForOp | scf.WhileOp)
 
 
 def _require_apart(tile: Tile, carried: Tile, refusal: CompileError) -> None:

@@ -67,6 +67,22 @@ def test_a_slot_keeps_its_own_valid_shape():
     assert out.tolist() == [64, 64, 1, 2]
 
 
+def test_a_slice_from_a_run_time_row_is_a_tile_further_on():
+    @pl.jit
+    def kernel(x: Rows, y: Rows, row: int):
+        kind = pl.TileType(shape=[4, 64], dtype=pl.DT_FP32)
+        tile = pl.make_tile_group(type=kind, addrs=1024, mutex_ids=[0, 1])[row % 2]
+        pl.expands(tile, -1)
+        rest = tile[row:, :]
+        pl.set_validshape(rest, [rest.valid_shape[0] - 1, 64])
+        pl.load(rest, x, [0, 0])
+        pl.store(y, tile, [0, 0])
+
+    for row in 1, 2:
+        kernel(X, y := np.zeros((4, 64), np.float32), row)
+        assert (y == np.pad(X[: 3 - row], [(row, 1), (0, 0)], constant_values=-1)).all()
+
+
 def test_numbers_and_pointers_are_those_of_c():
     @pl.jit
     def kernel(raw: pl.Ptr[pl.DT_UINT8], unused: pl.Ptr[pl.DT_UINT8], n: pl.DT_INT32):
