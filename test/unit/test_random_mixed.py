@@ -64,11 +64,16 @@ def trial(seed):
     source, kernel = compiled(rng)
     assert_exact(source, kernel, rng)
     arguments = lambda: [*source.arrays(1), 2, 2, source.rows]  # noqa: E731
+    kernel = weakened(kernel, rng)
     try:
-        races = agrees_with_slow_checker(weakened(kernel, rng), arguments, 1)
+        races = agrees_with_slow_checker(kernel, arguments, 1)
     except ptoc.KernelFault as fault:
-        assert fault.kind == "flag", fault
-        return "overflows when weakened"
+        # A counter may now overflow, or a race may send the cores down different branches.
+        is_expected = fault.kind == "flag" or source.style == "scalars"
+        assert is_expected and fault.kind in ("flag", "deadlock", "leak"), fault
+        with pytest.raises(ptoc.KernelFault):
+            kernel(*arguments())
+        return "stops when weakened"
     return "races when weakened" if races else "still ordered when weakened"
 
 
