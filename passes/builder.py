@@ -6,7 +6,7 @@ from typing import Self, TypeVar, cast
 from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import IndexType, IntegerType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.dialects.asm.locations import set_name
@@ -165,3 +165,18 @@ def erase_unused(ops: Iterable[Operation]) -> None:
         if op.parent and is_pure(op) and not any(result.first_use for result in op.results):
             op.detach()
             op.erase()
+
+
+def guard(loop: scf.ForOp, constants: Constants) -> None:
+    """Puts the loop inside `if lower < upper`, unless both are constants."""
+    if None not in (constant_of(loop.lb), constant_of(loop.ub)):
+        return
+    builder = Builder(constants, loop)
+    runs = builder.insert(arith.CmpiOp(loop.lb, loop.ub, "slt"), "runs").result
+    skipped = Region(Block([scf.YieldOp(*loop.iter_args)])) if loop.results else None
+    branch = builder.insert(scf.IfOp(runs, loop.result_types, Region(Block()), skipped))
+    for old, new in zip(loop.results, branch.results, strict=True):
+        old.replace_all_uses_with(new)
+        set_name(new, old.name_hint)
+    loop.detach()
+    branch.true_region.block.add_ops([loop, scf.YieldOp(*loop.results)])

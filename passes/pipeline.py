@@ -18,6 +18,7 @@ from ptoc.passes.planning.plan_memory import PlanMemoryPass
 from ptoc.passes.replan import ReplanPass
 from ptoc.passes.scales import BindScalesPass
 from ptoc.passes.scratch import AddScratchPass
+from ptoc.passes.simplify.simplify import SimplifyPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
 from ptoc.passes.unroll import UnrollPass
 
@@ -32,6 +33,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         BindScalesPass(),
         FenceDevicesPass(mode),
         ExpandCarriedPass(),
+        SimplifyPass(mode),
         DoubleBufferPass(mode),
         PlanMemoryPass(mode),
         FormSectionsPass(mode),

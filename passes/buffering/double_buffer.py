@@ -24,7 +24,7 @@ from ptoc.passes.buffering.candidates import Finder, LoopPlan
 from ptoc.passes.buffering.rewrite import Rotation
 from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.modes import Mode, is_manual
-from ptoc.passes.planning.problem import problems
+from ptoc.passes.planning.problem import fits, problems
 from ptoc.passes.scratch import require_scratch
 from ptoc.passes.trials import is_incumbent, is_trial
 from ptoc.target import Pipe
@@ -63,7 +63,7 @@ class DoubleBufferPass(Pass):
             constants = Constants(function)
             loads = {plan: _loads_to_move(plan) if split else [] for plan in plans}
             remarks = [r for plan in plans for r in _apply(plan, loads[plan], constants)]
-            if original is None or _fits(function):
+            if original is None or fits(function):
                 break
             function.detach_region(0)
             function.add_region(original.detach_region(0))
@@ -80,11 +80,6 @@ def _decide(tree: AccessTree, reserve: float) -> tuple[list[LoopPlan], bool]:
             crowded = added + problem.peak()[0] > problem.capacity / 2
             is_tight |= crowded or problem.buffers != problem.unplaced
     return plans, is_tight
-
-
-def _fits(function: FuncOp) -> bool:
-    tree = AccessTree(function)
-    return all(problem.tightly() for problem in problems(tree, Liveness(tree)))
 
 
 def _apply(plan: LoopPlan, loads: list[Operation], constants: Constants) -> list[Diagnostic]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from ptoc.dialects.asm.locations import clone, set_name
+from ptoc.dialects.asm.locations import clone
 from ptoc.dialects.provenance import LoopStage, author_name, mark_author, mark_shift
 from ptoc.dialects.pto.lifetimes import mark_fresh
 from ptoc.dialects.pto.ops.buffers import (
@@ -19,7 +19,7 @@ from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import MultiTileBufType, TileBufType
 from ptoc.passes.analysis.footprints import lineage
 from ptoc.passes.buffering.candidates import varies
-from ptoc.passes.builder import Builder, Constants, erase_unused, replace_op
+from ptoc.passes.builder import Builder, Constants, erase_unused, guard, replace_op
 
 Values = dict[SSAValue, SSAValue]
 
@@ -49,7 +49,7 @@ class Rotation:
         """Makes a prologue of the first loads, a loop that loads ahead, and the last iteration."""
         loop, index = self._loop, self._body.args[0]
         ahead, originals = self._slice(loads), list(self._body.ops)
-        self._guard()
+        guard(loop, self._constants)
 
         before = Builder(self._constants, loop)
         span = before.sub(before.sub(loop.ub, loop.lb), 1)
@@ -170,21 +170,6 @@ class Rotation:
             mark_shift(builder.place(clone(op, values)), self._loop, stage)
         copies = {tile: values[tile] for tile in self._rings if tile.owner in ahead}
         self._take(slots, copies, ahead if stage is LoopStage.EPILOGUE else ())
-
-    def _guard(self) -> None:
-        """Puts the loop inside `if lower < upper`, unless that is known."""
-        loop = self._loop
-        if None not in (constant_of(loop.lb), constant_of(loop.ub)):
-            return
-        builder = Builder(self._constants, loop)
-        runs = builder.insert(arith.CmpiOp(loop.lb, loop.ub, "slt"), "runs").result
-        skipped = Region(Block([scf.YieldOp(*loop.iter_args)])) if loop.results else None
-        guard = builder.insert(scf.IfOp(runs, loop.result_types, Region(Block()), skipped))
-        for old, new in zip(loop.results, guard.results, strict=True):
-            old.replace_all_uses_with(new)
-            set_name(new, old.name_hint)
-        loop.detach()
-        guard.true_region.block.add_ops([loop, scf.YieldOp(*loop.results)])
 
 
 def _same(a: SSAValue, b: SSAValue) -> bool:

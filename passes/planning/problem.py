@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from ptoc.dialects.pto.op import EffectKind, PipeOp
@@ -182,9 +183,8 @@ def problems(tree: AccessTree, liveness: Liveness) -> Iterator[Problem]:
     by_space = defaultdict[Space, list[Buffer]](list)
     free = dict[SSAValue, Buffer]()
     reserved = defaultdict[Space, list[tuple[range, list[Interval]]]](list)
-    always = [
-        (0, 2 * tree.length + 2)
-    ]  # Another core may write a ring, or a shared tile, at any time.
+    # Another core may write a ring, or a shared tile, at any time.
+    always = [(0, 2 * tree.length + 2)]
     for ring in tree.reservations:
         space, size = ring.space.data, ring.number("size")
         if (base := ring.placed_base) is None:
@@ -211,6 +211,11 @@ def problems(tree: AccessTree, liveness: Liveness) -> Iterator[Problem]:
     for space, buffers in by_space.items():
         fixed = [*_clusters(reserved[space], tree), *_raw_bytes(hidden, space)]
         yield Problem(space, tree, [*fixed, *buffers])
+
+
+def fits(function: FuncOp) -> bool:
+    tree = AccessTree(function)
+    return all(problem.tightly() for problem in problems(tree, Liveness(tree)))
 
 
 def _unite(tied: list[Buffer], free: dict[SSAValue, Buffer], buffers: list[Buffer]) -> None:

@@ -200,7 +200,10 @@ class Binder:
 
     def _boxes(self, operand: SSAValue, shape: Shape, at: Shape, writes: bool) -> Accessor:
         (rows, cols), layout = shape, self.tile(operand).layout.stored
-        (height, width), (down, row, across, col) = layout.box, layout.strides
+        (height, width), (down, row, across, col) = (
+            map(min, layout.box, layout.shape),
+            layout.strides,
+        )
         if down == height * row or layout.rows == 1:
             # Rows are evenly spaced, so the rectangle need not be widened to whole boxes down.
             height, down = 1, row

@@ -1,0 +1,1 @@
+"""Takes work off the pipes, and changes no result."""

@@ -1,0 +1,77 @@
+"""Moves out of a loop the ops that fill a tile with the same thing in every round."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import scf
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from ptoc.dialects.provenance import LoopStage, mark_shift
+from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
+from ptoc.dialects.pto.ops.sync import SyncOp
+from ptoc.dialects.pto.rules import constant_of
+from ptoc.dialects.purity import is_pure
+from ptoc.passes.analysis.footprints import is_tile, roots_of
+from ptoc.passes.builder import Builder, Constants, guard
+from ptoc.passes.simplify.uses import holders, output_of, uses_of
+from ptoc.target import Target
+
+
+def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
+    """Those ops, and the ops in the loop that name their operands, in order."""
+    lower, upper = constant_of(loop.lb), constant_of(loop.ub)
+    if lower is not None and upper is not None and upper - lower <= (constant_of(loop.step) or 0):
+        return []
+    body, fixed, work = loop.body.block, set[object](), set[object]()
+    inner = list(body.walk())
+    if any(isinstance(op, SyncOp | PipeTrafficOp | CallOp) for op in inner):
+        return []  # Another core, or the callee, may write what the loop reads.
+    varying, earlier = set[SSAValue](body.args), set[Operation | None]()
+    stored = None
+
+    def is_steady(op: PipeOp, value: SSAValue, kind: EffectKind) -> bool:
+        nonlocal stored
+        if not is_tile(value):
+            stored = {*_stored(inner, target)} if stored is None else stored
+            roots = roots_of(value)
+            is_known = all(isinstance(root.owner, Block) for root in (*roots, *stored))
+            return kind is EffectKind.READ and is_known and stored.isdisjoint(roots)
+        if (uses := uses_of(value, target)) is None:
+            return False
+        writers = {u.op for u in uses if u.kind is not EffectKind.READ and loop.is_ancestor(u.op)}
+        if kind is EffectKind.READ:
+            return writers <= work
+        return writers == {op} and earlier.isdisjoint(filter(None, holders(uses, body)))
+
+    for op in body.ops:
+        if varying.isdisjoint(op.operands) and not any(map(is_resized, op.operands)):
+            if isinstance(op, AllocTileOp) or (is_pure(op) and not op.regions):
+                fixed.add(op)
+            elif isinstance(op, PipeOp) and output_of(op, target):
+                effects = [*op.effects(target)]
+                updates = any(kind is EffectKind.UPDATE for _, kind in effects)
+                if not updates and all(is_steady(op, *effect) for effect in reversed(effects)):
+                    work.add(op)
+        varying.update(() if op in fixed else op.results)
+        earlier.add(op)
+    for op in reversed(body.ops):
+        if op in work:
+            work.update(value.owner for value in op.operands if value.owner in fixed)
+    return [op for op in body.ops if op in work]
+
+
+def _stored(ops: list[Operation], target: Target) -> Iterator[SSAValue]:
+    for op in ops:
+        for value, kind in op.effects(target) if isinstance(op, PipeOp) else ():
+            if kind is not EffectKind.READ and not is_tile(value):
+                yield from roots_of(value)
+
+
+def hoist(loop: scf.ForOp, ops: list[Operation], constants: Constants) -> None:
+    """The work is done only if the loop runs, as its windows need not exist otherwise."""
+    guard(loop, constants)
+    for op in ops:
+        op.detach()
+        mark_shift(Builder(constants, loop).place(op), loop, LoopStage.PROLOGUE)
