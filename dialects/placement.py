@@ -30,6 +30,8 @@ def own_kind(op: Operation) -> KernelKind | None:
     """The only kind of core that can run the op, wherever it stands."""
     if isinstance(op, PipeOp):
         return op.core_kind
+    if isinstance(op, CrossCoreOp) and op.reach is Reach.VECTOR_PAIR:
+        return KernelKind.VECTOR
     return op.KIND if isinstance(op, NumberedPipeOp | PipeUserOp) else None
 
 

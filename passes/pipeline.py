@@ -18,7 +18,7 @@ from ptoc.passes.planning.plan_memory import PlanMemoryPass
 from ptoc.passes.replan import ReplanPass
 from ptoc.passes.scales import BindScalesPass
 from ptoc.passes.scratch import AddScratchPass
-from ptoc.passes.simplify.simplify import SimplifyPass
+from ptoc.passes.simplify.simplify import HoistPass, SimplifyPass
 from ptoc.passes.sync.insert_sync import InsertSyncPass
 from ptoc.passes.unroll import UnrollPass
 
@@ -28,12 +28,13 @@ def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
         OrderCoresPass(mode),
+        SimplifyPass(mode),
         LegalizePass(mode),
         AddScratchPass(),
         BindScalesPass(),
         FenceDevicesPass(mode),
         ExpandCarriedPass(),
-        SimplifyPass(mode),
+        HoistPass(mode),
         DoubleBufferPass(mode),
         PlanMemoryPass(mode),
         FormSectionsPass(mode),

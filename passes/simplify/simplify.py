@@ -1,4 +1,4 @@
-"""`pto-simplify`."""
+"""`pto-simplify` and `pto-hoist`."""
 
 from dataclasses import dataclass
 
@@ -26,45 +26,56 @@ from ptoc.target import Target
 
 @dataclass(frozen=True)
 class SimplifyPass(Pass):
-    """Remove dead tile ops and needless copies, and move invariant ones out of loops."""
+    """Remove dead tile ops and needless copies."""
 
     name = "pto-simplify"
 
     mode: Mode | None = None
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        ops, target = list(function.walk()), target_of(function)
-        roots = [op.results[0] for op in ops if isinstance(op, AllocTileOp) and op.addr is None]
-        if not roots or len(function.body.blocks) > 1 or is_manual(function, self.mode):
-            return []
-        if not any(_stores(op, target) for op in reversed(ops)):
-            return []  # A sketch, which its author wants checked or timed as it stands.
-        dead = remove_dead_ops([*roots], target)
+        ops, target = _ops_to_improve(function, self.mode), target_of(function)
+        dead = remove_dead_ops([op.result for op in ops if isinstance(op, AllocTileOp)], target)
         remarks = [_remark(op, "is removed: nothing reads its result") for op in dead]
         for op in ops:
             if isinstance(op, TMovOp) and op.parent and remove_copy(op, target):
                 remarks.append(_remark(op, "is removed: one tile serves as both"))
-        return remarks + _hoist_invariants(function, ops, target)
+        return remarks
+
+
+@dataclass(frozen=True)
+class HoistPass(Pass):
+    """Move out of loops the ops that fill a tile with the same thing in every round."""
+
+    name = "pto-hoist"
+
+    mode: Mode | None = None
+
+    def rewrite(self, function: FuncOp) -> list[Diagnostic]:
+        original, constants, moved = None, Constants(function), dict[Operation, None]()
+        for loop in reversed(_ops_to_improve(function, self.mode)):
+            if isinstance(loop, scf.ForOp) and (found := invariants(loop, target_of(function))):
+                original = original or clone(function, {})
+                hoist(loop, found, constants)
+                moved |= {op: None for op in found if isinstance(op, PipeOp)}
+        if original and not fits(function):  # The tiles now live throughout their loops.
+            function.detach_region(0)
+            function.add_region(original.detach_region(0))
+            return []
+        return [_remark(op, "leaves its loop: it is the same in every round") for op in moved]
+
+
+def _ops_to_improve(function: FuncOp, mode: Mode | None) -> list[Operation]:
+    """None of a sketch that stores nothing: its author wants it checked or timed as it stands."""
+    ops, target = list(function.walk()), target_of(function)
+    is_unplaced = any(isinstance(op, AllocTileOp) and op.addr is None for op in ops)
+    if not is_unplaced or len(function.body.blocks) > 1 or is_manual(function, mode):
+        return []
+    return ops if any(_stores(op, target) for op in reversed(ops)) else []
 
 
 def _stores(op: Operation, target: Target) -> bool:
     effects = op.declared_effects(target) if isinstance(op, PipeOp) else ()
     return any(kind is not EffectKind.READ and not is_tile(value) for value, kind in effects)
-
-
-def _hoist_invariants(function: FuncOp, ops: list[Operation], target: Target) -> list[Diagnostic]:
-    """Their tiles then live throughout the loop, so all is undone if memory runs out."""
-    original, constants, moved = None, Constants(function), dict[Operation, None]()
-    for loop in reversed(ops):
-        if isinstance(loop, scf.ForOp) and (found := invariants(loop, target)):
-            original = original or clone(function, {})
-            hoist(loop, found, constants)
-            moved |= {op: None for op in found if isinstance(op, PipeOp)}
-    if original and not fits(function):
-        function.detach_region(0)
-        function.add_region(original.detach_region(0))
-        return []
-    return [_remark(op, "leaves its loop: it is the same in every round") for op in moved]
 
 
 def _remark(op: Operation, message: str) -> Diagnostic:

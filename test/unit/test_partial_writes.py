@@ -111,6 +111,7 @@ def test_what_a_short_load_leaves_survives_a_tile_that_could_take_its_place():
       pto.texpands ins(%seven : f32) outs(%t : !t)
       %big = pto.alloc_tile : !big
       pto.texpands ins(%junk : f32) outs(%big : !big)
+      %seen = pto.tgetval ins(%big, %c0 : !big, index) outs : f32
       {load("%c8, %m")} {window("%c8, %n").replace("%w", "%to")}
       pto.tstore ins(%t : !t) outs(%to : !part)"""
     # Each tile takes half of UB, and a third would have to share.

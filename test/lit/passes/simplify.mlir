@@ -1,4 +1,4 @@
-// RUN: ptoc-opt %s -p pto-simplify | filecheck %s
+// RUN: ptoc-opt %s -p pto-simplify,pto-hoist | filecheck %s
 
 !t = !pto.tile_buf<vec, 8x32xf32>
 !big = !pto.tile_buf<vec, 256x128xf32>
