@@ -18,7 +18,6 @@ from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
 from ptoc.dialects.module import Module
 from ptoc.passes.pipeline import Mode, run_pipeline
-from ptoc.ptoas.cpp import emit_cpp, launchable
 from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
@@ -87,12 +86,16 @@ class Kernel:
             for function in kernels(self.module):
                 for fault in certain_faults(function):
                     raise fault
+        from ptoc.ptoas.cpp import launchable
+
         return launchable(self.module, self._entry and self._entry.sym_name.data)
 
     @cached_property
     @user_facing
     def cpp(self) -> str:
         """The C++ that ptoas makes of `export()`."""
+        from ptoc.ptoas.cpp import emit_cpp
+
         return emit_cpp(self.export())
 
     @cached_property

@@ -9,7 +9,7 @@ import click
 from ptoc.interp.machine.values import Array
 
 if TYPE_CHECKING:
-    from ptoc.interp.debug.recorder import TileRecord
+    from ptoc.interp.debug.tile_records import TileRecord
 
 
 def recordings_by_file(options: Iterable[str]) -> dict[str, list[str | int]]:

@@ -46,12 +46,12 @@ _DIRECTIVE = re.compile(rf"(%%|%{_FIELD}(?:hh?|ll?)?.?)")
 _SPEC = re.compile(rf"({_FIELD})(?:hh?|ll?)?([diuxXoeEfFgG]?)")
 
 
-class _Field(NamedTuple):
+class _Directive(NamedTuple):
     directive: str
     value: SSAValue
 
 
-_Piece = str | _Field
+_Piece = str | _Directive
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def joined(parts: Iterable[object]) -> str | Template:
     return "".join(texts) if len(texts) == len(pieces) else Template(pieces)
 
 
-def _field(number: Numeric, spec: str) -> _Field:
+def _field(number: Numeric, spec: str) -> _Directive:
     if (parsed := _SPEC.fullmatch(spec)) is None:
         help = "use flags, a width, a precision and one of d, i, u, x, o, e, f and g"
         raise emitter().error(f"a run-time number cannot be formatted with '{spec}'", help)
@@ -86,8 +86,8 @@ def _field(number: Numeric, spec: str) -> _Field:
     if not kind and kind_of(number) == f32:
         field, kind = field if "." in field else f"{field}.7", "g"
     if kind and kind in "eEfFgG":
-        return _Field(f"%{field}{kind}", as_type(number, f32))
-    return _Field(f"%{field}ll{kind or 'd'}", as_type(number, i64))
+        return _Directive(f"%{field}{kind}", as_type(number, f32))
+    return _Directive(f"%{field}ll{kind or 'd'}", as_type(number, i64))
 
 
 def _pieces(value: object) -> Sequence[_Piece]:
@@ -125,7 +125,7 @@ def _from_format(template: str, arguments: Sequence[object]) -> list[_Piece]:
 
 
 def _write(*pieces: _Piece) -> None:
-    text, messages = "", list[_Field]()
+    text, messages = "", list[_Directive]()
     for piece in pieces:
         if isinstance(piece, str):
             text += piece.replace("%", "%%")
@@ -133,7 +133,7 @@ def _write(*pieces: _Piece) -> None:
             messages.append(piece._replace(directive=text + piece.directive))
             text = ""
     if text:
-        last = messages.pop() if messages else _Field("", as_type(0, i64))
+        last = messages.pop() if messages else _Directive("", as_type(0, i64))
         messages.append(last._replace(directive=last.directive + text))
     for template, value in messages:
         emit(PrintOp.from_parsed([value], {"format": StringAttr(template)}))

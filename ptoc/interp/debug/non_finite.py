@@ -33,7 +33,7 @@ _FOR_NAN = 0.75
 """Not 0 or 1, which the arithmetic might also come to with no NaN."""
 
 
-class _Operand(NamedTuple):
+class _Held(NamedTuple):
     value: SSAValue
     lanes: Array
     """By block, row and column."""
@@ -74,13 +74,13 @@ class NonFiniteWatch(Probe):
             shown = (value for value in sources if isinstance(value.type, TileBufType | AnyFloat))
             in_gm = [value for value in sources if isinstance(value.type, ShapedType)]
             operands = [
-                _Operand(value, _matrices(accessor(value, batch).get().copy()))
+                _Held(value, _matrices(accessor(value, batch).get().copy()))
                 for value in dict.fromkeys([*shown, *(in_gm if op.is_atomic else ())])
             ]
             result = perform(bound, batch)
             for value in results:
                 values = (place := accessor(value, batch)).get()
-                made = _Operand(value, _matrices(values))
+                made = _Held(value, _matrices(values))
                 is_loaded = in_gm and not op.is_atomic
                 if (mended := self._judge(op, made, operands, batch, bool(is_loaded))) is not None:
                     place.set(mended.reshape(values.shape))
@@ -97,7 +97,7 @@ class NonFiniteWatch(Probe):
 
         def watch(batch: Batch, r: list[Any]) -> None:
             made, *operands = (
-                _Operand(value, _matrices(each_core(r[register], batch)))
+                _Held(value, _matrices(each_core(r[register], batch)))
                 for value, register in zip(values, registers, strict=True)
             )
             if (mended := self._judge(op, made, operands, batch)) is not None:
@@ -108,8 +108,8 @@ class NonFiniteWatch(Probe):
     def _judge(
         self,
         op: Operation,
-        result: _Operand,
-        operands: Sequence[_Operand],
+        result: _Held,
+        operands: Sequence[_Held],
         batch: Batch,
         is_loaded: bool = False,
     ) -> Array | None:
@@ -148,7 +148,7 @@ def _matrices(values: Array) -> Array:
     return values.reshape(len(values), -1, values.shape[-1] if values.ndim > 1 else 1)
 
 
-def _made(result: _Operand, operands: Sequence[_Operand]) -> Array:
+def _made(result: _Held, operands: Sequence[_Held]) -> Array:
     """The lanes that are not finite, though the op was not handed the like to work on or move."""
     lanes, made = result.lanes, np.zeros(result.lanes.shape, np.bool_)
     nans, infinities = made.copy(), made.copy()
@@ -182,8 +182,8 @@ def _spread(marks: Array, shape: tuple[int, ...]) -> Array:
 
 def _report(
     op: Operation,
-    result: _Operand,
-    operands: Sequence[_Operand],
+    result: _Held,
+    operands: Sequence[_Held],
     batch: Batch,
     place: tuple[int, int, int],
     is_loaded: bool,
@@ -198,13 +198,13 @@ def _report(
     return error
 
 
-def _lane(operand: _Operand, row: int | str, col: int | str) -> str:
+def _lane(operand: _Held, row: int | str, col: int | str) -> str:
     is_scalar = not isinstance(operand.value.type, TileBufType | ShapedType)
     return name_of(operand.value) + ("" if is_scalar else f"[{row}, {col}]")
 
 
 def _operand_notes(
-    result: _Operand, operands: Sequence[_Operand], place: tuple[int, int, int]
+    result: _Held, operands: Sequence[_Held], place: tuple[int, int, int]
 ) -> Iterator[str]:
     """What each operand held, before the op, in the lanes that the bad one may come from."""
     for operand in operands:

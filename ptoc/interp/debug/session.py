@@ -12,8 +12,8 @@ from ptoc.interp.checks.runs import CheckingInterpreter
 from ptoc.interp.debug.first_harm import watch_for_first
 from ptoc.interp.debug.printing import PrintFilter
 from ptoc.interp.debug.probes import Probe, ProbedProgram
-from ptoc.interp.debug.recorder import Recorder, TileRecord
 from ptoc.interp.debug.stores import StoreLog
+from ptoc.interp.debug.tile_records import TileRecord, TileRecorder
 from ptoc.interp.machine.values import Array
 from ptoc.interp.runtime.launch import Launch, Results
 
@@ -40,7 +40,7 @@ class Debug:
         self.records, self._stores = list[TileRecord](), StoreLog()
         for block in (block for block in self.blocks or () if block not in range(launch.blocks)):
             raise ArgumentError(None, f"a launch of {launch.blocks} has no block {block!r}")
-        recorder = Recorder(self.record, self.blocks, self.records)
+        recorder = TileRecorder(self.record, self.blocks, self.records)
         probes: list[Probe] = [self._stores, *[recorder] * bool(self.record)]
         probes += [] if self.blocks is None else [PrintFilter(self.blocks)]
         program = ProbedProgram(function, probes)

@@ -27,7 +27,7 @@ class TileRecord(NamedTuple):
     values: Array
 
 
-class Recorder(Probe):
+class TileRecorder(Probe):
     """A name stands for each write of that tile; a line for what it writes, or else reads."""
 
     def __init__(
