@@ -16,14 +16,15 @@ from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, user_facin
 from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
-from ptoc.dialects.module import Module
+from ptoc.dialects.module import Module, functions
+from ptoc.passes.modes import is_manual
 from ptoc.passes.pipeline import Mode, run_pipeline
 from ptoc.ptoas.dsl import DslKernel, module_of
 
 if TYPE_CHECKING:
+    from ptoc.checking import Verdict
     from ptoc.interp.checks.runs import CheckingInterpreter
     from ptoc.interp.debug.session import Debug
-    from ptoc.interp.explore import Exploration
     from ptoc.interp.runtime.launch import Progress, Results
     from ptoc.interp.timing import Profile
 
@@ -53,7 +54,7 @@ def compile(
     module = source.copy(arch) if isinstance(source, Module) else parse(source, arch)
     if mode not in (None, *get_args(Mode)):
         raise CompileError(None, f"unknown mode '{mode}': expected auto or manual")
-    return Kernel(module, entry, run_pipeline(module, mode, replan))
+    return Kernel.compiled(module, entry, mode, replan)
 
 
 class Kernel:
@@ -68,6 +69,16 @@ class Kernel:
         # With no name given, a module of several kernels is fine until one is to be run.
         self._entry = None if entry is None else entry_function(module, entry)
         self._idle: list[CheckingInterpreter] = []
+        self.is_automatic = False
+        """Whether auto mode synchronised all of it."""
+
+    @classmethod
+    def compiled(cls, module: Module, entry: str | None, mode: Mode | None, replan: bool) -> Kernel:
+        """Changes the module."""
+        is_automatic = not any(is_manual(function, mode) for function in functions(module))
+        kernel = cls(module, entry, run_pipeline(module, mode, replan))
+        kernel.is_automatic = is_automatic
+        return kernel
 
     @cached_property
     def ir(self) -> str:
@@ -78,13 +89,13 @@ class Kernel:
     def export(self, *, check: bool = True) -> Module:
         """A copy for the vendor's tools, in which the entry function can be launched.
 
-        Raises a fault that the kernel has whatever its inputs.
+        Raises a fault that the kernel has whatever its inputs, or a race that auto mode has left.
         """
         if check:
-            from ptoc.interp.explore import certain_faults
+            from ptoc.checking import refusals
 
             for function in kernels(self.module):
-                for fault in certain_faults(function):
+                for fault in refusals(function, self.is_automatic)[0]:
                     raise fault
         from ptoc.ptoas.cpp import launchable
 
@@ -103,7 +114,11 @@ class Kernel:
         return self._entry or entry_function(self.module)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Kernel, (self.module, self._entry and self._entry.sym_name.data, self.remarks)
+        return (
+            Kernel,
+            (self.module, self._entry and self._entry.sym_name.data, self.remarks),
+            {"is_automatic": self.is_automatic},
+        )
 
     @contextmanager
     def interpreter(self) -> Generator[CheckingInterpreter]:
@@ -123,16 +138,16 @@ class Kernel:
             self._idle.append(interpreter)
 
     @user_facing
-    def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Exploration:
+    def check(self, /, blocks: SupportsIndex | None = None, **known: float) -> Verdict:
         """Checks the entry function with no data, given any scalars by name. Raises a fault.
 
-        Without `blocks`, races between blocks go unchecked. `str` of the result says what else did.
+        The result says whether the kernel is `proved`, and `str` of it what that covers.
         """
-        from ptoc.interp.explore import explore
+        from ptoc.checking import check
         from ptoc.interp.runtime.arguments import bind_named
 
         count = None if blocks is None else _block_count(blocks)
-        found = explore(self.function, bind_named(self.function, known), count)
+        found = check(self.function, bind_named(self.function, known), count)
         for error in found.errors:
             raise error
         return found

@@ -9,7 +9,6 @@ from ptoc.api import Kernel
 from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.module import Module
 from ptoc.passes.modes import Mode
-from ptoc.passes.pipeline import run_pipeline
 from ptoc.tools.files import read_source
 
 file = click.argument("file")
@@ -63,4 +62,4 @@ def load_kernel(
     replan: bool = False,
 ) -> Kernel:
     module = load_module(file, arch)
-    return Kernel(module, entry, run_pipeline(module, mode, replan))
+    return Kernel.compiled(module, entry, mode, replan)

@@ -18,7 +18,7 @@ from ptoc.language.parameters import constants_in
 from ptoc.target import Target
 
 if TYPE_CHECKING:
-    from ptoc.interp.explore import Exploration
+    from ptoc.checking import Verdict
     from ptoc.interp.timing import Profile
 
 
@@ -116,7 +116,7 @@ class JitKernel:
         return self._newest().cpp
 
     @user_facing
-    def check(self, /, *args: object, **known: object) -> Exploration:
+    def check(self, /, *args: object, **known: object) -> Verdict:
         """Looks for faults without data: given any scalars by name, or else all the arguments.
 
         Races between blocks are checked if `blocks=` gives their number.

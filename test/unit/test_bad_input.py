@@ -253,7 +253,7 @@ def test_a_file_as_people_save_it(name):
 def test_a_path_that_is_not_utf8():
     name = os.fsdecode("缩放.pto".encode("gbk"))
     Path(name).write_text(SCALE)
-    assert "no fault found" in command(f"ptoc check {name}").stdout
+    assert "proved" in command(f"ptoc check {name}").stdout
     assert ".pto" in command(f"ptoc-opt {name} --print-debuginfo").stdout
 
 

@@ -232,7 +232,7 @@ LOOP = """func.func @k(%n: index) {
 
 def test_check_takes_known_scalars():
     kernel = ptoc.compile(LOOP)
-    assert "no fault found" in str(kernel.check(blocks=48, n=1))
+    assert kernel.check(blocks=48, n=1).proved
     for n, kind in (0, "leak"), (2, "deadlock"):
         with pytest.raises(ptoc.KernelFault) as caught:
             kernel.check(arg0=n)

@@ -21,9 +21,9 @@ import pytest
 from xdsl.printer import Printer
 
 import ptoc
+from ptoc.checking import check as verdict_of
 from ptoc.dialects.entries import kernels
 from ptoc.dialects.registry import context
-from ptoc.interp.explore import explore
 from ptoc.interp.machine.values import NUMPY_TYPES
 
 ROOT = Path(__file__).parents[2]
@@ -207,7 +207,7 @@ def exercise(text, arch, mode, replan):
         check_round_trip(kernel.module)
         with redirect_stdout(StringIO()):
             for function in kernels(kernel.module):
-                str(explore(function, {}, 2, steps=200))
+                str(verdict_of(function, {}, 2, steps=200))
             stage = "checked"
             with suppress(TimeoutError):
                 kernel[2](*map(argument, kernel.function.args), progress=give_up)

@@ -1,14 +1,17 @@
 """`ptoc check`."""
 
+import json
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 import click
 from xdsl.dialects.func import FuncOp
 
+from ptoc.checking import Verdict, check, diagnostic_json
 from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.dialects.entries import kernels
-from ptoc.interp.explore import STEPS, Exploration, explore
+from ptoc.interp.explore import STEPS
 from ptoc.interp.runtime.arguments import bind_argument, scalars_by_name
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
@@ -24,7 +27,7 @@ from ptoc.tools.progress import progress_line
 @click.option(
     "--blocks",
     type=click.IntRange(min=1),
-    help="Check a launch of this many blocks, and so races between them too.",
+    help="Check a launch of just this many blocks.",
 )
 @click.option("--in", "inputs", multiple=True, metavar="NAME=NUMBER", help="A known scalar.")
 @click.option(
@@ -32,8 +35,10 @@ from ptoc.tools.progress import progress_line
     type=click.IntRange(min=1),
     default=STEPS,
     show_default=True,
-    help="The tile ops and loop iterations to spend on each function.",
+    help="The tile ops and loop iterations to spend on runs of each function.",
 )
+@click.option("--require-proof", is_flag=True, help="Fail unless every function is proved.")
+@click.option("--json", "as_json", is_flag=True, help="Print the verdicts and findings as JSON.")
 def command(
     files: tuple[str, ...],
     arch: str | None,
@@ -43,10 +48,12 @@ def command(
     blocks: int | None,
     inputs: tuple[str, ...],
     steps: int,
+    require_proof: bool,
+    as_json: bool,
 ) -> None:
-    """List the faults of kernels, with no data."""
+    """Prove kernels safe, or find their faults, with no data."""
 
-    def surveys(file: str) -> Iterator[Exploration]:
+    def verdicts(file: str) -> Iterator[Verdict]:
         kernel = options.load_kernel(file, arch, mode, entry, replan)
         functions = ([] if entry else kernels(kernel.module)) or [kernel.function]
         if strays := [text for text in inputs if not any(_takes(f, text) for f in functions)]:
@@ -55,23 +62,32 @@ def command(
             given = arrays.read_inputs(function, [t for t in inputs if _takes(function, t)])
             known = {scalar: bind_argument(scalar, value) for scalar, value in given.items()}
             with progress_line("checking") as progress:
-                found = explore(function, known, blocks, steps, progress)
-            yield found
+                verdict = check(function, known, blocks, steps, progress)
+            yield verdict
 
-    faulty = False
+    reports, has_failed = list[dict[str, Any]](), False
     for file in files:
+        name = click.format_filename(file)
         try:
-            for found in surveys(file):
-                for problem in found.problems:
-                    click.echo(problem.error, err=True)
-                click.echo(f"{click.format_filename(file)}: {found}")
-                faulty |= bool(found.errors)
+            for verdict in verdicts(file):
+                has_failed |= not verdict.proved if require_proof else bool(verdict.errors)
+                if as_json:
+                    reports.append({"file": name, **verdict.as_json()})
+                    continue
+                for diagnostic in verdict.diagnostics:
+                    click.echo(diagnostic, err=True)
+                click.echo(f"{name}: {verdict}")
         except ArgumentError:
             raise
         except PtocError as error:
+            has_failed = True
+            reports.append(
+                {"file": name, "verdict": "error", "error": diagnostic_json(error.diagnostic)}
+            )
             click.echo(error, err=True)
-            faulty = True
-    sys.exit(1 if faulty else 0)
+    if as_json:
+        click.echo(json.dumps(reports, indent=2))
+    sys.exit(1 if has_failed else 0)
 
 
 def _takes(function: FuncOp, assignment: str) -> bool:

@@ -7,9 +7,8 @@ from xdsl.dialects.builtin import StringAttr
 
 from ptoc.api import Kernel
 from ptoc.dialects.entries import kernels
-from ptoc.dialects.module import Module, functions
+from ptoc.dialects.module import functions
 from ptoc.passes.modes import Mode, is_manual
-from ptoc.passes.pipeline import run_pipeline
 from ptoc.ptoas.cpp import emit_cpp
 from ptoc.tools import options
 from ptoc.tools.files import check_output, write_files
@@ -46,20 +45,26 @@ def command(
     module = options.load_module(file, arch)
     # Auto mode's own faults are looked for only on the way to an NPU, to keep compiling quick.
     checked = {f.sym_name for f in functions(module) if emit != "pto" or is_manual(f, mode)}
-    kernel = Kernel(module, entry, run_pipeline(module, mode, replan))
+    kernel = Kernel.compiled(module, entry, mode, replan)
     for remark in kernel.remarks if explain else ():
         click.echo(remark, err=True)
     if checked and not no_check:
-        _refuse_if_faulty(module, checked)
+        _refuse_if_faulty(kernel, checked)
     module = module if emit == "pto" else kernel.export(check=False)
     write_files({output: emit_cpp(module) if emit == "cpp" else str(module)})
 
 
-def _refuse_if_faulty(module: Module, names: set[StringAttr]) -> None:
+def _refuse_if_faulty(kernel: Kernel, names: set[StringAttr]) -> None:
     # Imported here because compiling in auto mode never needs NumPy.
-    from ptoc.interp.explore import certain_faults
+    from ptoc.checking import refusals
 
-    checked = (function for function in kernels(module) if function.sym_name in names)
-    if faults := [fault for function in checked for fault in certain_faults(function)]:
-        click.echo("\n".join(map(str, faults)), err=True)
+    halves = {name.data.removesuffix("_aic").removesuffix("_aiv") for name in names}
+    is_faulty = False
+    for function in kernels(kernel.module):
+        if function.sym_name in names or function.sym_name.data in halves:
+            faults, warnings = refusals(function, kernel.is_automatic)
+            for report in (*faults, *warnings):
+                click.echo(report, err=True)
+            is_faulty |= bool(faults)
+    if is_faulty:
         sys.exit(1)

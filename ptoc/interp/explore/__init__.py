@@ -1,9 +1,9 @@
-"""Checks a function with no data, by running it on guesses at whatever it cannot know.
+"""Runs a function with no data, on guesses at whatever it cannot know.
 
 Every path that is tried is one that some inputs really take, so a fault comes with its inputs.
 """
 
-from ptoc.interp.explore.search import STEPS, certain_faults, explore
+from ptoc.interp.explore.search import STEPS, Hints, certain_faults, explore
 from ptoc.interp.explore.verdicts import Exploration, RatedFinding
 
-__all__ = ["STEPS", "Exploration", "RatedFinding", "certain_faults", "explore"]
+__all__ = ["STEPS", "Exploration", "Hints", "RatedFinding", "certain_faults", "explore"]

@@ -3,29 +3,31 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, BlockArgument, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from ptoc.diagnostics import ExecutionError, KernelFault
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.entries import identity_of
 from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.ops.views import PartitionViewOp
 from ptoc.interp.checks.access_index import AccessIndex
 from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
-from ptoc.interp.explore.unknowns import MANY, Case, Launching, Loaded, Unknown, Unknowns, deciders
+from ptoc.interp.explore.unknowns import Unknown, Unknowns, deciders
 from ptoc.interp.machine.batch import Batch, new_cluster
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.findings import Finding
 from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.machine.values import Pointer, View, extremes
 from ptoc.interp.machine.wave import Wave
 from ptoc.interp.runtime.launch import BATCH_CORES
 from ptoc.interp.runtime.placeholders import placeholders
@@ -42,9 +44,8 @@ _STEPS_BETWEEN_REPORTS = 4096
 class Guesses(NamedTuple):
     default: int
     chosen: frozenset[tuple[Unknown, int]] = frozenset()
-
-    def but(self, unknown: Unknown, value: int) -> "Guesses":
-        return Guesses(self.default, frozenset((dict(self.chosen) | {unknown: value}).items()))
+    alternates: bool = False
+    """Whether every second read by an op gives the default, so that its reads can differ."""
 
 
 class PathFinding(NamedTuple):
@@ -65,29 +66,43 @@ class ExecutionPath:
     progress: Callable[[int], None] | None = None
     """Is told the allowance now and then."""
     drawn: dict[Unknown, int] = field(default_factory=dict[Unknown, int])
-    cases: set[Case] = field(default_factory=set[Case])
     executed: set[Operation] = field(default_factory=set[Operation])
     findings: dict[Hashable, PathFinding] = field(default_factory=dict[Hashable, PathFinding])
     is_steered: bool = False
     has_returned: bool = False
+    is_exact: bool = True
+    """Whether every op touched just what it would with data."""
     _reads: Counter[Operation] = field(default_factory=Counter[Operation])
     _memory: dict[Hashable, int] = field(default_factory=dict[Hashable, int])
 
     def draw(self, unknown: Unknown) -> int:
         if unknown not in self.drawn:
-            default = {Launching.INDEX: 0, Launching.COUNT: max(self.guesses.default, 1)}
-            guess = default[unknown] if isinstance(unknown, Launching) else self.guesses.default
-            self.drawn[unknown] = dict(self.guesses.chosen).get(unknown, guess)
+            defaults: dict[Unknown, int] = {
+                GetBlockIdxOp: 0,
+                GetBlockNumOp: self.guesses.default or 1,
+            }
+            guess = defaults.get(unknown, self.guesses.default)
+            self.drawn[unknown] = self._chosen.get(unknown, guess)
         return self.drawn[unknown]
 
-    def load(self, bound: BoundOp) -> int:
+    @cached_property
+    def _chosen(self) -> dict[Unknown, int]:
+        return dict(self.guesses.chosen)
+
+    def load(self, bound: BoundOp, arrays: Mapping[Any, BlockArgument]) -> int:
         """Two reads of one element of GM agree, as copies of an op made by a pass must."""
-        self._reads[bound.op] += 1
-        guess = self.draw(Loaded(bound.op, 1 - self._reads[bound.op] % 2))
-        if bound.accesses and (access := bound.accesses[0]).tile is None:
-            return self._memory.setdefault(
-                (access.memory, np.asarray(access.start).tobytes()), guess
-            )
+        op, access = bound.op, next(iter(bound.accesses), None)
+        array = access and arrays.get(access.memory)
+        if access and array:
+            if isinstance(access.start, int) and (array, access.start) in self._chosen:
+                return self.draw((array, access.start))
+            if array in self._chosen:
+                self._chosen[op] = self._chosen[array]
+        self._reads[op] += 1
+        is_default = self.guesses.alternates and not self._reads[op] % 2
+        guess = self.guesses.default if is_default else self.draw(op)
+        if access and array:
+            return self._memory.setdefault((array, np.asarray(access.start).tobytes()), guess)
         return guess
 
     def spend(self, batch: Batch) -> None:
@@ -113,6 +128,30 @@ def _scalars(type: Attribute) -> Callable[[int], Any]:
     return arith.wrapper(type)
 
 
+def _fits(window: View) -> bool:
+    assert window.parent is not None
+    axes = zip(window.corner, window.shape, window.parent.shape, strict=True)
+    return all(extremes(at)[0] >= 0 >= extremes(at + size - limit)[1] for at, size, limit in axes)
+
+
+class _CuringChecker(Checker):
+    """Goes on from a race as if it had been cured, so that what follows from it is not reported."""
+
+    _batch: Batch
+
+    def issue(self, bound: BoundOp, batch: Batch) -> None:
+        self._batch = batch
+        super().issue(bound, batch)
+
+    def report(self, finding: Finding) -> None:
+        super().report(finding)
+        if finding.kind == "race" and (pipes := finding.pipes(self._batch.target)):
+            later, earlier = map(self._batch.core.thread, pipes)
+            signal = self.signal(earlier)
+            signal[earlier] -= 1  # The op in hand has had its time, and is still to run.
+            self.wait(finding.ops[0], later, 0, [signal])
+
+
 class GuessingProgram(Program):
     """A program with probes, which tell the path in progress what it has covered."""
 
@@ -125,17 +164,26 @@ class GuessingProgram(Program):
         self.blocks = blocks
         given, self._annex = placeholders(function)
         self._given = dict.fromkeys(filter(identity_of, function.args)) | given | dict(known)
+        self._arrays_by_buffer = {v.buffer: a for a, v in given.items() if isinstance(v, Pointer)}
+        self._misplaced = set[SSAValue | None]()
+        """The windows that the present guesses put outside their tensors."""
+        self.effectful = {op for op in self.walk() if self._is_probed(op)}
+        """What a search should run."""
         self._index = AccessIndex(self)
         self._arrays = ArrayUses(self)
         self._memories = dict[int, LocalMemory]()
 
+    @staticmethod
+    def _is_probed(op: Operation) -> bool:
+        return isinstance(op, SyncOp) or (isinstance(op, PipeOp) and type(op) in SEMANTICS)
+
     def translate(self, op: Operation) -> None:
         if isinstance(op, PipeOp) and type(op) in SEMANTICS:
-            return self.code.emit(self._pipe_op(op))
+            return self.code.emit(issue.with_internal_flags(op, self._pipe_op(op)))
         if isinstance(op, SyncOp):
             self.code.emit(lambda batch, r: self._path.executed.add(op))
         if deciders(op):
-            self.code.emit(self._probe(op))
+            self.code.emit(self._steer(op))
         super().translate(op)
         if isinstance(op, PartitionViewOp):
             self.code.emit(self._loosen(op))
@@ -154,31 +202,19 @@ class GuessingProgram(Program):
             except KernelFault as fault:
                 path.see(Finding(with_context(fault, op, batch), (op,)))
                 bound = BoundOp(op, batch.core.thread(op.pipe(self.target)), [], tuple)
+            path.is_exact &= bound.narrowing is None
             if batch.monitor:
                 batch.monitor.issue(bound, batch)
             for register, scalar in results:
-                r[register] = scalar(path.load(bound))
+                r[register] = scalar(path.load(bound, self._arrays_by_buffer))
 
         return execute
 
-    def _probe(self, op: Operation) -> Instruction:
-        values = deciders(op)
-        registers = self.code.registers(values)
+    def _steer(self, op: Operation) -> Instruction:
+        def steer(batch: Batch, r: list[Any]) -> None:
+            self._path.is_steered |= not self.unknowns.guessed.isdisjoint(deciders(op))
 
-        def probe(batch: Batch, r: list[Any]) -> None:
-            if (op, 0) not in self.unknowns.cases:
-                return
-            self._path.is_steered |= not self.unknowns.guessed.isdisjoint(values)
-            given = [r[each] for each in registers]
-            agree = all(type(value) is int for value in given)
-            for held in [given] if agree else np.broadcast(*(np.asarray(v, object) for v in given)):
-                if not isinstance(op, scf.ForOp):
-                    self._path.cases.add((op, held[0]))
-                elif held[2] > 0:
-                    trips = -((held[0] - held[1]) // held[2])
-                    self._path.cases.add((op, min(max(trips, 0), MANY)))
-
-        return probe
+        return steer
 
     def _loosen(self, op: PartitionViewOp) -> Instruction:
         """Guesses seldom fit a window into its tensor, but its op should be checked anyway."""
@@ -186,7 +222,11 @@ class GuessingProgram(Program):
 
         def loosen(batch: Batch, r: list[Any]) -> None:
             if op.result in self.unknowns.guessed:
-                r[result] = r[result]._replace(offset=0, parent=None, corner=())
+                if _fits(r[result]) and op.source not in self._misplaced:
+                    self._misplaced.discard(op.result)
+                else:
+                    self._misplaced.add(op.result)
+                    r[result] = r[result]._replace(offset=0, parent=None, corner=())
 
         return loosen
 
@@ -198,7 +238,7 @@ class GuessingProgram(Program):
             else _scalars(argument.type)(path.draw(argument))
             for argument in self.function.args
         ]
-        access_log = AccessLog(self, self._arrays.watched(values), self.unknowns.guessed)
+        access_log = AccessLog(self, self._arrays.watched(values), self._misplaced)
         try:
             self._launch(path, values, access_log)
             path.has_returned = True
@@ -209,14 +249,14 @@ class GuessingProgram(Program):
         except _Stop:
             pass
         for finding in access_log.races():
-            path.see(finding)
+            path.see(finding._replace(is_in_gm=True))
         return path
 
     def _launch(self, path: ExecutionPath, values: list[Any], access_log: AccessLog) -> None:
         if self.blocks is None:
-            first = path.draw(Launching.INDEX)
+            first = path.draw(GetBlockIdxOp)
             blocks = range(first, first + 1)
-            count = path.drawn[Launching.COUNT] = max(path.draw(Launching.COUNT), first + 1)
+            count = path.drawn[GetBlockNumOp] = max(path.draw(GetBlockNumOp), first + 1)
             path.is_steered = first > 0
         else:
             blocks, count = range(self.blocks), self.blocks
@@ -226,7 +266,7 @@ class GuessingProgram(Program):
             # Nothing is computed, so what a memory holds never matters.
             memory = LocalMemory(self.target, len(chosen), self._annex)
             memory = self._memories.setdefault(len(chosen), memory)
-            checker = Checker(self._index, access_log, report=path.report)
+            checker = _CuringChecker(self._index, access_log, report=path.report)
             wave, registers = Wave(len(blocks), self.resident_blocks), self.registers_for(values)
             cluster = new_cluster(
                 self.cores, memory, chosen, count, wave, registers, checker, False, path.spend

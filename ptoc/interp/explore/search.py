@@ -1,8 +1,8 @@
-"""Tries guesses until every loop and branch is covered, or the budget is spent."""
+"""Tries small guesses, and then those that it is given, until there is no more to learn."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from itertools import zip_longest
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
@@ -10,15 +10,26 @@ from xdsl.ir import BlockArgument, Operation
 
 from ptoc.diagnostics import PtocError, Unsupported
 from ptoc.interp.explore.paths import ExecutionPath, Guesses, GuessingProgram
-from ptoc.interp.explore.unknowns import SMALL_GUESSES, Case
+from ptoc.interp.explore.unknowns import Unknown
 from ptoc.interp.explore.verdicts import Exploration, judge
+from ptoc.interp.machine.findings import Finding
 from ptoc.interp.runtime.launch import Progress
 
 STEPS = 100_000
 """The tile ops and loop iterations that are spent on one function, unless the caller says."""
 
+Hints = Iterable[Mapping[Unknown, int]]
+"""Values for some of the unknowns that may lead to a fault, or to an op that is seldom run."""
+
+Sought = Callable[[Finding], bool]
+"""Tells the kind of fault for which all the hints are tried."""
+
+_SMALL_GUESSES = 1, 2, 3, 0, 4, 5, 9
+_ROOMY = 1 << 16
+"""An extent for a tensor into which any window of a hinted path should fit."""
+
 _QUICK_STEPS = 20_000
-_MAX_TRIALS = 500
+_MAX_TRIALS = 200
 
 
 def explore(
@@ -27,79 +38,71 @@ def explore(
     blocks: int | None = None,
     steps: int = STEPS,
     progress: Progress | None = None,
+    hints: Hints = (),
+    is_sought: Sought | None = None,
 ) -> Exploration:
-    """`known` holds register values. With no `blocks`, cores are checked one at a time."""
+    """`known` holds register values. With no `blocks`, those are checked one at a time."""
     program = GuessingProgram(function, known, blocks)
-    paths, spent = list[ExecutionPath](), 0
 
     def report(spent: int) -> None:
         if progress:
-            progress(max(spent / steps, len(paths) / _MAX_TRIALS))
+            progress(spent / steps)
 
-    for path, spent in _search(program, steps, report):
-        paths.append(path)
-        report(spent)
-    return judge(program, paths, spent)
+    return judge(program, list(_search(program, steps, hints, is_sought, report)))
 
 
-def certain_faults(function: FuncOp) -> list[PtocError]:
+def certain_faults(function: FuncOp, hints: Hints = ()) -> list[PtocError]:
     """What goes wrong whatever the data and the block count. Quick, and so not thorough."""
     try:
         program = GuessingProgram(function, {}, None)
-        search = _search(program, _QUICK_STEPS)
-        paths = [next(search)[0]]
-        if paths[0].findings:
-            paths += [path for path, _ in search]
+        search = _search(program, _QUICK_STEPS, hints, None)
+        paths = [next(search)]
+        paths += search if paths[0].findings else ()
     except Unsupported:
         return []
-    return [problem.error for problem in judge(program, paths, 0).problems if problem.is_certain]
+    return [problem.error for problem in judge(program, paths).problems if problem.is_certain]
 
 
 def _search(
-    program: GuessingProgram, steps: int, report: Callable[[int], None] = lambda spent: None
-) -> Iterator[tuple[ExecutionPath, int]]:
-    """Each path, and the steps spent so far. A path that finds something new is varied."""
+    program: GuessingProgram,
+    steps: int,
+    hints: Hints,
+    is_sought: Sought | None,
+    report: Callable[[int], None] = lambda spent: None,
+) -> Iterator[ExecutionPath]:
     unknowns, spent = program.unknowns, 0
-    seeds = deque(map(Guesses, SMALL_GUESSES))
-    variations = deque[Iterator[Guesses]]()
-    tried, covered, executed = set[Guesses](), set[Case](), set[Operation]()
-    has_returned = False
-    while spent < steps and len(tried) < _MAX_TRIALS:
-        if seeds:
-            guesses = seeds.popleft()
-        elif not variations or (has_returned and covered >= unknowns.cases):
+    paths, executed = dict[Guesses, ExecutionPath](), set[Operation]()
+
+    def report_left(most: int, left: int) -> None:
+        report(most - left)
+
+    def wants_hints() -> bool:
+        if is_sought:
+            problems = judge(program, [*paths.values()]).problems
+            if not any(is_sought(each.finding) and not each.is_doubtful for each in problems):
+                return True
+        return not executed >= program.effectful
+
+    def hinted() -> Iterator[Guesses]:
+        remaining = iter(hints)
+        while wants_hints() and (hint := next(remaining, None)) is not None:
+            yield Guesses(1, frozenset({**dict.fromkeys(unknowns.extents, _ROOMY), **hint}.items()))
+            if is_sought and wants_hints():
+                yield Guesses(3, frozenset(hint.items()), alternates=True)
+
+    # The hints are owed a share of the steps, however long the paths before them.
+    for number, guesses in enumerate(chain(map(Guesses, _SMALL_GUESSES), hinted())):
+        is_hint = number >= len(_SMALL_GUESSES)
+        if spent >= steps or len(paths) >= _MAX_TRIALS:
             return
-        elif (guesses := next(variations[0], None)) is None:
-            variations.popleft()
+        if guesses in paths or (not is_hint and number and spent > steps * 3 // 4):
             continue
-        else:
-            variations.rotate(-1)
-        if guesses in tried:
-            continue
-        share = steps // 8 if tried else steps // 2 if unknowns.cases else steps
+        share = steps if not unknowns.steer else steps // 2 if is_hint or not number else steps // 8
         allowance = min(share, steps - spent)
-        path = program.attempt(
-            ExecutionPath(
-                guesses, allowance, lambda left, most=spent + allowance: report(most - left)
-            )
-        )
-        tried.add(guesses)
+        path = ExecutionPath(guesses, allowance, partial(report_left, spent + allowance))
+        paths[guesses] = program.attempt(path)
         spent += allowance - max(path.allowance, 0)
-        yield path, spent
-        if not any(map(unknowns.candidates, path.drawn)) and (
-            path.has_returned or not unknowns.guessed
-        ):
-            return
-        if not (covered >= path.cases and executed >= path.executed) or len(tried) == 1:
-            variations.append(_variations(program, path))
-        covered |= path.cases
         executed |= path.executed
-        has_returned |= path.has_returned
-
-
-def _variations(program: GuessingProgram, path: ExecutionPath) -> Iterator[Guesses]:
-    """Changes one guess at a time, to small values first."""
-    for row in zip_longest(*map(program.unknowns.candidates, path.drawn)):
-        for (unknown, old), new in zip(path.drawn.items(), row, strict=True):
-            if new is not None and new != old:
-                yield path.guesses.but(unknown, new)
+        yield path
+        if not unknowns.matter:
+            return

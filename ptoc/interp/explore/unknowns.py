@@ -1,8 +1,8 @@
-"""What a function cannot know without data, what that decides, and which guesses to try."""
+"""What a function cannot know without data, and what that decides."""
 
 from collections.abc import Mapping, Sequence
-from enum import Enum
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any, cast
 
 from xdsl.dialects import arith, cf, scf
 from xdsl.dialects.builtin import IndexType
@@ -11,45 +11,34 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.entries import identity_of
 from ptoc.dialects.pto.op import PipeOp
-from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
+from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
+from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp, LoadOp, StoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
-from ptoc.dialects.pto.types import ShapedType, TileBufType
+from ptoc.dialects.pto.ops.views import AddPtrOp, MakeTensorViewOp, PartitionViewOp
+from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
+from ptoc.dialects.regions import sources_of
+from ptoc.interp.machine.findings import Finding
 from ptoc.interp.runtime.arguments import argument_name, is_scalar
 from ptoc.interp.translate.program import Program
 
-SMALL_GUESSES = 1, 2, 3, 0, 4, 5, 9
+Unknown = BlockArgument | Operation | type[Operation] | tuple[BlockArgument, int]
+"""A scalar argument, what an op loads, an identity of the block, or a byte of an array.
 
-MANY = 4
-"""Stands for every trip count from this one up."""
-
-
-class Launching(Enum):
-    INDEX = "the block index"
-    COUNT = "the block count"
-
-
-class Loaded(NamedTuple):
-    """What an op reads from memory. Alternate reads are guessed apart, so that they can differ."""
-
-    op: Operation
-    parity: int
-
-
-Unknown = BlockArgument | Loaded | Launching
-
-Case = tuple[Operation, int]
-"""A loop and a trip count, or a branch and a side."""
+An array itself stands for all that is loaded from it.
+"""
 
 
 def describe(unknown: Unknown) -> str:
     match unknown:
-        case Launching():
-            return unknown.value
-        case Loaded(op, parity):
-            place = f" (line {location.line})" if (location := location_of(op)) else ""
-            return f"{'every second ' if parity else ''}{name_of(op.results[0])}{place}"
-        case _:
+        case Operation():
+            place = f" (line {location.line})" if (location := location_of(unknown)) else ""
+            return f"{name_of(unknown.results[0])}{place}"
+        case BlockArgument():
             return f"%{argument_name(unknown)}"
+        case (array, byte):
+            return f"%{argument_name(array)}[{byte // cast(PtrType, array.type).dtype.size}]"
+        case _:
+            return "the block index" if unknown is GetBlockIdxOp else "the block count"
 
 
 def deciders(op: Operation) -> tuple[SSAValue, ...]:
@@ -73,9 +62,12 @@ def _is_vague(argument: BlockArgument) -> bool:
     )
 
 
-def _is_a_choice(value: SSAValue) -> bool:
-    """Whether the kernel limits what the value can be, so that any guess gives a real one."""
-    return isinstance(value.owner, arith.RemUIOp | arith.RemSIOp | arith.AndIOp | arith.CmpiOp)
+def _is_as_arbitrary(source: SSAValue, value: SSAValue) -> bool:
+    """Not if the kernel limits what the value can be, so that any guess gives a real one."""
+    maker = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+    if isinstance(maker, scf.ForOp | scf.WhileOp | scf.IfOp):
+        return source in sources_of(value)
+    return not isinstance(maker, arith.RemUIOp | arith.RemSIOp | arith.AndIOp | arith.CmpiOp)
 
 
 def _on_chip(op: Operation) -> list[SSAValue]:
@@ -83,13 +75,24 @@ def _on_chip(op: Operation) -> list[SSAValue]:
     return [v for v in op.operands if isinstance(op, SyncOp) or isinstance(v.type, TileBufType)]
 
 
+def _placers(op: Operation) -> Sequence[SSAValue]:
+    """The operands that choose a path, a place or an id."""
+    if isinstance(op, LoadOp | StoreOp):
+        return op.ptr, op.offset
+    if isinstance(op, PipeOp):
+        return [v for v in op.operands if isinstance(v.type, IndexType) or not is_scalar(v)]
+    return op.operands if isinstance(op, SyncOp | FieldsOp) else deciders(op)
+
+
+def _offsets(op: Operation) -> Sequence[SSAValue]:
+    return op.offsets if isinstance(op, PartitionViewOp) else op.operands[1:]
+
+
 class Unknowns:
     def __init__(
         self, program: Program, known: Mapping[BlockArgument, Any], blocks: int | None
     ) -> None:
         self._program = program
-        self._known = {program.registers[argument]: value for argument, value in known.items()}
-        self._candidates = dict[Unknown, list[int]]()
         ops, arguments = program.walk(), program.function.args
         self._roots: dict[Unknown, list[SSAValue]] = {
             argument: [argument]
@@ -98,39 +101,55 @@ class Unknowns:
         }
         for op in ops:
             if isinstance(op, PipeOp) and op.results:
-                self._roots |= {Loaded(op, parity): [*op.results] for parity in (0, 1)}
-        for unknown, kind in ((Launching.COUNT, GetBlockNumOp), (Launching.INDEX, GetBlockIdxOp)):
+                self._roots |= {op: [*op.results]}
+        for kind in GetBlockNumOp, GetBlockIdxOp:
             asked: list[SSAValue] = [op.result for op in ops if isinstance(op, kind)]
             asked += (a for a in arguments if identity_of(a) is kind and a not in known)
-            self._roots[unknown] = asked if blocks is None else []
-        roots = [v for u, values in self._roots.items() if u is not Launching.INDEX for v in values]
+            self._roots[kind] = asked if blocks is None else []
+        roots = [v for u, values in self._roots.items() if u is not GetBlockIdxOp for v in values]
         roots += filter(_is_vague, arguments)
-        self._arbitrary = program.flow.reach(roots, lambda _, value: not _is_a_choice(value))
+        self._arbitrary = program.flow.reach(roots, _is_as_arbitrary)
         self.guessed = program.flow.reach(roots)
         """The values that depend on a guess. Block 0 always runs, so its index is no guess."""
-        varying = self.guessed | program.flow.reach(self._roots[Launching.INDEX])
-        self.cases: set[Case] = {
-            (op, case)
-            for op in ops
-            if not varying.isdisjoint(deciders(op))
-            for case in range(MANY + 1 if isinstance(op, scf.ForOp) else 2)
-        }
-        """All that a search should cover."""
+        varying = self.guessed | program.flow.reach(self._roots[GetBlockIdxOp])
+        self.steer = any(not varying.isdisjoint(deciders(op)) for op in ops)
+        """Whether an unknown may choose a path."""
+        self.matter = any(not varying.isdisjoint(_placers(op)) for op in ops)
+        """Or else a place or an id."""
+        views = (op for op in ops if isinstance(op, MakeTensorViewOp))
+        strided = [op.result for op in views if not self.guessed.isdisjoint(op.strides)]
+        movers = (op for op in ops if isinstance(op, PartitionViewOp | AddPtrOp))
+        given = program.flow.reach(roots, lambda a, b: is_scalar(b) and _is_as_arbitrary(a, b))
+        moved = [op.result for op in movers if not given.isdisjoint(_offsets(op))]
+        self._anywhere = program.flow.reach([*strided, *moved]) | given
+        """Places in GM that are wherever a guess says, not just where it lets a loop go."""
+        self._decides = dict[Unknown, bool]()
+
+    @cached_property
+    def extents(self) -> list[Unknown]:
+        """The scalars that only give the sizes of tensors."""
+        return [
+            unknown
+            for unknown in self._roots
+            if isinstance(unknown, BlockArgument)
+            and all(isinstance(use.operation, MakeTensorViewOp) for use in unknown.uses)
+        ]
 
     def places(self, op: Operation) -> bool:
         """Whether a guess decides which bytes or which flag the op uses, or whether it can run."""
-        data = isinstance(op, PipeOp)
-        return any(
-            value in self.guessed
-            for value in op.operands
-            if not data or isinstance(value.type, IndexType) or not is_scalar(value)
-        )
+        return not self.guessed.isdisjoint(_placers(op) if isinstance(op, PipeOp) else op.operands)
 
     def places_on_chip(self, op: Operation) -> bool:
         return not self.guessed.isdisjoint(_on_chip(op))
 
-    def is_doubtful(self, ops: Sequence[Operation]) -> bool:
-        """Whether a fault of these ops may be due to a shape, address or id that was guessed."""
+    def is_doubtful(self, finding: Finding) -> bool:
+        """Whether a fault may be due to a shape, address or id that was guessed."""
+        ops = finding.ops
+        if finding.kind == "device":
+            return any(not self._arbitrary.isdisjoint(_placers(op)) for op in ops)
+        if finding.is_in_gm:
+            places = (v for op in ops for v in _placers(op) if not isinstance(v.type, TileBufType))
+            return not self._anywhere.isdisjoint(places)
         match ops:
             case PipeOp() as a, PipeOp() as b if set(_on_chip(a)) & set(_on_chip(b)):
                 # Two pipes race on one tile whatever its shape and wherever it is.
@@ -140,27 +159,12 @@ class Unknowns:
                 pass
         return any(value in self._arbitrary for op in ops for value in _on_chip(op))
 
-    def candidates(self, unknown: Unknown) -> list[int]:
-        """Small numbers, and those near the constants that it meets. None if it decides nothing."""
-        if unknown not in self._candidates:
-            dependents = self._program.flow.reach(self._roots[unknown])
+    def decides(self, unknown: Unknown) -> bool:
+        """Whether a path, a place or an id may depend on it."""
+        if unknown not in self._decides:
+            dependents = self._program.flow.reach(self._roots.get(unknown, ()))
             users = {use.operation for value in dependents for use in value.uses}
-            decides = any(isinstance(value.type, TileBufType) for value in dependents) or any(
-                isinstance(op, SyncOp) or not dependents.isdisjoint(deciders(op)) for op in users
+            self._decides[unknown] = isinstance(unknown, tuple) or any(
+                not dependents.isdisjoint(_placers(op)) for op in users
             )
-            met = {
-                self._constant(value)
-                for op in users
-                if op.dialect_name() == "arith" or deciders(op)
-                for value in deciders(op) or op.operands
-            }
-            near = {n for c in met for n in (c - 1, c, c + 1, 2 * c, 3 * c, MANY * c)}
-            near = sorted(n for n in near - {*SMALL_GUESSES} if 0 <= n < 1 << 31)
-            self._candidates[unknown] = [*SMALL_GUESSES, *near] if decides else []
-        return self._candidates[unknown]
-
-    def _constant(self, value: SSAValue) -> int:
-        """0 unless the value is a known integer."""
-        register = self._program.code.register(value)
-        held = self._known.get(register, self._program.code.initial_registers[register])
-        return held if isinstance(held, int) else 0
+        return self._decides[unknown]

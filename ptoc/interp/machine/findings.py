@@ -8,8 +8,10 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import Diagnostic, FaultKind, KernelFault, Location, PtocError, note
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import LoopStage, author_iteration, author_name, shift_of
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.machine.cores import Core
 from ptoc.interp.machine.values import Array
+from ptoc.target import Pipe, Target
 
 LoopFrame = tuple[Operation, int, int, "LoopFrame"] | None
 """The innermost loop, its iteration from 1, its least trip count (0 if unknown), and the next."""
@@ -69,6 +71,7 @@ class Finding(NamedTuple):
     ops: tuple[Operation, ...]
     """The op that it is reported at, then any other that takes part."""
     is_between_cores: bool = False
+    is_in_gm: bool = False
 
     @property
     def kind(self) -> str | None:
@@ -78,6 +81,16 @@ class Finding(NamedTuple):
     def key(self) -> Hashable:
         """The same for two findings of one mistake in the source."""
         return self.kind, self.is_between_cores, *map(location_of, self.ops)
+
+    def pipes(self, target: Target) -> list[Pipe]:
+        """Those of its ops, if each has one of its own."""
+        pipes = [op.pipe(target) for op in self.ops if isinstance(op, PipeOp)]
+        return pipes if len(pipes) == len(self.ops) else []
+
+    def cure(self, target: Target) -> Hashable:
+        """The same for two findings that one kind of flag or barrier would cure."""
+        is_curable = self.kind == "race" and not self.is_between_cores
+        return (is_curable and tuple(self.pipes(target))) or self.key
 
 
 Report = Callable[[Finding], None]

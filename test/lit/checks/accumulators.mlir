@@ -15,7 +15,7 @@ func.func @nine(%a: !left, %b: !right9, %c: !acc9) {
   return
 }
 
-// CHECK: @ten: no fault found
+// CHECK: @ten: proved
 func.func @ten(%a: !left, %b: !right10, %c: !acc10) {
   pto.tmatmul ins(%a, %b : !left, !right10) outs(%c : !acc10)
   pto.tmatmul.acc ins(%c, %a, %b : !acc10, !left, !right10) outs(%c : !acc10)

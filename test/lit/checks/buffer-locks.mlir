@@ -3,7 +3,7 @@
 !tile = !pto.tile_buf<vec, 16x64xf32>
 !window = !pto.partition_tensor_view<16x64xf32>
 
-// CHECK: @same_id: no fault found
+// CHECK: @same_id: proved
 func.func @same_id(%x: !window, %t: !tile) {
   pto.get_buf[<TLOAD>, 0, 0]
   pto.tload ins(%x : !window) outs(%t : !tile)

@@ -58,7 +58,7 @@ func.func @released_by_another() {
 
 // A function that is called is checked there, with the flags that its caller has raised.
 // CHECK-NOT: @waits
-// CHECK: @across_a_call: no fault found
+// CHECK: @across_a_call: proved
 func.func @waits() {
   pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
   return

@@ -57,7 +57,7 @@ func.func @scratch_on_the_result(%a: !ints, %b: !ints, %c: !ints) {
 }
 
 // Column ranges of one tile interleave in memory, but share no byte.
-// CHECK: @side_by_side: no fault found
+// CHECK: @side_by_side: proved
 func.func @side_by_side(%t: !tile) {
   %c0 = arith.constant 0 : index
   %c16 = arith.constant 16 : index

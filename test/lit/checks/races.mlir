@@ -16,7 +16,7 @@ func.func @between_pipes(%x: !window) {
   return
 }
 
-// CHECK: @through_a_third_pipe: no fault found
+// CHECK: @through_a_third_pipe: proved
 func.func @through_a_third_pipe(%x: !window, %y: !window, %t: !tile) {
   pto.tload ins(%x : !window) outs(%t : !tile)
   pto.set_flag[<PIPE_MTE2>, <PIPE_V>, <EVENT_ID0>]
@@ -29,14 +29,14 @@ func.func @through_a_third_pipe(%x: !window, %y: !window, %t: !tile) {
 
 // A3: error: race: pto.texp on PIPE_V reads %b while PIPE_V may still be writing
 // A3: help: add `pto.barrier <PIPE_V>` just before pto.texp
-// A5: @fifteen_repeats: no fault found
+// A5: @fifteen_repeats: proved
 func.func @fifteen_repeats(%a: !small, %b: !small, %c: !small) {
   pto.texp ins(%a : !small) outs(%b : !small)
   pto.texp ins(%b : !small) outs(%c : !small)
   return
 }
 
-// CHECK: @sixteen_repeats: no fault found
+// CHECK: @sixteen_repeats: proved
 func.func @sixteen_repeats(%a: !tile, %b: !tile) {
   pto.texp ins(%a : !tile) outs(%a : !tile)
   pto.texp ins(%a : !tile) outs(%a : !tile)
@@ -46,7 +46,7 @@ func.func @sixteen_repeats(%a: !tile, %b: !tile) {
 
 // The second op follows the first through %b, but that does not order its write of %a.
 // A3: error: race: pto.texp on PIPE_V writes %a while PIPE_V may still be reading
-// A5: @chaining_is_pairwise: no fault found
+// A5: @chaining_is_pairwise: proved
 func.func @chaining_is_pairwise(%a: !tile, %b: !tile) {
   pto.texp ins(%a : !tile) outs(%b : !tile)
   pto.texp ins(%b : !tile) outs(%a : !tile)

@@ -1,0 +1,218 @@
+"""What is worth knowing at each point of a model, and what must be let go for loops to converge."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, combinations
+from math import gcd, inf, lcm
+
+from ptoc.dialects.pto.synchronisation import CrossCoreCounter
+from ptoc.passes.proof.facts import MAX_MODULUS, Facts
+from ptoc.passes.proof.model import (
+    Assign,
+    Instruction,
+    Jump,
+    LoopHead,
+    Model,
+    Synchronise,
+    Touch,
+)
+from ptoc.passes.proof.ranges import ANY, Range, tightened
+from ptoc.passes.proof.terms import Atom, Function, Term, symbols_of
+
+_KEPT_VALUES = 8
+"""A carried value is kept exactly until it has been this many things."""
+
+_MAX_LEAD = 4
+"""The most iterations by which one core's loop is known to lead another's."""
+
+_UNROLLED_TRIPS = 16
+_MAX_SWITCHES = 4
+
+
+def live_symbols(code: Sequence[Instruction]) -> list[int]:
+    """Before each instruction, and at the end: those that a later one may read."""
+    reads = [0 if isinstance(i, Assign) else symbols_of(i.terms()) for i in code]
+    live, is_settled = [0] * (len(code) + 1), False
+    while not is_settled:
+        is_settled = True
+        for position in reversed(range(len(code))):
+            instruction, after = code[position], live[position + 1]
+            if isinstance(instruction, Jump):
+                after *= instruction.unless.value != 0
+                after |= live[instruction.target.position] if instruction.target else 0
+            elif isinstance(instruction, Assign):
+                needed = (v for target, v in instruction.pairs if v and target.symbols & after)
+                after = symbols_of(needed) | after & ~symbols_of(t for t, _ in instruction.pairs)
+            if (after := after | reads[position]) != live[position]:
+                live[position] = after
+                is_settled &= not isinstance(instruction, LoopHead)
+    return live
+
+
+def deciders(instruction: Instruction) -> list[Term]:
+    """The terms whose exact values decide what it does."""
+    match instruction:
+        case Touch():
+            return [term for use in instruction.tiles for term in (use.tile.base, use.tile.offset)]
+        case Jump() | Synchronise():
+            return [*instruction.terms()]
+        case _:
+            return []
+
+
+def merge_points(code: Sequence[Instruction], exact: int) -> set[int]:
+    """Where paths meet, and where the cases that one op needed may have ceased to matter."""
+    points, last = set[int](), 0
+    for position, instruction in enumerate(code):
+        symbols = symbols_of(deciders(instruction)) & ~exact
+        if isinstance(instruction, LoopHead):
+            points.add(position)
+        elif isinstance(instruction, Jump):
+            if instruction.target and (symbols or instruction.unless.value == 0):
+                points.add(instruction.target.position)
+        elif symbols:
+            points |= {position} if last & ~symbols else set()
+            last = symbols
+    return points
+
+
+def switches(model: Model) -> list[Term]:
+    """Some conditions that never change and decide whether cores talk, and so must agree."""
+    found = dict[Term, None]()
+    for code in model.code:
+        talks = list(accumulate(map(_talks, code), initial=0))
+        for position, jump in enumerate(code):
+            if isinstance(jump, Jump) and jump.target and jump.unless.symbols:
+                skips_talk = talks[jump.target.position] > talks[position]
+                if skips_talk and not jump.unless.symbols & ~model.fixed:
+                    found[jump.unless] = None
+    return [*found][:_MAX_SWITCHES]
+
+
+def _talks(instruction: Instruction) -> bool:
+    return isinstance(instruction, Synchronise) and isinstance(
+        instruction.resource, CrossCoreCounter
+    )
+
+
+class Abstraction:
+    """At a loop's head, keeps of its variables only what the kernel's own tests could tell."""
+
+    def __init__(self, model: Model) -> None:
+        self._cuts = defaultdict[Term, set[int]](set)
+        """For a form, the numbers c for which it matters whether it is at least c."""
+        self._moduli = dict[Atom, int]()
+        self._sources = defaultdict[Atom, list[Term]](list)
+        self._noted = set[tuple[Term, int]]()
+        self._seen = defaultdict[tuple[LoopHead, Atom], set[Range]](set)
+        self._variables = dict[LoopHead, list[Atom]]()
+        self._forms = dict[LoopHead, list[tuple[Term, list[int]]]]()
+        self._counters = set[Atom]()
+        talking = list[tuple[int, LoopHead]]()
+        for core, code in enumerate(model.code):
+            talking += ((core, head) for head in self._scan(code, set(model.exact)))
+        for instruction in (instruction for code in model.code for instruction in code):
+            for term in deciders(instruction):
+                self._note(term, 1)
+        self._relate(talking)
+        self._by_symbol = defaultdict[Atom, list[Term]](list)
+        for form in self._cuts:
+            for atom in form.atoms():
+                self._by_symbol[atom].append(form)
+
+    def _scan(self, code: Sequence[Instruction], exact: set[Atom]) -> Iterable[LoopHead]:
+        """Finds each loop's variables, and gives the loops that talk to other cores."""
+        around, talking = list[LoopHead](), dict[LoopHead, None]()
+        for position, instruction in enumerate(code):
+            while around and around[-1].end.position <= position:
+                around.pop()
+            if isinstance(instruction, LoopHead):
+                # The blocks of a region end together, and any may follow any other.
+                is_sibling = bool(around) and around[-1].end is instruction.end
+                self._variables[instruction] = self._variables[around.pop()] if is_sibling else []
+                around.append(instruction)
+                if instruction.counter:
+                    self._counters.add(instruction.counter)
+                    self._cut(instruction.trips - instruction.counter.term, (1,))
+            elif isinstance(instruction, Assign):
+                for target, value in instruction.pairs:
+                    self._sources[target] += [value] if value and value.symbols else []
+                    for head in around if target not in exact else ():
+                        self._variables[head].append(target)
+            elif _talks(instruction):
+                talking |= dict.fromkeys(around)
+        return talking
+
+    def _note(self, term: Term, modulus: int) -> None:
+        """The term's value matters, as does its residue by the modulus."""
+        pending = [(term, modulus)]
+        for term, modulus in pending:
+            if not term.symbols or (term, modulus) in self._noted or modulus > MAX_MODULUS:
+                continue
+            self._noted.add((term, modulus))
+            for atom in term.outer_atoms():
+                a, b, *_ = *atom.operands, term, term
+                if atom.is_symbol:
+                    if (finer := lcm(self._moduli.get(atom, 1), modulus)) <= MAX_MODULUS:
+                        self._moduli[atom] = finer
+                    pending += ((source, modulus) for source in self._sources[atom])
+                elif atom.function is Function.REMAINDER and b.value and b.value <= MAX_MODULUS:
+                    pending.append((a, max(b.value, 1)))
+                elif atom.function is Function.QUOTIENT and b.value and modulus > 1:
+                    pending.append((a, modulus * max(b.value, 1)))
+                elif atom.function in (Function.IS_NATURAL, Function.IS_ZERO):
+                    self._cut(a, (0, 1) if atom.function is Function.IS_ZERO else (0,))
+                    pending.append((a, 1))
+                else:
+                    pending += ((operand, modulus) for operand in atom.operands)
+                    if atom.function is Function.MINIMUM:
+                        self._cut(a - b, (0,))
+
+    def _cut(self, term: Term, cuts: Iterable[int]) -> None:
+        if term.monomials:
+            form, scale = term.normal
+            for gap in (cut - term.constant for cut in cuts):
+                self._cuts[form].add(-(-gap // scale) if scale > 0 else gap // scale + 1)
+
+    def _relate(self, talking: Sequence[tuple[int, LoopHead]]) -> None:
+        """Loops of different cores keep pace with one another."""
+        counted = [(core, head.counter.term, head.trips) for core, head in talking if head.counter]
+        for _, counter, trips in counted:
+            is_short = trips.value is not None and trips.value <= _UNROLLED_TRIPS
+            self._cut(counter, range((trips.value or 0) if is_short else 2))
+            self._cut(trips - counter, range(1, 3))
+        for core, head in talking:
+            self._variables[head] += (h.counter for c, h in talking if c != core and h.counter)
+        for (core, ours, _), (other, theirs, _) in combinations(counted, 2):
+            if core != other:
+                self._cut(ours - theirs, range(-_MAX_LEAD, _MAX_LEAD + 2))
+
+    def at_head(self, head: LoopHead, facts: Facts, live: int) -> Facts:
+        """One of finitely many sets of facts, which these imply."""
+        if head not in self._forms:
+            self._variables[head] = list(dict.fromkeys(self._variables[head]))
+            forms = {form: None for v in self._variables[head] for form in self._by_symbol[v]}
+            self._forms[head] = [(form, sorted(self._cuts[form])) for form in forms]
+        variables = [symbol for symbol in self._variables[head] if symbol.symbols & live]
+        kept = list[tuple[Term, Range]]()
+        for symbol in variables:
+            known, seen = facts.range(symbol.term), self._seen[head, symbol]
+            if symbol not in self._counters and (known in seen or len(seen) < _KEPT_VALUES):
+                seen.add(known)
+            else:
+                modulus = gcd(known.modulus, self._moduli.get(symbol, 1))
+                low = min(known.low, _KEPT_VALUES) if known.low >= 0 else -inf
+                known = tightened(low, inf, modulus, known.residue) or ANY
+            kept.append((symbol.term, known))
+        for form, cuts in self._forms[head]:
+            if not form.symbols & ~live:
+                known = facts.range(form)
+                below, above = bisect_right(cuts, known.low), bisect_right(cuts, known.high)
+                low = cuts[below - 1] if below else -inf
+                high = cuts[above] - 1 if above < len(cuts) else inf
+                kept.append((form, tightened(low, high) or ANY))
+        outer = facts.only(live & ~symbols_of(variables))
+        return outer.assume_all(kept) or outer

@@ -1,0 +1,316 @@
+"""Follows every path of a model's cores at once, until no new state can be reached.
+
+The cores only ever wait for counts, so one interleaving of them speaks for all. States that have
+the same flags up are merged once there are too many at one place.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+from typing import Any
+
+from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Rendezvous, SyncKind
+from ptoc.passes.proof.abstraction import (
+    Abstraction,
+    deciders,
+    live_symbols,
+    merge_points,
+    switches,
+)
+from ptoc.passes.proof.facts import Facts
+from ptoc.passes.proof.model import (
+    Assign,
+    ExpectLowered,
+    Flush,
+    Instruction,
+    Jump,
+    LoopHead,
+    Model,
+    Obstacle,
+    Synchronise,
+    Touch,
+    ViewUse,
+    unmatched,
+)
+from ptoc.passes.proof.ordering import Pending, Rules
+from ptoc.passes.proof.ranges import NEGATIVE, Range
+from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
+
+_MAX_CASES = 32
+_ID_RANGES = NEGATIVE, Range(_MAX_CASES), Range(0, _MAX_CASES - 1)
+
+# A step is about the time of one instruction.
+_STEPS_PER_MERGE = 4
+_STEPS_PER_DEDUCTION = 12
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+@dataclass(eq=False, slots=True)
+class State:
+    positions: list[int]
+    turns: tuple[int, ...]
+    """The cores, the one that runs first."""
+    counts: tuple[int, ...]
+    """The values of `Model.exact`."""
+    facts: Facts
+    pending: Pending
+    is_queued: bool = False
+
+    def given(self, facts: Facts) -> State:
+        return State(self.positions.copy(), self.turns, self.counts, facts, self.pending.copy())
+
+
+class FixedPoint:
+    def __init__(self, model: Model, width: int, steps: int, *, seeks_inputs: bool = False) -> None:
+        """`width` is how many states with the same flags up are kept apart.
+
+        A search for inputs drops the rest, and remembers the inputs to the end. It proves nothing.
+        """
+        self._model = model
+        self._width = width
+        self._steps = steps
+        self._seeks_inputs = seeks_inputs
+        self._rules = Rules(model)
+        self._abstraction = Abstraction(model)
+        self._live = [live_symbols(code) for code in model.code]
+        self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
+        self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
+        self._stops = [merge_points(code, symbols_of(model.exact)) for code in model.code]
+        self._switches = switches(model)
+        self._states = dict[Hashable, list[State]]()
+        self._queue = list[tuple[int, int, Hashable, State]]()
+        self._serial = count()
+        self._counted = dict[Instruction, list[Atom]]()
+        self._specialised = dict[Hashable, Instruction]()
+        self._interned = dict[Hashable, Facts]()
+        self._deduced = dict[Hashable, Any]()
+        self.windows = defaultdict[tuple[Touch, ViewUse], dict[Facts, None]](dict)
+        """For each access to GM, the facts that it ran under."""
+        self.sides = dict[Hashable, Facts]()
+        """The first facts under which each jump went each way."""
+        self.branches = 0
+        """The symbols that have decided a path or a place."""
+
+    def obstacles(self) -> Iterator[tuple[Obstacle, Facts]]:
+        """Each ends the paths that meet it. Raises OutOfSteps."""
+        cores, counts = tuple(range(len(self._model.cores))), (0,) * len(self._exact)
+        self._offer(State([0] * len(cores), cores, counts, Facts({}, {}), self._rules.start()))
+        while self._queue:
+            *_, key, stored = heappop(self._queue)
+            stored.is_queued = False
+            if not isinstance(self._next(stored, stored.turns[0]), LoopHead):
+                self._states.pop(key, None)
+            forks = [stored.given(stored.facts)]
+            while forks:
+                state = forks.pop()
+                try:
+                    forks += self._run(state)
+                except Obstacle as obstacle:
+                    yield obstacle, state.facts
+
+    def _deduce(self, function: Callable[..., Any], *arguments: Hashable) -> Any:
+        """Equal facts are one object, so what follows from them is worked out once."""
+        key = function, *arguments
+        if key not in self._deduced:
+            self._steps -= _STEPS_PER_DEDUCTION
+            found = function(*arguments)
+            self._deduced[key] = self._intern(found) if isinstance(found, Facts) else found
+        return self._deduced[key]
+
+    def _intern(self, facts: Facts) -> Facts:
+        return self._interned.setdefault(facts.key, facts)
+
+    def _next(self, state: State, core: int) -> Instruction | None:
+        """With the values of the exact variables put in."""
+        code, position = self._model.code[core], state.positions[core]
+        if position == len(code) or not self._exact:
+            return code[position] if position < len(code) else None
+        if (counted := self._counted.get(instruction := code[position])) is None:
+            symbols = symbols_of(instruction.terms())
+            counted = self._counted[instruction] = [s for s in self._exact if s.symbols & symbols]
+        if not counted:
+            return instruction
+        values = [state.counts[self._exact[symbol]] for symbol in counted]
+        if (key := (instruction, *values)) not in self._specialised:
+            replace = Substitution(dict(zip(counted, map(constant, values), strict=True)))
+            self._specialised[key] = instruction.map(replace)
+        return self._specialised[key]
+
+    def _offer(self, state: State) -> None:
+        """Queues a state, unless one that has been seen covers it."""
+        live = self._remembered
+        for each, position in zip(self._live, state.positions, strict=True):
+            live |= each[position]
+        if isinstance(head := self._next(state, state.turns[0]), LoopHead):
+            state.facts = self._deduce(self._abstraction.at_head, head, state.facts, live)
+        elif unread := state.facts.symbols & ~live:
+            state.facts = self._deduce(Facts.only, state.facts, ~unread)
+        key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens)
+        key += tuple(state.facts.range(condition).value for condition in self._switches)
+        others = self._states.setdefault(key, [])
+        self._steps -= len(others) + _STEPS_PER_MERGE
+        for other in others:
+            if other.pending.covers(state.pending) and state.facts.implies(other.facts):
+                return
+        twins = [other for other in others if other.facts is state.facts]
+        if not twins and len(others) < self._width:
+            others.append(stored := state)
+        elif not twins and self._seeks_inputs:
+            return
+        else:
+            stored = (twins or others)[-1]
+            facts = stored.facts if twins else self._deduce(Facts.join, stored.facts, state.facts)
+            if facts is stored.facts and stored.pending.covers(state.pending):
+                return
+            stored.facts, stored.pending = facts, stored.pending.join(state.pending)
+        if not stored.is_queued:
+            stored.is_queued = True
+            heappush(self._queue, (sum(stored.positions), next(self._serial), key, stored))
+
+    def _run(self, state: State) -> list[State]:
+        """As far as the next place where paths merge. Returns the parts, if it has to split."""
+        while True:
+            self._steps -= 1
+            if self._steps < self._rules.accesses.comparisons * _STEPS_PER_DEDUCTION:
+                raise OutOfSteps
+            core = state.turns[0]
+            if (instruction := self._next(state, core)) is None:
+                return self._switch(state)
+            if (parts := self._split(state, instruction)) is not None:
+                return parts
+            if _is_between_cores(instruction, SyncKind.WAIT) and self._is_blocked(state, core):
+                return self._switch(state)
+            state.positions[core] += 1
+            if not self._execute(state, core, instruction):
+                return []
+            if state.turns[0] != core or state.positions[core] in self._stops[core]:
+                self._offer(state)
+                return []
+
+    def _split(self, state: State, instruction: Instruction) -> list[State] | None:
+        """States that each settle something more of the instruction. None if there is no need."""
+        facts = state.facts
+        for position, term in enumerate(deciders(instruction)):
+            if term.value is not None or facts.range(term).value is not None:
+                continue
+            if isinstance(instruction, Touch) and position % 2 and self._width == 1:
+                continue  # At first a part of a tile that moves is taken for the whole.
+            self.branches |= term.symbols
+            if (parts := self._deduce(self._cases, facts, term)) is not None:
+                return [*map(state.given, reversed(parts))]
+            if isinstance(instruction, Synchronise):
+                parts = [part for ids in _ID_RANGES if (part := facts.assume(term, ids))]
+                if len(parts) > 1 and all(part.range(term) != facts.range(term) for part in parts):
+                    return [state.given(self._intern(part)) for part in parts]
+                raise unmatched("has an id that may be out of range", instruction)
+        return None
+
+    def _cases(self, facts: Facts, term: Term) -> list[Facts] | None:
+        cases = facts.cases(term, _MAX_CASES)
+        return None if cases is None else [*map(self._intern, cases)]
+
+    def _execute(self, state: State, core: int, instruction: Instruction) -> bool:
+        """Whether the path goes on."""
+        rules, pending, facts = self._rules, state.pending, state.facts
+        match instruction:
+            case Touch():
+                views = [self._resolved(use, facts) for use in instruction.views]
+                for use in views:
+                    self.windows[instruction, use][facts] = None
+                rules.touch(pending, instruction, views, facts)
+            case Synchronise():
+                id = facts.range(instruction.id).residue
+                rules.synchronise(pending, core, instruction, id)
+                if _is_between_cores(instruction, SyncKind.SIGNAL) and not instruction.is_credit:
+                    self._hand_over(state, core, instruction, id)
+            case Jump(unless=condition, target=target):
+                if (holds := facts.range(condition).value) is None:
+                    self._offer(state.given(facts))
+                if condition.value is None:
+                    self.sides.setdefault((instruction, bool(holds)), facts)
+                if not holds and target:
+                    state.positions[core] = target.position
+                return bool(holds or target)
+            case Assign():
+                self._assign(state, core, instruction)
+            case Flush():
+                rules.flush(pending, core, instruction, facts)
+            case ExpectLowered():
+                rules.expect_lowered(pending, core, instruction)
+            case _:
+                pass
+        return True
+
+    def _assign(self, state: State, core: int, assign: Assign) -> None:
+        live = self._live[core][state.positions[core]] | self._remembered
+        pairs = list[tuple[Atom, Term | None]]()
+        for target, value in assign.pairs:
+            if (at := self._exact.get(target)) is not None:
+                assert value is not None and value.value is not None
+                state.counts = *state.counts[:at], value.value, *state.counts[at + 1 :]
+                continue
+            if self._rules.accesses.mentioning(target):
+                step = (value and (value - target.term).value) or 0
+                self._rules.change(state.pending, target, step)
+            if value and target.symbols & live:
+                pairs.append((target, value))
+            elif target.symbols & state.facts.symbols:
+                pairs.append((target, None))
+        if pairs:
+            state.facts = self._deduce(Facts.assign, state.facts, tuple(pairs))
+
+    def _resolved(self, use: ViewUse, facts: Facts) -> ViewUse:
+        """With the values of the variables that have one, as they will not keep it."""
+        fixed = self._model.fixed
+        if not (variables := use.view.symbols & facts.symbols & ~(fixed | self._model.counters)):
+            return use
+        symbols = (atom for atom in use.view.atoms() if atom.is_symbol and atom.symbols & variables)
+        values = {symbol: facts.simplify(symbol.term) for symbol in symbols}
+        lasting = {symbol: value for symbol, value in values.items() if not value.symbols & ~fixed}
+        return use._replace(view=use.view.map(Substitution(lasting)))
+
+    def _is_blocked(self, state: State, core: int) -> bool:
+        wait = self._next(state, core)
+        if not (isinstance(wait, Synchronise) and _is_between_cores(wait, SyncKind.WAIT)):
+            return False
+        id = state.facts.range(wait.id).value
+        return id is not None and self._rules.is_blocked(state.pending, core, wait, id)
+
+    def _switch(self, state: State) -> list[State]:
+        """To the first core that can move."""
+        waits = {core: wait for core in state.turns if (wait := self._next(state, core))}
+        for core in waits:
+            if not self._is_blocked(state, core):
+                state.turns = core, *(other for other in state.turns if other != core)
+                return [state]
+        if waits:
+            raise unmatched("may wait for ever for another core", *waits.values())
+        self._rules.finish(state.pending)
+        return []
+
+    def _hand_over(self, state: State, core: int, signal: Synchronise, id: int) -> None:
+        """Lets others catch up, so that the cores stay close and their states few."""
+        pending, first = state.pending, list[int]()
+        for channel in self._rules.channels(core, signal, id):
+            receiver, partner = channel.receiver, 3 - core
+            if core and pending.count(channel._replace(sender=partner)) < pending.count(channel):
+                first.append(partner)
+            is_waiting = _is_between_cores(self._next(state, receiver), SyncKind.WAIT)
+            first += [receiver] * (is_waiting or not state.positions[receiver])
+        ready = (c for c in first if self._next(state, c) and not self._is_blocked(state, c))
+        state.turns = tuple(dict.fromkeys((*ready, *state.turns)))
+
+
+def _is_between_cores(instruction: Instruction | None, kind: SyncKind) -> bool:
+    return (
+        isinstance(instruction, Synchronise)
+        and instruction.kind is kind
+        and isinstance(instruction.resource, CrossCoreCounter | Rendezvous)
+    )

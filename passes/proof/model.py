@@ -1,0 +1,207 @@
+"""All that the verifier needs of a kernel: for each core, a list of simple instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+from xdsl.ir import BlockArgument, Operation
+
+from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.op import EffectKind
+from ptoc.dialects.pto.synchronisation import Resource, SyncKind
+from ptoc.passes.proof.places import Tile, View
+from ptoc.passes.proof.ranges import ANY, Range
+from ptoc.passes.proof.terms import ZERO, Atom, Term, symbol, symbols_of
+from ptoc.target import Pipe, Target
+
+
+class ObstacleKind(Enum):
+    UNSUPPORTED = auto()
+    SIZE = auto()
+    SIGNALS = auto()
+    """A possible flag fault, leak or deadlock."""
+    RACE_IN_CORE = auto()
+    RACE_BETWEEN_CORES = auto()
+
+
+class Obstacle(Exception):
+    """Why there is no proof. The message reads on from the name of the first op."""
+
+    def __init__(self, kind: ObstacleKind, message: str, *ops: Operation, symbols: int = 0) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.message = message
+        self.ops = ops
+        self.symbols = symbols
+        """Those that it turns on."""
+
+
+class BlockCore(NamedTuple):
+    number: int
+    kind: KernelKind
+    subblock: int = 0
+
+
+@dataclass(eq=False)
+class Label:
+    position: int = 0
+
+
+@dataclass(eq=False)
+class Instruction:
+    op: Operation
+
+    def terms(self) -> Iterator[Term]:
+        """Those that it reads."""
+        yield from ()
+
+    def map(self, function: Callable[[Term], Term]) -> Instruction:
+        """A copy, with the function applied to those that may mention `Model.exact`."""
+        return self
+
+
+@dataclass(eq=False)
+class Assign(Instruction):
+    pairs: Sequence[tuple[Atom, Term | None]]
+    """None is any value."""
+
+    def terms(self) -> Iterator[Term]:
+        return (value for _, value in self.pairs if value)
+
+    def map(self, function: Callable[[Term], Term]) -> Instruction:
+        return replace(self, pairs=[(target, v and function(v)) for target, v in self.pairs])
+
+
+@dataclass(eq=False)
+class Jump(Instruction):
+    """Goes on to the next instruction only if the condition holds."""
+
+    target: Label | None
+    """None if the kernel stops with an error, as it does at a trap."""
+    unless: Term = ZERO
+
+    def terms(self) -> Iterator[Term]:
+        yield self.unless
+
+    def map(self, function: Callable[[Term], Term]) -> Instruction:
+        return replace(self, unless=function(self.unless))
+
+
+@dataclass(eq=False)
+class LoopHead(Instruction):
+    """Where a jump backwards may land."""
+
+    end: Label
+    counter: Atom | None = None
+    """Counts the iterations from 0."""
+    trips: Term = ZERO
+
+
+class TileUse(NamedTuple):
+    tile: Tile
+    kind: EffectKind
+    owner: int
+    """The core whose memory it is."""
+    keeps_to_rows: bool = True
+    """If not, the op may also address the tile flat, across the gaps of a subview."""
+
+
+class ViewUse(NamedTuple):
+    view: View
+    writes: bool
+    is_atomic: bool = False
+    is_cached: bool = False
+    is_fresh: bool = False
+    """Whether its line has just been flushed, and so cannot be stale."""
+
+
+@dataclass(eq=False)
+class Touch(Instruction):
+    core: int
+    pipe: Pipe
+    tiles: Sequence[TileUse]
+    views: Sequence[ViewUse]
+    phase: int = 0
+    """How many barriers of the whole chip come before it on every path."""
+
+    def terms(self) -> Iterator[Term]:
+        for use in self.tiles:
+            yield from (use.tile.base, use.tile.offset)
+            yield from use.tile.valid if self.pipe in (Pipe.V, Pipe.M) else ()
+        yield from (term for use in self.views for term in use.view.terms())
+
+    def map(self, function: Callable[[Term], Term]) -> Instruction:
+        tiles = [
+            use._replace(tile=replace(use.tile, base=function(use.tile.base))) for use in self.tiles
+        ]
+        views = [use._replace(view=use.view.map(function)) for use in self.views]
+        return replace(self, tiles=tiles, views=views)
+
+
+@dataclass(eq=False)
+class Flush(Instruction):
+    """Of the scalar cache: one line, or all."""
+
+    line: View | None
+
+    def terms(self) -> Iterator[Term]:
+        yield from self.line.terms() if self.line else ()
+
+    def map(self, function: Callable[[Term], Term]) -> Instruction:
+        return replace(self, line=self.line and self.line.map(function))
+
+
+@dataclass(eq=False)
+class Synchronise(Instruction):
+    kind: SyncKind
+    pipe: Pipe
+    resource: Resource | None
+    id: Term = ZERO
+    is_credit: bool = False
+    """Whether it only tells a producer that there is room."""
+
+    def terms(self) -> Iterator[Term]:
+        yield self.id
+
+
+@dataclass(eq=False)
+class ExpectLowered(Instruction):
+    """The library raises and lowers id 0 of these flags inside the op."""
+
+    flags: Sequence[Resource]
+
+
+def unmatched(message: str, *instructions: Instruction) -> Obstacle:
+    """For a possible flag fault, leak or deadlock."""
+    symbols = symbols_of(term for instruction in instructions for term in instruction.terms())
+    return Obstacle(ObstacleKind.SIGNALS, message, *(i.op for i in instructions), symbols=symbols)
+
+
+@dataclass(eq=False)
+class Model:
+    target: Target
+    cores: Sequence[BlockCore]
+    code: list[list[Instruction]] = field(default_factory=list[list[Instruction]])
+    inputs: dict[Atom, BlockArgument | Operation | type[Operation]] = field(
+        default_factory=dict[Atom, BlockArgument | Operation | type[Operation]]
+    )
+    """The symbols that the caller chooses: an argument, what an op loads, or an identity."""
+    loads: dict[int, BlockArgument] = field(default_factory=dict[int, BlockArgument])
+    """By its label, the array that an opaque function reads, given the byte."""
+    exact: list[Atom] = field(default_factory=list[Atom])
+    """The variables that only ever hold a few constants, which paths must agree on to merge."""
+    fixed: int = 0
+    """The symbols that never change."""
+    counters: int = 0
+    uniform: int = 0
+    """The symbols that take the same values in every block."""
+    joins_blocks: bool = False
+    """Whether a core waits for those of other blocks."""
+    symbol_count: int = 0
+
+    def new_symbol(self, bounds: Range = ANY) -> Atom:
+        self.symbol_count += 1
+        return symbol(self.symbol_count - 1, bounds)

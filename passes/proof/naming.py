@@ -1,0 +1,135 @@
+"""The ops that name memory without touching it."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from xdsl.ir import BlockArgument, Operation
+
+from ptoc.dialects.pto.layouts import layout_of
+from ptoc.dialects.pto.ops import buffers, views
+from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
+from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
+from ptoc.passes.proof.emitter import Emitter, varies
+from ptoc.passes.proof.model import Model
+from ptoc.passes.proof.places import Tile, View, constants, dense_strides
+from ptoc.passes.proof.ranges import NATURAL, between
+from ptoc.passes.proof.terms import ZERO, Atom, Term, constant, minimum, quotient
+from ptoc.target import OPERAND_BYTES_PER_SCALE, Space
+
+_ARGUMENT_SPACING = 1 << 32
+"""Tiles that are arguments get addresses this far apart, as they are taken not to overlap."""
+
+
+def memory_argument(model: Model, argument: BlockArgument) -> Tile | View | None:
+    match type := argument.type:
+        case PtrType(space=Space.GM):
+            return View(frozenset([argument]), ZERO, type.dtype.size)
+        case ShapedType():
+            sizes = (model.new_symbol(NATURAL).term if n is None else n for n in type.shape)
+            shape = tuple(ZERO + size for size in sizes)
+            pointer = View(frozenset([argument]), ZERO, type.dtype.size)
+            return pointer.tensor(shape, dense_strides(shape))
+        case TileBufType() | MultiTileBufType():
+            tile = type.slot if isinstance(type, MultiTileBufType) else type
+            rows, cols = (
+                model.new_symbol(between(0, size)).term if valid is None else constant(valid)
+                for valid, size in zip(tile.valid, tile.shape, strict=True)
+            )
+            return Tile.at(tile, constant((argument.index + 1) * _ARGUMENT_SPACING), (rows, cols))
+        case _:
+            return None
+
+
+def valid_shape(type: TileBufType, rows: Term | None, cols: Term | None) -> tuple[Term, Term]:
+    """The type's own extents come first, then those given, then the whole tile."""
+    rows, cols = (
+        given if static is None and given else constant(size if static is None else static)
+        for static, given, size in zip(type.valid, (rows, cols), type.shape, strict=True)
+    )
+    return rows, cols
+
+
+def name_memory(op: Operation, out: Emitter) -> bool:
+    """Whether the op is one of these, and so has been dealt with."""
+    if isinstance(op, buffers.SetValidShapeOp) and not varies(op.source):
+        out.values[op.source] = replace(
+            out[op.source], valid=(out[op.valid_row], out[op.valid_col])
+        )
+    elif isinstance(op, buffers.SetValidShapeOp):
+        variables = cast(list[Atom], [extent.atom for extent in out[op.source].valid])
+        out.assign(*zip(variables, (out[op.valid_row], out[op.valid_col]), strict=True))
+    elif isinstance(op, TGetScaleAddrOp):
+        scales, operand = out[op.dst], out[op.src]
+        if not (scales.layout and operand.layout):
+            raise out.obstacle()
+        address = quotient(operand.base + operand.offset, OPERAND_BYTES_PER_SCALE)
+        out.assign((scales.base.atom, address - scales.offset))
+    elif isinstance(op, buffers.GetValidShapeOp):
+        out.values.update(zip(op.results, map(out.frozen, out[op.source].valid), strict=True))
+    elif (meaning := _tile(op, out) or _view(op, out)) is not None:
+        out.define(op.results[0], meaning)
+    else:
+        return False
+    return True
+
+
+def _tile(op: Operation, out: Emitter) -> Tile | None:
+    def given(op: buffers.AllocOp | buffers.CarveOp | buffers.SubviewOp) -> list[Any]:
+        return [value and out[value] for value in (op.valid_row, op.valid_col)]
+
+    match op:
+        case buffers.AllocOp():
+            if op.addr is None:
+                raise out.obstacle("has no address: run pto-plan-memory first")
+            return Tile.at(op.tile_type, out[op.addr], valid_shape(op.tile_type, *given(op)))
+        case buffers.MultiTileGetOp():
+            first: Tile = out[op.source]
+            return replace(first, base=first.base.plus(out[op.slot], op.source.type.stride))
+        case buffers.TAssignOp():
+            return Tile.at(op.source.type, out[op.addr], out.frozen(out[op.source]).valid)
+        case buffers.SubviewOp():
+            type, (row, col) = op.result.type, (out[offset] for offset in op.offsets)
+            limits = constants(*type.shape)
+            extents = (v and minimum(v, n) for v, n in zip(given(op), limits, strict=True))
+            return out.frozen(out[op.source]).part(type, row, col, valid_shape(type, *extents))
+        case buffers.CarveOp():
+            valid = valid_shape(op.result.type, *given(op))
+            return out.frozen(out[op.source]).retyped(op.result.type, valid, op.offset.value.data)
+        case buffers.ReinterpretOp():
+            old, type = out.frozen(out[op.source]), op.result.type
+            inherited = old.valid if old.type.shape == type.shape else (None, None)
+            return old.retyped(type, valid_shape(type, *inherited))
+        case _:
+            return None
+
+
+def _view(op: Operation, out: Emitter) -> View | Term | None:
+    if not op.operands or not isinstance(source := out.values.get(op.operands[0]), View):
+        return None
+    match op:
+        case views.AddPtrOp():
+            return source.moved(out[op.offset] * op.ptr.type.dtype.size, op.ptr.type.dtype.size)
+        case views.CastPtrOp() if isinstance(type := op.result.type, PtrType):
+            return source.moved(ZERO, type.dtype.size)
+        case views.MakeTensorViewOp() | views.PartitionViewOp() if layout_of(
+            op.result
+        ).holds_scales:
+            return source.anywhere  # These lie in boxes, whatever the strides say.
+        case views.MakeTensorViewOp():
+            shape, strides = (tuple(out[v] for v in values) for values in (op.shape, op.strides))
+            return source.tensor(shape, strides) if source.base else source
+        case views.PartitionViewOp() if len(source.axes) == len(op.offsets):
+            whole: View = out.frozen(source)
+            parts = zip(whole.axes, op.offsets, op.sizes, strict=True)
+            axes = tuple((first + out[at], out[n], step) for (first, _, step), at, n in parts)
+            return replace(whole, axes=axes)
+        case views.PartitionViewOp():
+            return source.anywhere
+        case views.GetTensorViewDimOp() | views.GetTensorViewStrideOp():
+            if (axis := out[op.axis].value) not in range(len(source.axes)):
+                return out.variable(None).term
+            _, size, stride = source.axes[int(axis)]
+            is_size = isinstance(op, views.GetTensorViewDimOp)
+            return size if is_size else quotient(stride, source.element)
+        case _:
+            return None

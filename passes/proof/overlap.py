@@ -1,0 +1,106 @@
+"""Whether two windows of GM are sure to share no byte."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from math import inf
+
+from ptoc.passes.analysis.footprints import Patch
+from ptoc.passes.proof.facts import Facts
+from ptoc.passes.proof.places import Axis, View
+from ptoc.passes.proof.ranges import NATURAL
+from ptoc.passes.proof.terms import ZERO, Atom, Substitution, Term, constant
+
+_COMPARED_SYMBOLS = 4
+
+
+def are_apart(a: View, b: View, facts: Facts) -> bool:
+    """Each is taken to lie within its tensor, as a run would find a `bounds` fault otherwise."""
+    if not a.arrays & b.arrays:
+        return True
+    if a.base is None or b.base is None:
+        return False
+
+    def fits(first: Term, size: Term, second: Term) -> bool:
+        return facts.range(second - first - size).low >= 0
+
+    a, b = a.map(facts.simplify), b.map(facts.simplify)
+    if any(facts.range(size).high <= 0 for _, size, _ in (*a.axes, *b.axes)):
+        return True
+    if _geometry(a) == _geometry(b) and _is_one_to_one(a, facts):
+        for (i, m, _), (j, n, _) in zip(a.axes, b.axes, strict=True):
+            if fits(i, m, j) or fits(j, n, i):
+                return True
+    ours, theirs = _length(a, facts), _length(b, facts)
+    if ours and theirs and (fits(a.start, ours, b.start) or fits(b.start, theirs, a.start)):
+        return True
+    first, second, gap = _patch(a, facts), _patch(b, facts), facts.range(b.start - a.start)
+    if first is None or second is None:
+        return False
+    if gap.value is not None:
+        return not first.overlaps(second.moved(gap.value))
+    return first.end <= gap.residue <= gap.modulus - second.end
+
+
+def _geometry(view: View) -> tuple[object, ...]:
+    return view.base, view.element, view.shape, [stride for *_, stride in view.axes]
+
+
+def _is_one_to_one(view: View, facts: Facts) -> bool:
+    """Whether in some order each axis steps over the whole of the one before."""
+    axes = [(n, step) for n, (*_, step) in zip(view.shape, view.axes, strict=True) if n.value != 1]
+
+    def nest(axes: list[tuple[Term, Term]]) -> bool:
+        pairs = pairwise([(constant(1), constant(view.element)), *axes])
+        return all(facts.range(outer - n * step).low >= 0 for (n, step), (_, outer) in pairs)
+
+    return any(map(nest, (axes[::-1], axes, sorted(axes, key=lambda a: facts.range(a[1])))))
+
+
+def _spread(view: View) -> Iterator[Axis]:
+    return (axis for axis in view.axes if axis[1].value != 1)
+
+
+def _length(view: View, facts: Facts) -> Term | None:
+    """From its first byte to the end of its last, if none lies before the first."""
+    if any(facts.range(stride).low < 0 for *_, stride in _spread(view)):
+        return None
+    return sum(((size - 1) * stride for _, size, stride in _spread(view)), ZERO) + view.element
+
+
+def _patch(view: View, facts: Facts) -> Patch | None:
+    """Bytes from its first that cover it, if its strides are constants."""
+    axes = [(stride.value or 0, facts.range(size).high) for _, size, stride in _spread(view)]
+    if any(stride <= 0 or size == inf for stride, size in axes):
+        return None
+    *inner, (pitch, lines) = sorted(axes) or [(0, 1)]
+    width = view.element + sum(int(size - 1) * stride for stride, size in inner)
+    patch = Patch(0, width, int(lines), pitch)
+    return patch if width < pitch else patch.hull
+
+
+def are_always_apart(
+    a: View,
+    b: View,
+    facts: Facts,
+    pairs: Sequence[tuple[Atom, Atom]],
+    differing: int = 0,
+) -> bool:
+    """Tries each way in which pairs of symbols can compare: `a` has the first of each.
+
+    Of the first `differing` pairs, one at least is taken to be unequal.
+    """
+    if are_apart(a, b, facts):
+        return True
+    if not 0 < len(pairs) <= _COMPARED_SYMBOLS:
+        return False
+    (ours, theirs), *rest = pairs
+    gap = ours.copy(3, NATURAL).term + 1
+    cases = [(theirs, ours.term + gap, 0), (ours, theirs.term + gap, 0)]
+    cases += [(theirs, ours.term, max(differing - 1, 0))] * (differing != 1)
+    for replaced, value, differ in cases:
+        replace = Substitution({replaced: value})
+        constraints = [(replace(term), range) for term, range in facts.constraints()]
+        known = Facts({}, {}).assume_all([(value, replaced.bounds), *constraints])
+        if known and not are_always_apart(a.map(replace), b.map(replace), known, rest, differ):
+            return False
+    return True

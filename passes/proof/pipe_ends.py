@@ -1,0 +1,251 @@
+"""The pipes between cores, as the counters and the transfers that they stand for."""
+
+from collections import defaultdict
+from dataclasses import replace
+from math import lcm
+from typing import NamedTuple, cast
+
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Block, Operation, SSAValue
+
+from ptoc.dialects.connections import Connections, reservation_of
+from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.dtypes import DType
+from ptoc.dialects.pto.op import EffectKind
+from ptoc.dialects.pto.ops import pipe_traffic as traffic
+from ptoc.dialects.pto.ops.pipe_setup import Direction, InitializePipeOp, RingAddressOp
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
+from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, SyncKind
+from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
+from ptoc.passes.proof.emitter import Emitter
+from ptoc.passes.proof.model import Synchronise, TileUse, ViewUse
+from ptoc.passes.proof.naming import valid_shape
+from ptoc.passes.proof.places import Tile, View, constants, dense_strides
+from ptoc.passes.proof.ranges import NATURAL
+from ptoc.passes.proof.terms import (
+    ONE,
+    ZERO,
+    Atom,
+    Term,
+    at_least,
+    constant,
+    equal,
+    quotient,
+    remainder,
+    select,
+)
+from ptoc.target import CROSS_CORE_IDS, Pipe, Space
+
+_NOWHERE = -(1 << 32)
+
+
+class _Traffic(NamedTuple):
+    op: PipeTrafficOp
+    end: InitializePipeOp
+    direction: Direction
+    done: Atom
+    """Counts this end's pushes, or its pops, as far as that makes a difference."""
+    pipe: Pipe
+    gm: View | None
+
+
+class PipeEnds:
+    """Those of one core."""
+
+    def __init__(self, out: Emitter, connections: Connections) -> None:
+        self._out = out
+        self._connections = connections
+        self._target = out.model.target
+        self._counts = dict[tuple[InitializePipeOp, bool], Atom]()
+        self._open = defaultdict[Block | None, list[InitializePipeOp]](list)
+
+    def lower(self, op: Operation) -> bool:
+        """Whether the op is one of a pipe, and so has been dealt with."""
+        out = self._out
+        match op:
+            case RingAddressOp():
+                reservation = reservation_of(op.address)
+                if reservation is None or reservation.base is None:
+                    raise out.obstacle("has no address: run pto-plan-memory first")
+                out.values[op.address] = constant(reservation.number("base"))
+            case InitializePipeOp():
+                self._open[op.parent].append(op)
+                for produces in (True, False):
+                    self._counts[op, produces] = out.variable(ZERO, NATURAL, mutable=True)
+                    out.model.exact.append(self._counts[op, produces])
+            case traffic.DeclareEntryOp():
+                self._declare(op.results[0])
+            case PipeTrafficOp():
+                self._lower(self._traffic(op))
+            case _:
+                return isinstance(op, traffic.SetQuantOp)
+        return True
+
+    def close(self, block: Block) -> None:
+        """A producer leaves the scope of its pipe only once every credit that it is owed is in."""
+        for end in reversed(self._open.pop(block, [])):
+            ops = (op for op in self._connections[end].traffic if op.VERB is PipeVerb.PUSH)
+            own = (self._traffic(op) for op in ops if self._connections.end_of(op) is end)
+            for way in {way.direction: way for way in own}.values():
+                if self._out.core.kind is way.direction.producer:
+                    self._drain(way)
+
+    def _drain(self, way: _Traffic) -> None:
+        period, pushed = way.end.credit_period, way.done.term
+        first = way.end.slots + -way.end.slots % period
+        taken = select(at_least(pushed, first), quotient(pushed - first + period - 1, period), ZERO)
+        self._out.op = way.op
+        for credit in range(1, first // period + 1):
+            with self._out.when(at_least(quotient(pushed, period) - taken, credit)):
+                self._synchronise(way, SyncKind.WAIT, is_credit=True)
+
+    def _declare(self, entry: SSAValue) -> None:
+        out = self._out
+        if isinstance(type := entry.type, TileBufType):
+            address = out.variable(constant(_NOWHERE), mutable=True).term
+            out.define(entry, Tile.at(type, address, valid_shape(type, None, None)))
+            return
+        # A view keeps the one form that all who point it give it, and only its start varies.
+        ops = (use.operation for use in entry.uses)
+        ways = [self._traffic(op) for op in ops if isinstance(op, PipeTrafficOp)]
+        forms = {replace(self._slot_view(way), base=ZERO) for way in ways if way.gm}
+        if len(forms) == 1:
+            out.values[entry] = replace(forms.pop(), base=out.variable(None, mutable=True).term)
+
+    def _traffic(self, op: PipeTrafficOp) -> _Traffic:
+        connections, target = self._connections, self._target
+        end = connections.end_of(op)
+        if (done := self._counts.get((end, op.VERB.produces))) is None:
+            raise self._out.obstacle("uses a pipe that its core has not initialised")
+        ring = end.gm_ring(target)
+        pipe, gm = connections.pipe_of(op, target), ring and self._out[ring]
+        return _Traffic(op, end, connections.direction_of(op), done, pipe, gm)
+
+    def _lower(self, way: _Traffic) -> None:
+        op, end, out, done = way.op, way.end, self._out, way.done.term
+        has_tiles = op.entry is not None and isinstance(op.entry.type, TileBufType)
+        is_due = equal(remainder(done, end.credit_period), 0)
+        if op.VERB is PipeVerb.ALLOCATE or (op.VERB is PipeVerb.PUSH and has_tiles):
+            with out.when(select(at_least(done, end.slots), is_due, ZERO)):
+                self._synchronise(way, SyncKind.WAIT, is_credit=True)
+        if op.VERB is PipeVerb.POP:
+            self._synchronise(way, SyncKind.WAIT)
+        if op.VERB is PipeVerb.PUSH:
+            if has_tiles:
+                self._push_tile(way)
+            self._synchronise(way, SyncKind.SIGNAL)
+        elif op.VERB is not PipeVerb.FREE:
+            (self._pop_tile if has_tiles else self._point_view)(way)
+        if op.VERB in (PipeVerb.PUSH, PipeVerb.POP):
+            cycle = lcm(end.slots, end.local_slots, end.credit_period)
+            start = (end.slots + -end.slots % end.credit_period + 1) * op.VERB.produces
+            wraps = at_least(done + 1, start + cycle)
+            out.assign((way.done, select(wraps, done + 1 - cycle, done + 1)))
+        if self._connections.gives_credit(op, self._target):
+            with out.when(is_due):
+                self._synchronise(way, SyncKind.SIGNAL, is_credit=True)
+
+    def _synchronise(self, way: _Traffic, kind: SyncKind, is_credit: bool = False) -> None:
+        connection, counter = self._connections[way.op], CrossCoreCounter(Reach.DIRECT)
+        flag = connection.ready_flag(way.direction) + is_credit
+        is_cube = self._out.core.kind is KernelKind.CUBE
+        has_two = counter.on(self._target) is Reach.DIRECT and connection.is_split and is_cube
+        for id in constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two]:
+            self._out.emit(Synchronise(way.op, kind, way.pipe, counter, id, is_credit))
+
+    def _subblock(self, way: _Traffic) -> Term | None:
+        """Which half of an entry the core has. None for the cube, which has both."""
+        if (way.direction is Direction.TO_VECTOR) == way.op.VERB.produces:
+            return None
+        given = way.op.subblock
+        return constant(self._out.core.subblock) if given is None else self._out[given]
+
+    def _part(self, way: _Traffic, rows: Term, cols: Term) -> tuple[Term, Term]:
+        """The start and the pitch, in elements, of the core's part of a slot in GM."""
+        split, subblock = way.op.split, self._subblock(way)
+        if subblock is None or split is Split.NONE:
+            return ZERO, cols
+        odd = int(split in (Split.ODD_ROWS, Split.ODD_COLUMNS))
+        if split in (Split.ROWS, Split.ODD_ROWS):
+            return subblock * (rows + odd) * cols, cols
+        return subblock * (cols + odd), cols * 2 + (subblock * 2 - 1) * odd
+
+    def _slot_view(self, way: _Traffic) -> View:
+        type = cast(TensorViewType, cast(SSAValue, way.op.entry).type)
+        if way.gm is None or way.gm.base is None or None in type.shape:
+            raise self._out.obstacle()
+        shape, size = constants(*cast(tuple[int, ...], type.shape)), type.dtype.size
+        strides = tuple(quotient(stride, way.gm.element) for *_, stride in way.gm.axes)
+        strides = strides[-len(shape) :] if len(strides) >= len(shape) else dense_strides(shape)
+        start = self._part(way, *(ONE, *shape)[-2:])[0] * size
+        slot = remainder(way.done.term, way.end.slots) * way.end.slot_bytes
+        return way.gm.moved(slot + start, size).tensor(shape, strides)
+
+    def _point_view(self, way: _Traffic) -> None:
+        out, view, entry = self._out, self._slot_view(way), cast(SSAValue, way.op.entry)
+        if way.op.results:
+            out.values[entry] = out.frozen(view)
+        elif isinstance(entry.owner, traffic.DeclareEntryOp):
+            out.assign((out[entry].base.atom, view.base))
+        else:
+            raise out.obstacle()
+
+    def _window(self, way: _Traffic, tile: Tile, dtype: DType) -> View:
+        assert way.gm is not None
+        end, (start, pitch) = way.end, self._part(way, *tile.valid)
+        slot = remainder(way.done.term, end.slots) + end.directions.index(way.direction) * end.slots
+        pointer = way.gm.moved(slot * end.slot_bytes + start * dtype.size, dtype.size)
+        return pointer.tensor(tile.valid, (pitch, ONE)) if pointer.base else pointer
+
+    def _local_slot(self, way: _Traffic, slots: int, pitch: int) -> Term:
+        if (ring := way.end.local_ring(way.direction)) is None:
+            raise self._out.obstacle("moves a tile, but its pipe is given no ring on chip")
+        return self._out[ring] + remainder(way.done.term, slots) * pitch
+
+    def _pop_tile(self, way: _Traffic) -> None:
+        op, end, out, entry = way.op, way.end, self._out, cast(SSAValue, way.op.entry)
+        type = cast(TileBufType, entry.type)
+        pitch = type.size if way.gm and self._target.has_direct_links else end.slot_bytes
+        address = self._local_slot(way, end.local_slots if way.gm else end.slots, pitch)
+        if op.results:
+            rows, cols = [out[v] for v in op.operands if v.type == IndexType()] or (None, None)
+            valid = (rows, cols) if rows and cols else valid_shape(type, None, None)
+            out.define(entry, Tile.at(type, out.frozen(address), valid))
+        elif isinstance(entry.owner, traffic.DeclareEntryOp):
+            out.assign((out[entry].base.atom, address))
+        else:
+            raise out.obstacle()
+        if way.gm:
+            window = ViewUse(self._window(way, out[entry], type.dtype), writes=False)
+            out.touch(way.pipe, [out.own(out[entry], EffectKind.WRITE)], [window])
+
+    def _push_tile(self, way: _Traffic) -> None:
+        out, op = self._out, way.op
+        reads = [out.own(out[v], kind) for v, kind in self._connections.effects(op, self._target)]
+        tile, popped = reads[0].tile, self._connections.popped_tile(op)
+        dtype = popped.type.dtype if popped and way.end.acc_push_epilogue else tile.type.dtype
+        has_data = select(at_least(tile.valid[0], 1), at_least(tile.valid[1], 1), ZERO)
+        if way.gm and has_data.value != 0:
+            out.touch(way.pipe, reads, [ViewUse(self._window(way, tile, dtype), writes=True)])
+        elif not way.gm:
+            with out.when(has_data):
+                out.touch(way.pipe, reads + self._arrivals(way, tile, dtype))
+
+    def _arrivals(self, way: _Traffic, pushed: Tile, dtype: DType) -> list[TileUse]:
+        """What a push writes in the consumer's own memory."""
+        split, (rows, cols) = way.op.split, pushed.type.shape
+        if split > Split.COLUMNS or len(self._out.model.cores) == 1:
+            raise self._out.obstacle()
+        address = self._local_slot(way, way.end.slots, way.end.slot_bytes)
+        by_rows, by_cols = split is Split.ROWS, split is Split.COLUMNS
+        if (subblock := self._subblock(way)) is None:
+            half = TileBufType.full(dtype, rows >> by_rows, cols >> by_cols)
+            tile = Tile.at(half, address, pushed.valid)
+            return [TileUse(tile, EffectKind.WRITE, core) for core in (1, 2)[: 1 + bool(split)]]
+        type = TileBufType.full(dtype, rows << by_rows, cols << by_cols, Space.MAT)
+        type = replace(type, blayout=Layout.COL_MAJOR, slayout=Layout.ROW_MAJOR)
+        high = (min(v.bounds.high, n) for v, n in zip(pushed.valid, (rows, cols), strict=True))
+        part = replace(type, rows=int(next(high)) or 1, cols=int(next(high)) or 1)
+        row, col = subblock * pushed.valid[0] * by_rows, subblock * pushed.valid[1] * by_cols
+        tile = Tile.at(type, address, pushed.valid).part(part, row, col, pushed.valid)
+        return [TileUse(tile, EffectKind.WRITE, 0)]

@@ -1,0 +1,75 @@
+"""Inputs that may lead a run to where the proof failed. Only the run can tell if they do."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from xdsl.ir import BlockArgument, Operation
+
+from ptoc.passes.proof.facts import MAX_MODULUS, Facts
+from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
+from ptoc.passes.proof.model import Model
+from ptoc.passes.proof.ranges import Range, exactly
+from ptoc.passes.proof.terms import Atom, Function
+
+Input = BlockArgument | Operation | type[Operation] | tuple[BlockArgument, int]
+"""A scalar argument, what an op loads, an identity of the block, or a byte of an array."""
+
+Witness = dict[Input, int]
+
+_WIDTH = 24
+_PER_OBSTACLE = 6
+_SLACK = 0, 3
+"""A failure often shows only some iterations after its cause."""
+
+
+def witnesses(model: Model, steps: int) -> Iterator[Witness]:
+    """For each obstacle, and then for each side of each branch."""
+    search, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), dict[object, int]()
+    with suppress(OutOfSteps):
+        for obstacle, facts in search.obstacles():
+            found[obstacle.ops] = found.get(obstacle.ops, 0) + 1
+            if found[obstacle.ops] <= _PER_OBSTACLE:
+                yield from (_witness(model, facts, slack) for slack in _SLACK)
+    for slack in _SLACK:
+        yield from (_witness(model, facts, slack) for facts in search.sides.values())
+
+
+def _witness(model: Model, facts: Facts, slack: int) -> Witness:
+    """Settles the loops' counters first, as the inputs need only be large enough for those."""
+    atoms = {atom for term, _ in facts.constraints() for atom in term.atoms()}
+    loads = {a for a in atoms if a.function is Function.OPAQUE and a.label in model.loads}
+    symbols = {a for a in atoms if a.is_symbol and (a in model.inputs or a.symbols & ~model.fixed)}
+
+    def order(atom: Atom) -> tuple[bool, int, object]:
+        return atom in loads or atom in model.inputs, atom.depth, model.inputs.get(atom) is None
+
+    witness = Witness()
+    for atom in sorted(symbols | loads, key=lambda atom: (order(atom), -atom.label, atom.rank)):
+        is_input = order(atom)[0]
+        for value in _candidates(facts.range(atom.term), slack):
+            if settled := facts.assume(atom.term, exactly(value)):
+                facts = settled
+                if atom in model.inputs:
+                    witness[model.inputs[atom]] = value
+                elif is_input:
+                    array, byte = model.loads[atom.label], facts.range(atom.operands[0]).residue
+                    witness[array, byte] = value
+                    witness |= {array: value} if slack else {}
+                break
+    return witness
+
+
+def _candidates(range: Range, slack: int) -> Iterator[int]:
+    """Members from about zero outwards, the natural numbers first."""
+    step = range.modulus or 1
+    first = max(range.low, range.residue) if range.high >= range.residue else range.high
+    first = int(min(first + slack * step, range.high) if first >= 0 else first)
+
+    def walk(value: int, step: int) -> Iterator[int]:
+        while range.low <= value <= range.high:
+            yield value
+            value += step
+
+    yield from islice(walk(first, step), 2 * MAX_MODULUS)
+    yield from islice(walk(first - step, -step), MAX_MODULUS)

@@ -1,0 +1,143 @@
+"""The verifier, judged by runs: of kernels whose flags are deleted, moved or made conditional.
+
+For a long run, give this file a range of seeds: `python test/unit/test_proof_campaign.py 0 2000`.
+Each seed makes ten kernels.
+"""
+
+import random
+import sys
+from collections import Counter
+
+from random_kernels import RandomKernel
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.ir import Block, Region
+from xdsl.rewriter import InsertPoint, Rewriter
+
+import ptoc
+from ptoc.checking import check
+from ptoc.dialects.pto.ops.sync import BarrierOp, FlagOp
+
+MUTANTS = 10
+SYNC_FAULTS = "race", "flag", "leak", "deadlock"
+SMALL_INPUTS = (0, 0), (1, 2), (2, 1), (3, 0), (5, 3), (9, 0)
+
+
+class SmallKernel(RandomKernel):
+    def block(self, length):
+        if not self.lines:
+            self.shape = self.random.choice([(16, 32), (16, 64)])
+            self.budget = length = self.random.randint(3, 8)
+        super().block(length)
+
+
+class Mutant:
+    """A compiled kernel with one more argument, `%rare`, on which conditions may turn."""
+
+    def __init__(self, module, rng):
+        self.module, self.rng, self.triggers = module.copy(None), rng, [0]
+        self.kernel = ptoc.Kernel(self.module)
+        self.rare = self.kernel.function.args[5]
+        syncs = [op for op in self.module.walk() if isinstance(op, BarrierOp | FlagOp)]
+        victim = rng.choice(syncs)
+        alike = [op for op in syncs if self.flag_of(op) == self.flag_of(victim)]
+        together = alike if isinstance(victim, FlagOp) and rng.random() < 0.6 else [victim]
+        match rng.randrange(3):
+            case 0:
+                for op in together:
+                    Rewriter.erase_op(op)
+            case 1:
+                self.move(victim)
+            case _:
+                self.guard(together)
+
+    @staticmethod
+    def flag_of(op):
+        return isinstance(op, FlagOp) and (op.pipes, isinstance(op.event, int) and op.event)
+
+    def move(self, op):
+        """Past a few of its neighbours, or out of its region."""
+        anchor, way = op, self.rng.choice(["prev_op", "next_op"])
+        for _ in range(self.rng.randint(1, 8)):
+            beyond = getattr(anchor, way)
+            if beyond is None or (way == "next_op" and beyond.next_op is None):
+                beyond = anchor.parent_op()
+                if op.operands or beyond is self.kernel.function:
+                    break
+            if any(result in op.operands for result in beyond.results):
+                break
+            anchor = beyond
+        if anchor is not op:
+            op.detach()
+            Rewriter.insert_op(
+                op, (InsertPoint.after if way == "next_op" else InsertPoint.before)(anchor)
+            )
+
+    def guard(self, ops):
+        """Skips them for one value of `%rare` or one residue of it, or in one late iteration."""
+        rng = self.rng
+        loop = ops[0].parent_op()
+        in_loop = isinstance(loop, scf.ForOp) and rng.random() < 0.5
+        if in_loop:
+            subject, ops = loop.body.block.args[0], [op for op in ops if loop.is_ancestor(op)]
+            modulus, value = rng.choice([(0, 0), (0, 3), (0, 7), (4, 3), (7, 6)])
+        else:
+            modulus, value = rng.choice([(0, rng.randrange(10**6)), (97, 96), (12, 11)])
+            subject, self.triggers = self.rare, [0, value]
+        for op in ops:
+            made = [arith.ConstantOp(IntegerAttr(n, IndexType())) for n in (modulus, value)]
+            made += [arith.RemUIOp(subject, made[0])] * bool(modulus)
+            made.append(arith.CmpiOp(made[-1] if modulus else subject, made[1], "ne"))
+            made.append(scf.IfOp(made[-1], [], Region(body := Block())))
+            Rewriter.insert_op(made, InsertPoint.before(op))
+            op.detach()
+            body.add_ops([op, scf.YieldOp()])
+
+
+def faults(kernel, arrays, *scalars):
+    try:
+        kernel[len(arrays[0])](*arrays, *scalars)
+    except ptoc.KernelFault as fault:
+        return fault.kind in SYNC_FAULTS
+    except ptoc.PtocError:
+        pass
+    return False
+
+
+def outcomes(seed):
+    """For each mutant: whether a run faults, and the verdict."""
+    rng = random.Random(seed)
+    source = SmallKernel(rng, placed=seed % 3 == 0)
+    text = source.text.replace("%m: index", "%m: index, %rare: index", 1)
+    module = ptoc.compile(text, rng.choice(["a3", "a3", "a5"])).module
+    arrays = source.arrays(3)
+    for _ in range(MUTANTS):
+        mutant = Mutant(module, rng)
+        verdict = check(mutant.kernel.function, {})
+        launches = [(n, m, rare) for n, m in SMALL_INPUTS for rare in mutant.triggers]
+        for problem in verdict.problems[:1]:
+            given = dict(problem.inputs)
+            launches.insert(0, [given.get(name, 1) for name in ("%n", "%m", "%rare")])
+        is_faulty = any(faults(mutant.kernel, arrays, *scalars) for scalars in launches)
+        said = "proved" if verdict.proved else "fault" if verdict.errors else "not proved"
+        yield "faulty" if is_faulty else "sound", said
+
+
+def test_runs_agree_with_the_verdicts():
+    tally = Counter(outcome for seed in range(12) for outcome in outcomes(seed))
+    assert tally["faulty", "proved"] == 0
+    assert tally["faulty", "fault"] >= 50 > 20 * tally["faulty", "not proved"]
+    assert tally["sound", "proved"] >= 20 > 10 * tally["sound", "not proved"]
+
+
+if __name__ == "__main__":
+    tally = Counter()
+    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
+        for number, outcome in enumerate(outcomes(seed)):
+            tally[outcome] += 1
+            if outcome not in (("faulty", "fault"), ("sound", "proved")):
+                print(f"seed {seed}, kernel {number}:", *outcome, flush=True)
+        if seed % 100 == 99:
+            print(dict(tally), flush=True)
+    print(dict(tally))
+    sys.exit(tally["faulty", "proved"] > 0)
