@@ -71,7 +71,7 @@ class Needs:
                 need(earlier, later, None if self._in_other_slots(earlier, later) else 0)
             history.record(node.accesses)
         # The history now stands for the scope's earlier runs.
-        for node in scope.nodes if scope.loop else ():
+        for node in scope.nodes if scope.loop and not _is_lone_branch(scope) else ():
             for earlier, later in _conflicts(history, node.accesses, scope.loop):
                 if not node.regions or holder[earlier] is not node:
                     need(earlier, later, self._distance(earlier, later, holder[earlier], node))
@@ -148,7 +148,8 @@ class Needs:
     def _left_by(self, node: Node) -> Iterable[tuple[list[MemoryAccess], list[MemoryAccess]]]:
         """Accesses in one run of a node and in the next that the edges inside it do not order."""
         if node.loop is None:
-            return permutations(map(_accesses, node.regions), 2)
+            lone = map(_accesses, filter(_is_lone_branch, node.regions))
+            return [*permutations(map(_accesses, node.regions), 2), *((own, own) for own in lone)]
         # Inside, these were told apart only within one run of the loop.
         shifted = self._shifted_rings(node)
         sites = ((access, self._sites[access]) for access in node.accesses)
@@ -172,6 +173,12 @@ def _conflicts(
     return (
         (earlier, access) for access in accesses for earlier in history.conflicts(access, carrier)
     )
+
+
+def _is_lone_branch(scope: Scope) -> bool:
+    """One op under an `if`. The scope outside orders its runs, and often has done so already."""
+    is_branch = scope.parent is not None and isinstance(scope.parent.op, scf.IfOp)
+    return is_branch and len(scope.nodes) == 1 and not scope.nodes[0].regions
 
 
 def _accesses(scope: Scope) -> list[MemoryAccess]:
