@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, scf
-from xdsl.dialects.builtin import i64
+from xdsl.dialects.builtin import StringAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
@@ -28,6 +28,7 @@ from ptoc.passes.builder import Builder, Constants, replace_op
 from ptoc.passes.cores.outline import replace_branching_sections
 from ptoc.passes.cores.sections import name_core
 from ptoc.passes.cores.signals import lacks_flag_base
+from ptoc.passes.modes import MODE_ATTRIBUTE
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,9 @@ class LowerPass(Pass):
             help = "give it an argument for the base of the flags, or compile with --mode auto"
             raise CompileError(location_of(function), message, help=help)
         replace_branching_sections(function)
+        if function.attributes.get(MODE_ATTRIBUTE) == StringAttr("auto"):
+            # ptoas takes the flags as they now stand, so edits to them must be checked, not mended.
+            del function.attributes[MODE_ATTRIBUTE]
 
 
 def _lower_reservation(op: ReserveBufferOp, constants: Constants) -> None:

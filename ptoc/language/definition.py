@@ -14,6 +14,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.asm.locations import locate
 from ptoc.dialects.module import ARCH, Module
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.verifier import verify
 from ptoc.language.cleanup import prune
@@ -110,7 +111,8 @@ class Definition:
                 function.attributes[MODE_ATTRIBUTE] = StringAttr(mode)
         locate(function, self.location)
         module = Module([function], {ARCH: StringAttr(target.name)})
-        give_flag_base(function)
+        if any(isinstance(op, CrossCoreOp) for op in function.walk()):
+            give_flag_base(function)
         verify(module)
         return module
 

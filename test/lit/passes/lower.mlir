@@ -51,3 +51,10 @@ func.func @swap(%n: index) {
   }
   return
 }
+
+// -----
+// What has been synchronised is no longer in auto mode.
+// CHECK: func.func @was_auto() {
+func.func @was_auto() attributes {ptoc.mode = "auto"} {
+  return
+}
