@@ -25,6 +25,7 @@ class StaticFacts(Facts):
         super().__init__(op, target)
         self._unknowns = list[Size]()
         self._tiles = dict[SSAValue, TileFacts]()
+        self._windows = dict[SSAValue, WindowFacts]()
 
     def _number(self, size: Size, low: int, high: int) -> int:
         if isinstance(size := resolved(size), int):
@@ -55,6 +56,11 @@ class StaticFacts(Facts):
         return self.tile(tile) if is_same else self._written_tile(other, tile)
 
     def window(self, window: SSAValue) -> WindowFacts:
+        if (known := self._windows.get(window)) is None:
+            known = self._windows[window] = self._read_window(window)
+        return known
+
+    def _read_window(self, window: SSAValue) -> WindowFacts:
         shape, maker = window_shape(SSAValue.get(window, type=PartitionType)), view_maker(window)
         strides = maker.strides if maker else [None] * len(shape)
         return WindowFacts(
