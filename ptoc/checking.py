@@ -9,6 +9,7 @@ from xdsl.ir import BlockArgument, Operation
 
 from ptoc.diagnostics import Diagnostic, PtocError
 from ptoc.dialects.entries import identity_of
+from ptoc.dialects.module import target_of
 from ptoc.dialects.placement import reachable
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.interp import explore
@@ -18,6 +19,7 @@ from ptoc.interp.runtime.arguments import argument_name
 from ptoc.interp.runtime.launch import Progress
 from ptoc.passes.proof.model import ObstacleKind
 from ptoc.passes.proof.verifier import Proof, explain, prove
+from ptoc.target import Pipe
 
 _SETTLED_BY_A_RUN = ObstacleKind.RACE_IN_CORE, ObstacleKind.RACE_BETWEEN_CORES, ObstacleKind.SIZE
 
@@ -154,7 +156,9 @@ def _races_of_two_blocks(
     for problem in found.problems:
         if _is_between_blocks(problem.finding) and not problem.is_doubtful:
             inputs = [*problem.inputs, ("the block count", 2)]
-            yield problem._replace(is_certain=False, inputs=inputs)
+            # Scalar stores often share a cache line in kernels that are only run on one block.
+            is_mild = {*problem.finding.pipes(target_of(function))} == {Pipe.S}
+            yield problem._replace(is_certain=False, is_doubtful=is_mild, inputs=inputs)
 
 
 def _help(proof: Proof, blocks: int | None) -> str:

@@ -101,7 +101,8 @@ def _talks(instruction: Instruction) -> bool:
 class Abstraction:
     """At a loop's head, keeps of its variables only what the kernel's own tests could tell."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, width: int) -> None:
+        self._kept_values = max(_KEPT_VALUES, width // 2)
         self._cuts = defaultdict[Term, set[int]](set)
         """For a form, the numbers c for which it matters whether it is at least c."""
         self._moduli = dict[Atom, int]()
@@ -200,7 +201,7 @@ class Abstraction:
         kept = list[tuple[Term, Range]]()
         for symbol in variables:
             known, seen = facts.range(symbol.term), self._seen[head, symbol]
-            if symbol not in self._counters and (known in seen or len(seen) < _KEPT_VALUES):
+            if symbol not in self._counters and (known in seen or len(seen) < self._kept_values):
                 seen.add(known)
             else:
                 modulus = gcd(known.modulus, self._moduli.get(symbol, 1))

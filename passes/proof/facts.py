@@ -46,6 +46,11 @@ class Facts:
     def key(self) -> frozenset[object]:
         return frozenset([*self._values.items(), *self._ranges.items()])
 
+    @cached_property
+    def weight(self) -> int:
+        """Roughly, the effort of working with them."""
+        return 2 + sum(2 + term.depth for term in (*self._values.values(), *self._ranges))
+
     def __repr__(self) -> str:
         return f"Facts({self._values}, {self._ranges})"
 

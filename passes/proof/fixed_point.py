@@ -41,11 +41,12 @@ from ptoc.passes.proof.ranges import NEGATIVE, Range
 from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
 
 _MAX_CASES = 32
+_PLAIN_DEPTH = 4
 _ID_RANGES = NEGATIVE, Range(_MAX_CASES), Range(0, _MAX_CASES - 1)
 
 # A step is about the time of one instruction.
 _STEPS_PER_MERGE = 4
-_STEPS_PER_DEDUCTION = 12
+_STEPS_PER_COMPARISON = 12
 
 
 class OutOfSteps(Exception):
@@ -75,10 +76,11 @@ class FixedPoint:
         """
         self._model = model
         self._width = width
-        self._steps = steps
+        self.steps = steps
+        """Those that are left."""
         self._seeks_inputs = seeks_inputs
         self._rules = Rules(model)
-        self._abstraction = Abstraction(model)
+        self._abstraction = Abstraction(model, width)
         self._live = [live_symbols(code) for code in model.code]
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
@@ -119,7 +121,7 @@ class FixedPoint:
         """Equal facts are one object, so what follows from them is worked out once."""
         key = function, *arguments
         if key not in self._deduced:
-            self._steps -= _STEPS_PER_DEDUCTION
+            self.steps -= sum(each.weight for each in arguments if isinstance(each, Facts))
             found = function(*arguments)
             self._deduced[key] = self._intern(found) if isinstance(found, Facts) else found
         return self._deduced[key]
@@ -155,7 +157,7 @@ class FixedPoint:
         key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens)
         key += tuple(state.facts.range(condition).value for condition in self._switches)
         others = self._states.setdefault(key, [])
-        self._steps -= len(others) + _STEPS_PER_MERGE
+        self.steps -= len(others) + _STEPS_PER_MERGE
         for other in others:
             if other.pending.covers(state.pending) and state.facts.implies(other.facts):
                 return
@@ -177,8 +179,8 @@ class FixedPoint:
     def _run(self, state: State) -> list[State]:
         """As far as the next place where paths merge. Returns the parts, if it has to split."""
         while True:
-            self._steps -= 1
-            if self._steps < self._rules.accesses.comparisons * _STEPS_PER_DEDUCTION:
+            self.steps -= 1
+            if self.steps < self._rules.accesses.comparisons * _STEPS_PER_COMPARISON:
                 raise OutOfSteps
             core = state.turns[0]
             if (instruction := self._next(state, core)) is None:
@@ -200,8 +202,10 @@ class FixedPoint:
         for position, term in enumerate(deciders(instruction)):
             if term.value is not None or facts.range(term).value is not None:
                 continue
-            if isinstance(instruction, Touch) and position % 2 and self._width == 1:
-                continue  # At first a part of a tile that moves is taken for the whole.
+            # At first a part of a tile that moves stands for the whole, as does an intricate slot.
+            is_rough = position % 2 or facts.simplify(term).depth > _PLAIN_DEPTH
+            if isinstance(instruction, Touch) and is_rough and self._width == 1:
+                continue
             self.branches |= term.symbols
             if (parts := self._deduce(self._cases, facts, term)) is not None:
                 return [*map(state.given, reversed(parts))]

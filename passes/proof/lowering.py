@@ -479,7 +479,10 @@ class _Lowering:
                 value = integers.evaluate(op, operands, unknown, self._is_natural)
             else:
                 value = unknown(integers.range_of(result.type))
-            if value.is_unwieldy and value.value is None:
+            is_carried = value.symbols & ~(self._model.fixed | self._model.counters)
+            if value.is_unwieldy and is_carried and not value.may_wrap:
+                value = out.variable(value, value.bounds).term
+            elif value.is_unwieldy and value.value is None:
                 symbols = sorted((a for a in value.atoms() if a.is_symbol), key=lambda a: a.label)
                 bounds = integers.range_of(result.type) if value.may_wrap else value.bounds
                 value = opaque(self._shared.label(value), (a.term for a in symbols), bounds)

@@ -24,7 +24,8 @@ _WIDTHS = 1, 48
 """Most kernels are proved with their paths merged. The rest are tried with more kept apart."""
 
 _STEPS = 50_000
-_STEPS_PER_INSTRUCTION = 60
+_STEPS_IF_MIXED = 250_000
+_STEPS_PER_INSTRUCTION = 40
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,12 @@ class Proof:
         return target.cube_cores if has_cube else target.vector_cores
 
     def witnesses(self) -> Iterator[Witness]:
-        return witnesses(self.model, _budget(self.model)) if self.model else iter(())
+        return witnesses(self.model, _budget(self.model) // 4) if self.model else iter(())
 
 
 def _budget(model: Model) -> int:
-    return _STEPS * len(model.cores) + _STEPS_PER_INSTRUCTION * sum(map(len, model.code))
+    steps = _STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED
+    return steps + _STEPS_PER_INSTRUCTION * sum(map(len, model.code))
 
 
 def prove(
@@ -69,8 +71,9 @@ def prove(
     if blocks and blocks > (proof.resident_blocks or blocks):
         message = f"makes {blocks} blocks wait for one another, which is more than run at once"
         return Proof(model, Obstacle(ObstacleKind.SIGNALS, message, function))
+    steps = _budget(model)
     for width in _WIDTHS:
-        run = FixedPoint(model, width, _budget(model))
+        run = FixedPoint(model, width, steps)
         try:
             obstacle, _ = next(run.obstacles(), (None, None))
         except OutOfSteps:
@@ -78,6 +81,7 @@ def prove(
             obstacle = proof.obstacle or Obstacle(ObstacleKind.SIZE, message, function)
             return Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
         if obstacle:
+            steps = run.steps
             proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
         elif obstacle := check_blocks(model, run.windows):
             return Proof(model, None, obstacle, _inputs(model, obstacle, run))

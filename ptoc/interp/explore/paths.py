@@ -69,6 +69,8 @@ class ExecutionPath:
     executed: set[Operation] = field(default_factory=set[Operation])
     findings: dict[Hashable, PathFinding] = field(default_factory=dict[Hashable, PathFinding])
     is_steered: bool = False
+    is_impossible: bool = False
+    """Whether a window has started before its tensor, which no size of array would allow."""
     has_returned: bool = False
     is_exact: bool = True
     """Whether every op touched just what it would with data."""
@@ -226,6 +228,7 @@ class GuessingProgram(Program):
                     self._misplaced.discard(op.result)
                 else:
                     self._misplaced.add(op.result)
+                    self._path.is_impossible |= any(extremes(at)[0] < 0 for at in r[result].corner)
                     r[result] = r[result]._replace(offset=0, parent=None, corner=())
 
         return loosen

@@ -93,7 +93,9 @@ def _problem(
         return RatedFinding(finding, is_certain=True)
     if is_numeric:
         return None
-    is_doubtful = unknowns.is_doubtful(finding)
+    seen = sorted(seen, key=lambda path: path.is_impossible)
+    finding = seen[0].findings[key].finding
+    is_doubtful = unknowns.is_doubtful(finding) or seen[0].is_impossible
     chosen = dict(seen[0].guesses.chosen)
     drawn = sorted(seen[0].drawn.items(), key=lambda pair: pair[0] not in chosen)
     inputs = [(describe(unknown), value) for unknown, value in drawn if unknowns.decides(unknown)]
