@@ -20,6 +20,7 @@ from ptoc.dialects.module import Module, functions
 from ptoc.passes.modes import is_manual
 from ptoc.passes.pipeline import Mode, run_pipeline
 from ptoc.ptoas.dsl import DslKernel, module_of
+from ptoc.target import MAX_BLOCKS
 
 if TYPE_CHECKING:
     from ptoc.checking import Verdict
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from ptoc.interp.debug.session import Debug
     from ptoc.interp.runtime.launch import Progress, Results
     from ptoc.interp.timing import Profile
-
-MAX_BLOCKS = 1 << 20
 
 
 @user_facing

@@ -127,7 +127,8 @@ def check(
     elif _asks_its_block(function):
         scope = "within any one block"
         assumptions.append("no block touches bytes of GM that another writes (see --blocks)")
-        problems += [] if found.errors else _races_of_two_blocks(function, known, steps)
+        if GetBlockIdxOp in proof.inputs and not found.errors:
+            problems += _races_of_two_blocks(function, known, steps)
     else:
         scope = "in a launch of 1 block"
     if not blocks and proof.resident_blocks:
@@ -151,7 +152,7 @@ def _asks_its_block(function: FuncOp) -> bool:
 def _races_of_two_blocks(
     function: FuncOp, known: Mapping[BlockArgument, Any], steps: int
 ) -> Iterator[RatedFinding]:
-    """A kernel that asks for its block's index is meant for more than one."""
+    """A kernel whose windows move with the block's index is meant for more than one."""
     found = explore.explore(function, known, 2, steps // 8)
     for problem in found.problems:
         if _is_between_blocks(problem.finding) and not problem.is_doubtful:

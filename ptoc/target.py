@@ -21,6 +21,9 @@ MAX_REPEATS = 255
 MAX_CUBE_EXTENT = 4095
 """The most rows or columns that a cube instruction can name."""
 
+MAX_BLOCKS = 1 << 20
+"""In one launch."""
+
 EVENT_IDS = 8
 """Flags for each ordered pair of pipes."""
 

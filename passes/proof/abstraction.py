@@ -30,6 +30,7 @@ _MAX_LEAD = 4
 
 _UNROLLED_TRIPS = 16
 _MAX_SWITCHES = 4
+_MAX_POSSIBLE = 32
 
 
 def live_symbols(code: Sequence[Instruction]) -> list[int]:
@@ -77,6 +78,31 @@ def merge_points(code: Sequence[Instruction], exact: int) -> set[int]:
             points |= {position} if last & ~symbols else set()
             last = symbols
     return points
+
+
+def possible_values(model: Model) -> dict[Atom, set[int]]:
+    """For each variable that holds one of a few numbers, as a carried tile's address does."""
+    assignments = (i for code in model.code for i in code if isinstance(i, Assign))
+    own, copies = defaultdict[Atom, set[int]](set), defaultdict[Atom, list[Atom]](list)
+    unlimited = list[Atom]()
+    for target, value in (pair for assign in assignments for pair in assign.pairs):
+        if value and value.bounds.size <= _MAX_POSSIBLE:
+            own[target].update(value.bounds.members())
+        elif value and value.atom and value.atom.is_symbol and not value.symbols & model.fixed:
+            copies[value.atom].append(target)
+        else:
+            unlimited.append(target)
+    pending = [*own]
+    for source in pending:
+        for target in copies[source]:
+            if not own[target] >= own[source] and len(own[target]) <= _MAX_POSSIBLE:
+                own[target] |= own[source]
+                pending.append(target)
+    unlimited += (symbol for symbol, values in own.items() if len(values) > _MAX_POSSIBLE)
+    for source in unlimited:
+        own.pop(source, None)
+        unlimited += copies.pop(source, ())
+    return own
 
 
 def switches(model: Model) -> list[Term]:

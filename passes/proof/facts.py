@@ -140,11 +140,17 @@ class Facts:
             other: range
             for other, range in self._ranges.items()
             if other.depth and other.symbols & form.symbols and other != form
-            if (range.modulus or not other.atom) and facts.simplify(other) != other
+            if facts._is_stale(other)
         }
         if stale:
             facts = Facts(self._values, {f: r for f, r in facts._ranges.items() if f not in stale})
         return facts.assume_all([*stale.items(), *facts._implied(form.atom, narrowed)], depth + 1)
+
+    def _is_stale(self, form: Term) -> bool:
+        """Whether a term that has a range of its own would now be written otherwise."""
+        if atom := form.atom:
+            return rebuilt(atom, tuple(map(self.simplify, atom.operands)), self._measure) != form
+        return self.simplify(form) != form
 
     def assume_all(self, constraints: Iterable[Constraint], depth: int = 0) -> Facts | None:
         facts: Facts | None = self

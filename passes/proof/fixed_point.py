@@ -19,6 +19,7 @@ from ptoc.passes.proof.abstraction import (
     deciders,
     live_symbols,
     merge_points,
+    possible_values,
     switches,
 )
 from ptoc.passes.proof.facts import Facts
@@ -37,7 +38,7 @@ from ptoc.passes.proof.model import (
     unmatched,
 )
 from ptoc.passes.proof.ordering import Pending, Rules
-from ptoc.passes.proof.ranges import NEGATIVE, Range
+from ptoc.passes.proof.ranges import NEGATIVE, Range, exactly
 from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
 
 _MAX_CASES = 32
@@ -85,6 +86,7 @@ class FixedPoint:
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
         self._stops = [merge_points(code, symbols_of(model.exact)) for code in model.code]
+        self._possible = possible_values(model)
         self._switches = switches(model)
         self._states = dict[Hashable, list[State]]()
         self._queue = list[tuple[int, int, Hashable, State]]()
@@ -217,6 +219,11 @@ class FixedPoint:
         return None
 
     def _cases(self, facts: Facts, term: Term) -> list[Facts] | None:
+        if term.atom and (values := self._possible.get(term.atom)):
+            parts = (facts.assume(term, exactly(value)) for value in sorted(values))
+            cases = [part for part in parts if part]
+            if all(part.range(term).value is not None for part in cases):
+                return [*map(self._intern, cases)]
         cases = facts.cases(term, _MAX_CASES)
         return None if cases is None else [*map(self._intern, cases)]
 

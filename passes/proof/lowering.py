@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
@@ -52,7 +51,7 @@ from ptoc.passes.proof.model import (
 from ptoc.passes.proof.naming import memory_argument, name_memory, valid_shape
 from ptoc.passes.proof.pipe_ends import PipeEnds
 from ptoc.passes.proof.places import Tile, View
-from ptoc.passes.proof.ranges import POSITIVE, Range, between
+from ptoc.passes.proof.ranges import Range, between
 from ptoc.passes.proof.terms import (
     ONE,
     ZERO,
@@ -65,7 +64,7 @@ from ptoc.passes.proof.terms import (
     quotient,
     select,
 )
-from ptoc.target import Pipe, Space, Target
+from ptoc.target import MAX_BLOCKS, Pipe, Space, Target
 
 _MEMORY = TileBufType | MultiTileBufType | PtrType | ShapedType
 _MIXED = (
@@ -153,10 +152,10 @@ class _Shared:
         self._labels = dict[Hashable, int]()
         self._contents = dict[BlockArgument, Term]()
         if blocks is None:
-            self.block_count = self._input(scalar.GetBlockNumOp, POSITIVE)
+            self.block_count = self._input(scalar.GetBlockNumOp, between(1, MAX_BLOCKS))
         else:
             self.block_count = constant(blocks)
-        indices = between(0, (blocks or math.inf) - 1)
+        indices = between(0, (blocks or MAX_BLOCKS) - 1)
         self.block_index = (
             ZERO if blocks == 1 else self._input(scalar.GetBlockIdxOp, indices, False)
         )

@@ -8,7 +8,7 @@ from xdsl.ir import BlockArgument, Operation
 
 from ptoc.passes.proof.facts import MAX_MODULUS, Facts
 from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
-from ptoc.passes.proof.model import Model
+from ptoc.passes.proof.model import Jump, Model
 from ptoc.passes.proof.ranges import Range, exactly
 from ptoc.passes.proof.terms import Atom, Function
 
@@ -33,6 +33,11 @@ def witnesses(model: Model, steps: int) -> Iterator[Witness]:
                 yield from (_witness(model, facts, slack) for slack in _SLACK)
     for slack in _SLACK:
         yield from (_witness(model, facts, slack) for facts in search.sides.values())
+    # The search may have run out of steps before it came to these.
+    conditions = {i.unless: None for code in model.code for i in code if isinstance(i, Jump)}
+    for condition in (c for c in conditions if c.symbols and not c.symbols & ~model.fixed):
+        cases = Facts({}, {}).cases(condition, MAX_MODULUS)
+        yield from (_witness(model, facts, 0) for facts in cases or ())
 
 
 def _witness(model: Model, facts: Facts, slack: int) -> Witness:
