@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 from xdsl.dialects.func import FuncOp
@@ -22,6 +23,8 @@ from ptoc.passes.proof.verifier import Proof, explain, prove
 from ptoc.target import Pipe
 
 _SETTLED_BY_A_RUN = ObstacleKind.RACE_IN_CORE, ObstacleKind.RACE_BETWEEN_CORES, ObstacleKind.SIZE
+
+_HINTS_FOR_TWO_BLOCKS = 3
 
 _ALWAYS_ASSUMED = (
     "arguments do not overlap, accesses stay in bounds, 64-bit integers do not overflow"
@@ -128,7 +131,7 @@ def check(
         scope = "within any one block"
         assumptions.append("no block touches bytes of GM that another writes (see --blocks)")
         if GetBlockIdxOp in proof.inputs and not found.errors:
-            problems += _races_of_two_blocks(function, known, steps)
+            problems += _races_of_two_blocks(function, known, proof, steps)
     else:
         scope = "in a launch of 1 block"
     if not blocks and proof.resident_blocks:
@@ -150,10 +153,11 @@ def _asks_its_block(function: FuncOp) -> bool:
 
 
 def _races_of_two_blocks(
-    function: FuncOp, known: Mapping[BlockArgument, Any], steps: int
+    function: FuncOp, known: Mapping[BlockArgument, Any], proof: Proof, steps: int
 ) -> Iterator[RatedFinding]:
     """A kernel whose windows move with the block's index is meant for more than one."""
-    found = explore.explore(function, known, 2, steps // 8)
+    hints = islice(proof.witnesses(), _HINTS_FOR_TWO_BLOCKS)
+    found = explore.explore(function, known, 2, steps // 16, None, hints, _is_between_blocks)
     for problem in found.problems:
         if _is_between_blocks(problem.finding) and not problem.is_doubtful:
             inputs = [*problem.inputs, ("the block count", 2)]

@@ -49,7 +49,7 @@ class Facts:
     @cached_property
     def weight(self) -> int:
         """Roughly, the effort of working with them."""
-        return 2 + sum(2 + term.depth for term in (*self._values.values(), *self._ranges))
+        return 2 + sum(2 + term.depth**2 for term in (*self._values.values(), *self._ranges))
 
     def __repr__(self) -> str:
         return f"Facts({self._values}, {self._ranges})"

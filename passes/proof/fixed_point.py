@@ -161,7 +161,8 @@ class FixedPoint:
         others = self._states.setdefault(key, [])
         self.steps -= len(others) + _STEPS_PER_MERGE
         for other in others:
-            if other.pending.covers(state.pending) and state.facts.implies(other.facts):
+            is_covered = other.pending.covers(state.pending)
+            if is_covered and self._deduce(Facts.implies, state.facts, other.facts):
                 return
         twins = [other for other in others if other.facts is state.facts]
         if not twins and len(others) < self._width:

@@ -1,5 +1,6 @@
 """Inputs that may lead a run to where the proof failed. Only the run can tell if they do."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -19,25 +20,36 @@ Witness = dict[Input, int]
 
 _WIDTH = 24
 _PER_OBSTACLE = 6
+_TRIES_PER_WITNESS = 16
+_LIGHT = 16
+"""The weight of facts that are quick to settle, however many have been."""
+
 _SLACK = 0, 3
 """A failure often shows only some iterations after its cause."""
 
 
 def witnesses(model: Model, steps: int) -> Iterator[Witness]:
+    effort = 0
+    for facts, slack in _leads(model, steps):
+        effort += facts.weight * _TRIES_PER_WITNESS
+        if effort > steps and facts.weight > _LIGHT:
+            continue
+        yield _witness(model, facts, slack)
+
+
+def _leads(model: Model, steps: int) -> Iterator[tuple[Facts, int]]:
     """For each obstacle, and then for each side of each branch."""
-    search, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), dict[object, int]()
+    search, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), Counter[object]()
     with suppress(OutOfSteps):
         for obstacle, facts in search.obstacles():
-            found[obstacle.ops] = found.get(obstacle.ops, 0) + 1
+            found[obstacle.ops] += 1
             if found[obstacle.ops] <= _PER_OBSTACLE:
-                yield from (_witness(model, facts, slack) for slack in _SLACK)
-    for slack in _SLACK:
-        yield from (_witness(model, facts, slack) for facts in search.sides.values())
+                yield from ((facts, slack) for slack in _SLACK)
+    yield from ((facts, slack) for slack in _SLACK for facts in search.sides.values())
     # The search may have run out of steps before it came to these.
     conditions = {i.unless: None for code in model.code for i in code if isinstance(i, Jump)}
     for condition in (c for c in conditions if c.symbols and not c.symbols & ~model.fixed):
-        cases = Facts({}, {}).cases(condition, MAX_MODULUS)
-        yield from (_witness(model, facts, 0) for facts in cases or ())
+        yield from ((facts, 0) for facts in Facts({}, {}).cases(condition, MAX_MODULUS) or ())
 
 
 def _witness(model: Model, facts: Facts, slack: int) -> Witness:

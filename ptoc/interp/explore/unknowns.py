@@ -27,6 +27,9 @@ Unknown = BlockArgument | Operation | type[Operation] | tuple[BlockArgument, int
 An array itself stands for all that is loaded from it.
 """
 
+_LIMITING = arith.RemUIOp | arith.RemSIOp | arith.AndIOp | arith.CmpiOp | arith.DivUIOp
+"""The last is how the passes find a loop's last iteration."""
+
 
 def describe(unknown: Unknown) -> str:
     match unknown:
@@ -67,7 +70,7 @@ def _is_as_arbitrary(source: SSAValue, value: SSAValue) -> bool:
     maker = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
     if isinstance(maker, scf.ForOp | scf.WhileOp | scf.IfOp):
         return source in sources_of(value)
-    return not isinstance(maker, arith.RemUIOp | arith.RemSIOp | arith.AndIOp | arith.CmpiOp)
+    return not isinstance(maker, _LIMITING)
 
 
 def _on_chip(op: Operation) -> list[SSAValue]:
