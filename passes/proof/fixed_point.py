@@ -161,8 +161,7 @@ class FixedPoint:
         others = self._states.setdefault(key, [])
         self.steps -= len(others) + _STEPS_PER_MERGE
         for other in others:
-            is_covered = other.pending.covers(state.pending)
-            if is_covered and self._deduce(Facts.implies, state.facts, other.facts):
+            if other.pending.covers(state.pending) and state.facts.implies(other.facts):
                 return
         twins = [other for other in others if other.facts is state.facts]
         if not twins and len(others) < self._width:
