@@ -86,7 +86,9 @@ def test_compare_lists_the_positions_that_match(arch, mode, compare, for_each_ro
     attributes = f"{{cmpMode = #pto<cmp {mode}>, offset = 1000 : i32}}"
     positions, counts = execute("tgather", ins, outs, arch, attributes)
     found = [np.flatnonzero(compare(src[row, :50], ks[0, row])) for row in range(3)]
-    assert_corner(counts, np.array([[len(columns) for columns in found]]))
+    assert_corner(
+        counts, np.array([[len(columns) * (4 if arch == "a5" else 1) for columns in found]])
+    )
     for row, columns in enumerate(found):
         assert_corner(positions[row], 1000 + 64 * row + columns)
 

@@ -335,7 +335,7 @@ def test_gather_lists_where_a_comparison_holds():
 
     found, count = np.zeros((1, 64), np.uint32), np.zeros((1, 8), np.uint32)
     kernel(M[:1], np.full((1, 16), 6, np.int16), found, count)
-    assert found[0, : count[0, 0]].tolist() == (np.flatnonzero(M[0] > 6) + 100).tolist()
+    assert found[0, : count[0, 0] // 4].tolist() == (np.flatnonzero(M[0] > 6) + 100).tolist()
 
 
 def test_an_unsigned_tile_is_filled_with_an_unsigned_number():

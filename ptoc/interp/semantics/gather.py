@@ -87,10 +87,11 @@ def _list_matches(op: ops.TGatherOp, bind: Binder) -> Action:
     bind.scratch(op.tmp)
     compare = np.greater if op.mode is CmpMode.GT else np.equal
     offset = op.offset.value.data if op.offset else 0
+    unit = dst.itemsize if bind.target.works_in_registers else 1  # It stores a register of bytes.
 
     def action() -> None:
         matches = compare(src, k.astype(src.dtype))
-        counts[...] = matches.sum(axis=2)
+        counts[...] = matches.sum(axis=2) * unit
         core, row, col = matches.nonzero()
         place = matches.cumsum(axis=2)[core, row, col] - 1
         if place.max(initial=-1) >= dst.shape[2]:
