@@ -11,7 +11,7 @@ from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of, set_name
 from ptoc.dialects.provenance import STAGE, LoopStage, mark_phase, mark_shift, mark_unrolled
 from ptoc.passes.analysis.access_tree import AccessTree, Node, blocks_in
-from ptoc.passes.analysis.periods import Phase, phases
+from ptoc.passes.analysis.periods import Recurring, phases
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, erase_unused
 from ptoc.passes.modes import Mode, is_manual
@@ -49,7 +49,7 @@ def _is_else_in_loop(block: Block) -> bool:
     return is_else and branch is not None and isinstance(branch.parent_op(), scf.ForOp)
 
 
-def _cycle(node: Node, tree: AccessTree) -> list[Phase] | None:
+def _cycle(node: Node, tree: AccessTree) -> list[Recurring] | None:
     """The phases of the shortest period in which a branch that holds work goes both ways."""
     if not (isinstance(node.op, scf.ForOp) and node.loop and node.loop.trips[1] > 1):
         return None
@@ -68,7 +68,7 @@ def _cycle(node: Node, tree: AccessTree) -> list[Phase] | None:
     return None
 
 
-def _unroll(loop: scf.ForOp, cycle: list[Phase], constants: Constants) -> None:
+def _unroll(loop: scf.ForOp, cycle: list[Recurring], constants: Constants) -> None:
     """Makes a loop of whole periods, and then a guarded copy for each iteration that is left."""
     builder, period = Builder(constants, loop), len(cycle)
     stride = builder.mul(loop.step, period)
@@ -105,7 +105,7 @@ def _unroll(loop: scf.ForOp, cycle: list[Phase], constants: Constants) -> None:
 
 
 def _copy(
-    loop: scf.ForOp, arguments: list[SSAValue], phase: Phase, position: int, builder: Builder
+    loop: scf.ForOp, arguments: list[SSAValue], phase: Recurring, position: int, builder: Builder
 ) -> list[SSAValue]:
     """Copies one iteration, with only the side of each branch that it is known to take."""
     values = dict[SSAValue, SSAValue](zip(loop.body.block.args, arguments, strict=True))

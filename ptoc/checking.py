@@ -19,7 +19,7 @@ from ptoc.interp.machine.findings import Finding
 from ptoc.interp.runtime.arguments import argument_name
 from ptoc.interp.runtime.launch import Progress
 from ptoc.passes.proof.model import ObstacleKind
-from ptoc.passes.proof.verifier import Proof, explain, prove
+from ptoc.passes.proof.prover import Proof, explain, prove
 from ptoc.target import Pipe
 
 _SETTLED_BY_A_RUN = ObstacleKind.RACE_IN_CORE, ObstacleKind.RACE_BETWEEN_CORES, ObstacleKind.SIZE

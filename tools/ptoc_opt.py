@@ -14,7 +14,7 @@ from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.verifier import verify
 from ptoc.passes import pipeline
 from ptoc.passes.base import Pass, Remark, by_function
-from ptoc.passes.proof.verifier import VerifySyncPass
+from ptoc.passes.proof.prover import VerifySyncPass
 from ptoc.tools import options
 from ptoc.tools.expectations import mismatches
 from ptoc.tools.files import check_output, read_source, reporting, write_files

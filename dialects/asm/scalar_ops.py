@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Operation, SSAValue, TypedAttribute
+from xdsl.irdl import traits_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
@@ -83,6 +84,8 @@ _SIGNED_OR_UNSIGNED: dict[str, tuple[type[Operation], type[Operation]]] = {
 
 class FrontEndOp(Operation):
     """`pto.name [predicate] operands [signed | unsigned] [flags] : type [-> type]`."""
+
+    traits = traits_def()
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

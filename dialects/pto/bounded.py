@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from typing import cast
 
-_Term = tuple[Hashable, int, int]
+_KeyedBounds = tuple[Hashable, int, int]
 
 
 class Forks:
@@ -40,8 +40,8 @@ class Forks:
             self._script = [*path[:-1], False]
 
 
-def _term(number: object) -> _Term:
-    return number.term if isinstance(number, Bounded) else cast(_Term, (number,) * 3)
+def _term(number: object) -> _KeyedBounds:
+    return number.term if isinstance(number, Bounded) else cast(_KeyedBounds, (number,) * 3)
 
 
 class Bounded:
@@ -80,7 +80,7 @@ class Bounded:
     def __mod__(self, divisor: int) -> int:
         return self._forks.integer(("%", self.term[0], divisor), 0, divisor - 1)
 
-    def _is_below(self, lesser: _Term, greater: _Term) -> bool:
+    def _is_below(self, lesser: _KeyedBounds, greater: _KeyedBounds) -> bool:
         (a, low, high), (b, least, most) = lesser, greater
         return a != b and low < most and (high < least or self._forks.decide(("<", a, b)))
 

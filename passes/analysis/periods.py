@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.analysis.affine import Integers, Linear, Loop, holds
 
-Phase = dict[SSAValue, int]
+Recurring = dict[SSAValue, int]
 """The values that are the same whenever the cycle comes round to one point."""
 
 _SMALL = range(128)
@@ -28,18 +28,18 @@ _OPERATORS: dict[type[Operation], Callable[[int, int], int | None]] = {
 _ON_BITS = arith.AndIOp | arith.OrIOp | arith.XOrIOp | arith.SelectOp | arith.ExtUIOp
 
 
-def phases(loop: Loop, period: int, integers: Integers) -> list[Phase]:
+def phases(loop: Loop, period: int, integers: Integers) -> list[Recurring]:
     """For each iteration of the first period, what recurs in every later one."""
     op = cast(scf.ForOp, loop.op)
     carried, yielding = op.body.block.args[1:], cast(scf.YieldOp, op.body.block.last_op)
 
-    def handed_on(values: list[SSAValue], phase: Phase) -> Phase:
+    def handed_on(values: list[SSAValue], phase: Recurring) -> Recurring:
         pairs = zip(carried, (_known(value, phase) for value in values), strict=True)
         return {argument: number for argument, number in pairs if number is not None}
 
     start = handed_on([*op.iter_args], {})
     while True:
-        found, state = list[Phase](), start
+        found, state = list[Recurring](), start
         for iteration in range(period):
             found.append(phase := dict(state))
             for inner in op.body.block.ops:
@@ -58,14 +58,14 @@ def _is_bit(value: SSAValue) -> bool:
     return getattr(value.type, "bitwidth", None) == 1
 
 
-def _known(value: SSAValue, phase: Phase) -> int | None:
+def _known(value: SSAValue, phase: Recurring) -> int | None:
     number = phase.get(value, constant_of(value))
     if number is not None and _is_bit(value):
         return number & 1
     return number if number is not None and number in _SMALL else None
 
 
-def _evaluate(op: Operation, phase: Phase) -> int | None:
+def _evaluate(op: Operation, phase: Recurring) -> int | None:
     numbers = [n for value in op.operands if (n := _known(value, phase)) is not None]
     if len(numbers) < len(op.operands):
         return None

@@ -24,7 +24,7 @@ from ptoc.target import MAX_CROSS_CORE_COUNT, Pipe
 OTHER = {Worker.CUBE: Worker.VECTOR, Worker.VECTOR: Worker.CUBE}
 
 
-class Channel(NamedTuple):
+class HandoverRoute(NamedTuple):
     """A pipe of the other kind of core waits for this worker's earlier work on one of its own."""
 
     source: Worker
@@ -33,21 +33,21 @@ class Channel(NamedTuple):
     held: Pipe = Pipe.ALL
 
     @property
-    def reverse(self) -> "Channel":
+    def reverse(self) -> "HandoverRoute":
         """One that shows the source that its earlier signals have been taken."""
         if self.held is Pipe.ALL:
-            return Channel(OTHER[self.source], Pipe.MTE2)
-        return Channel(OTHER[self.source], self.held, self.pipe)
+            return HandoverRoute(OTHER[self.source], Pipe.MTE2)
+        return HandoverRoute(OTHER[self.source], self.held, self.pipe)
 
 
-_MEETING = Channel(Worker.VECTOR, Pipe.S), Channel(Worker.CUBE, Pipe.S)
+_MEETING = HandoverRoute(Worker.VECTOR, Pipe.S), HandoverRoute(Worker.CUBE, Pipe.S)
 """Orders all three cores, the second vector core by way of the cube."""
 
 
 class Handovers:
     def __init__(self, program: SequentialProgram, tree: AccessTree, by_pipe: bool) -> None:
         """With `by_pipe` a wait holds only the pipe that needs it, unless scalars cross too."""
-        self.before = defaultdict[Operation, list[Channel]](list)
+        self.before = defaultdict[Operation, list[HandoverRoute]](list)
         self.scalar_readers = set[Worker]()
         """Those whose caches may hold what another core writes."""
         self._sites = Sites(tree)
@@ -68,12 +68,12 @@ class Handovers:
             channels.insert(position, channels[position].reverse)
 
     @property
-    def channels(self) -> list[Channel]:
+    def channels(self) -> list[HandoverRoute]:
         return [channel for own in self.before.values() for channel in own]
 
     def _classify(
         self, program: SequentialProgram, tree: AccessTree
-    ) -> Iterator[tuple[MemoryAccess, tuple[Channel, MemoryAccess]]]:
+    ) -> Iterator[tuple[MemoryAccess, tuple[HandoverRoute, MemoryAccess]]]:
         """For each access that another core could race with: its channel, and what to compare."""
         slices = {worker: program.slice_of(worker) for worker in Worker}
         in_gm = [access for access in tree.accesses if isinstance(access.place, Window)]
@@ -92,7 +92,7 @@ class Handovers:
                 if access.pipe is Pipe.S or is_blind:  # A cache moves whole lines.
                     compared = replace(access, pipe=Pipe.ALL, place=Window(place.root))
             if workers in ([Worker.CUBE], [Worker.VECTOR]):
-                yield access, (Channel(workers[0], access.pipe), compared)
+                yield access, (HandoverRoute(workers[0], access.pipe), compared)
             elif len(workers) > 1 and isinstance(op, LoadOp):
                 assert op.next_op is not None
                 for point in op, op.next_op:
@@ -100,7 +100,7 @@ class Handovers:
 
     def _order(self, nodes: Sequence[Node], loop: Loop | None) -> None:
         """Serves the conflicts between some nodes that run in turn, just ahead of the later one."""
-        pending = dict[Channel, History]()
+        pending = dict[HandoverRoute, History]()
         for node in nodes:
             for channel in [*pending]:
                 if channel in self.before.get(node.op, ()):
@@ -109,7 +109,7 @@ class Handovers:
                     self.before[node.op].append(channel)
                     del pending[channel]
             for (source, pipe, _), access in self._of(node):
-                for channel in (Channel(source, pipe, held) for held in self._held[source]):
+                for channel in (HandoverRoute(source, pipe, held) for held in self._held[source]):
                     if channel not in pending:
                         pending[channel] = History(self._sites)
                     pending[channel].record([access])
@@ -122,10 +122,12 @@ class Handovers:
                     self.before[node.op].append(channel)
                     break
 
-    def _of(self, node: Node) -> Iterator[tuple[Channel, MemoryAccess]]:
+    def _of(self, node: Node) -> Iterator[tuple[HandoverRoute, MemoryAccess]]:
         return filter(None, map(self._accesses.get, node.accesses))
 
-    def _conflicts(self, channel: Channel, history: History, node: Node, loop: Loop | None) -> bool:
+    def _conflicts(
+        self, channel: HandoverRoute, history: History, node: Node, loop: Loop | None
+    ) -> bool:
         return any(
             any(history.conflicts(access, loop))
             for own, access in self._of(node)
@@ -135,14 +137,14 @@ class Handovers:
 
 SUBBLOCK_QUERIES = GetSubblockIdxOp | GetSubblockNumOp
 
-_Lead = dict[Channel, int]
+_Lead = dict[HandoverRoute, int]
 """The most signals that may not have been taken yet, by the channel that would show that."""
 
 
 class _Throttle(ForwardAnalysis[_Lead]):
     """Finds where a core could run so far ahead that a counter overflows, and must wait first."""
 
-    def __init__(self, before: dict[Operation, list[Channel]], tree: AccessTree) -> None:
+    def __init__(self, before: dict[Operation, list[HandoverRoute]], tree: AccessTree) -> None:
         super().__init__()
         self._before = before
         self.sites = dict[tuple[Operation, int], None]()

@@ -34,7 +34,7 @@ from ptoc.target import BLOCK_BYTES, Space
 
 _ROWS, _COLUMNS = 0, 1
 
-_Axes = dict[SSAValue, int]
+_HalvedAxes = dict[SSAValue, int]
 """The tiles that are halved, and along which axis. A column that is viewed as a row has its rows
 along the second."""
 
@@ -47,7 +47,7 @@ def split_rows(program: SequentialProgram, piped: Sequence[TMovOp]) -> bool:
     axes = dict.fromkeys(map(vector_tile, piped), _ROWS) | {
         op.src: int(op.src.type.rows == 1) for op in work if isinstance(op, TStoreOp)
     }
-    axes = _spread(cast(_Axes, axes), piped)
+    axes = _spread(cast(_HalvedAxes, axes), piped)
     if not axes or not all(_can_pipe_halves(move, axes) for move in piped):
         return False
     if not all(op in piped or _can_repeat(op, axes) for op in work):
@@ -80,9 +80,9 @@ def _halved(tile: TileBufType, axis: int) -> TileBufType:
     return replace(tile, rows=rows, cols=cols, valid=half(tile.valid))
 
 
-def _spread(seeds: _Axes, piped: Sequence[TMovOp]) -> _Axes | None:
+def _spread(seeds: _HalvedAxes, piped: Sequence[TMovOp]) -> _HalvedAxes | None:
     """All that must be halved with some tiles. None if an op needs the whole of one."""
-    axes, pending = _Axes(), [*seeds.items()]
+    axes, pending = _HalvedAxes(), [*seeds.items()]
     while pending:
         tile, axis = pending.pop()
         if tile in axes:
@@ -108,7 +108,7 @@ def _can_halve(tile: SSAValue, axis: int) -> bool:
     return is_plain and is_whole and type.shape[axis] % unit == 0
 
 
-def _halved_with(op: Operation, tile: SSAValue, axis: int) -> _Axes | None:
+def _halved_with(op: Operation, tile: SSAValue, axis: int) -> _HalvedAxes | None:
     """The tiles of an op that are halved if this one is. None if it cannot be."""
     tiles = [v for v in (*op.operands, *op.results) if isinstance(v.type, TileBufType)]
     shapes = [cast(TileBufType, value.type).shape for value in tiles]
@@ -128,7 +128,7 @@ def _halved_with(op: Operation, tile: SSAValue, axis: int) -> _Axes | None:
         case RowReductionOp() | expansions.RowExpandOp() | expansions.TRowExpandOp():
             data = dict.fromkeys(op.tiles().values(), _ROWS)
             is_level = len({value.type.rows for value in data}) == 1
-            return cast(_Axes, data) if is_level and tile is not op.given_scratch() else None
+            return cast(_HalvedAxes, data) if is_level and tile is not op.given_scratch() else None
         case expansions.ColumnExpandOp():
             is_halved = axis == _ROWS and tile is not op.src1 and op.src1.type.valid[0] == 1
             return {op.src0: axis, op.dst: axis} if is_halved and shapes[0] == shapes[2] else None
@@ -138,7 +138,7 @@ def _halved_with(op: Operation, tile: SSAValue, axis: int) -> _Axes | None:
             return None
 
 
-def _can_pipe_halves(move: TMovOp, axes: _Axes) -> bool:
+def _can_pipe_halves(move: TMovOp, axes: _HalvedAxes) -> bool:
     """A pipe splits by valid shapes, and in L1 a half must be whole boxes."""
     tiles = move.src.type, move.dst.type
     is_whole = all(tile.valid == tile.shape for tile in tiles)
@@ -147,7 +147,7 @@ def _can_pipe_halves(move: TMovOp, axes: _Axes) -> bool:
     )
 
 
-def _can_repeat(op: Operation, axes: _Axes) -> bool:
+def _can_repeat(op: Operation, axes: _HalvedAxes) -> bool:
     """Whether both cores may run an op: it works on halves, or leaves nothing outside the core."""
     if isinstance(op, SyncOp | TrapOp) or any(value in axes for value in op.operands):
         return True
@@ -158,7 +158,7 @@ def _can_repeat(op: Operation, axes: _Axes) -> bool:
     return bool(spaces) and all(space is Space.VEC for space in spaces)
 
 
-def _keeps_to_halves(tree: AccessTree, program: SequentialProgram, axes: _Axes) -> bool:
+def _keeps_to_halves(tree: AccessTree, program: SequentialProgram, axes: _HalvedAxes) -> bool:
     """Whether no byte of GM that one vector core writes is ever touched by the other."""
     vector, by_root = program.slice_of(Worker.VECTOR), defaultdict[object, list[MemoryAccess]](list)
     for access in tree.accesses:
@@ -172,7 +172,7 @@ def _keeps_to_halves(tree: AccessTree, program: SequentialProgram, axes: _Axes) 
     return True
 
 
-def _stripes(access: MemoryAccess, axes: _Axes, is_alone: bool) -> object | None:
+def _stripes(access: MemoryAccess, axes: _HalvedAxes, is_alone: bool) -> object | None:
     """Equal for accesses that share out an array alike: in stripes of half a tile, by turns."""
     op, window = access.node.op, access.place
     assert isinstance(window, Window)

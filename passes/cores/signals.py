@@ -19,7 +19,7 @@ from ptoc.dialects.pto.types import PtrType
 from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.affine import Bounds
 from ptoc.passes.builder import Builder, Constants
-from ptoc.passes.cores.handovers import OTHER, Channel, Handovers
+from ptoc.passes.cores.handovers import OTHER, HandoverRoute, Handovers
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.target import CROSS_CORE_IDS, Pipe, Space
 
@@ -80,11 +80,13 @@ class Signals:
                 self._wait(builder, channel, self._signal(builder, channel))
             self.ops += builder.inserted
 
-    def _share_out(self, channels: Iterable[Channel], ids: list[int]) -> dict[Channel, int]:
+    def _share_out(
+        self, channels: Iterable[HandoverRoute], ids: list[int]
+    ) -> dict[HandoverRoute, int]:
         """One pipe could overtake another, so each channel has an id of its own while they last."""
         used = dict.fromkeys(map(_as_signalled, channels))
         if len(used) > len(ids):
-            essential = dict.fromkeys(Channel(c.source, _STORE_PIPES[c.source]) for c in used)
+            essential = dict.fromkeys(HandoverRoute(c.source, _STORE_PIPES[c.source]) for c in used)
             if len(essential) > len(ids):
                 message = "no cross-core flag is left with which to order the cores"
                 help = f"leave two of the ids below {_USER_IDS} unused"
@@ -92,19 +94,19 @@ class Signals:
             used = essential | used
         return dict(zip(used, ids, strict=False))
 
-    def _signal(self, builder: Builder, channel: Channel) -> int:
+    def _signal(self, builder: Builder, channel: HandoverRoute) -> int:
         source, signalled = channel.source, _as_signalled(channel)
         if channel.pipe is Pipe.S:
             self._add(builder, source, _flush(), cross_core.FenceOp.on_gm())
         elif signalled not in self._ids:
             self._add(builder, source, BarrierOp.on(Pipe.ALL))
-            signalled = Channel(source, _STORE_PIPES[source])
+            signalled = HandoverRoute(source, _STORE_PIPES[source])
         kind = cross_core.SetIntraBlockOp if self._is_direct else cross_core.SyncSetOp
         for id in self._spelt(self._ids[signalled], source):
             self._add(builder, source, kind.on(signalled.pipe, id))
         return self._ids[signalled]
 
-    def _wait(self, builder: Builder, channel: Channel, id: int) -> None:
+    def _wait(self, builder: Builder, channel: HandoverRoute, id: int) -> None:
         worker, holds_all = OTHER[channel.source], channel.held is Pipe.ALL
         kind = cross_core.WaitIntraBlockOp if self._is_direct else cross_core.SyncWaitOp
         for each in self._spelt(id, worker):
@@ -124,7 +126,7 @@ class Signals:
             self._program.add(builder, op, worker, *[Worker.IDLE] * joins)
 
 
-def _as_signalled(channel: Channel) -> Channel:
+def _as_signalled(channel: HandoverRoute) -> HandoverRoute:
     """The scalar unit cannot signal, but after a fence any pipe can for it."""
     return (
         channel._replace(pipe=_STORE_PIPES[channel.source]) if channel.pipe is Pipe.S else channel

@@ -31,7 +31,7 @@ from ptoc.passes.analysis.footprints import lineage
 from ptoc.passes.builder import INDEX, Builder, Constants
 from ptoc.target import Target, round_up
 
-Shape = tuple[SSAValue, SSAValue]
+ShapeValues = tuple[SSAValue, SSAValue]
 """Rows and columns, as constants where they are known."""
 
 _Op = TypeVar("_Op", bound=PipeOp)
@@ -117,24 +117,28 @@ class Editor(Builder):
         """The op itself, with some operands changed."""
         self.add_op(self.op.with_operands(**operands))
 
-    def valid(self, tile: TileValue) -> Shape:
+    def valid(self, tile: TileValue) -> ShapeValues:
         sizes = [*map(resolved, valid_shape_at(self.op, tile))]
         if not all(isinstance(size, int | SSAValue) for size in sizes):
             asked = self.ask_valid(tile)
             sizes = [known(size) or ask for size, ask in zip(sizes, asked, strict=True)]
-        return cast(Shape, tuple(self.constants(n) if isinstance(n, int) else n for n in sizes))
+        return cast(
+            ShapeValues, tuple(self.constants(n) if isinstance(n, int) else n for n in sizes)
+        )
 
-    def ask_valid(self, tile: TileValue) -> Shape:
+    def ask_valid(self, tile: TileValue) -> ShapeValues:
         """The valid shape as run-time values, even if it is known."""
         query = self.insert(GetValidShapeOp.build(operands=[tile], result_types=[INDEX, INDEX]))
         return query.valid_row, query.valid_col
 
-    def valid_as_typed(self, tile: TileValue) -> Shape:
+    def valid_as_typed(self, tile: TileValue) -> ShapeValues:
         """Constants only where the type has them, so that a view of it verifies as it does."""
         if None not in tile.type.valid:
             return self.valid(tile)
         sizes = zip(tile.type.valid, self.ask_valid(tile), strict=True)
-        return cast(Shape, tuple(asked if n is None else self.constants(n) for n, asked in sizes))
+        return cast(
+            ShapeValues, tuple(asked if n is None else self.constants(n) for n, asked in sizes)
+        )
 
     def least(self, a: SSAValue, b: SSAValue) -> SSAValue:
         if (x := constant_of(a)) is not None and (y := constant_of(b)) is not None:
@@ -142,7 +146,11 @@ class Editor(Builder):
         return a if a is b else self.insert(arith.MinSIOp(a, b)).result
 
     def subview(
-        self, tile: TileValue, corner: Sequence[SSAValue], shape: tuple[int, int], valid: Shape
+        self,
+        tile: TileValue,
+        corner: Sequence[SSAValue],
+        shape: tuple[int, int],
+        valid: ShapeValues,
     ) -> TileValue:
         need(_has_plain_address(tile))
         static = constant_of(valid[0]), constant_of(valid[1])
@@ -153,7 +161,7 @@ class Editor(Builder):
         )
         return self.insert(view, tile.name_hint).result
 
-    def with_valid(self, tile: TileValue, valid: Shape) -> TileValue:
+    def with_valid(self, tile: TileValue, valid: ShapeValues) -> TileValue:
         if _has_plain_address(tile):
             return self.subview(tile, [self.constants(0)] * 2, tile.type.shape, valid)
         # ptoas would fold a reshape to the same type away.
@@ -179,11 +187,15 @@ class Editor(Builder):
         # ptoas's reshape keeps neither a subview's pitch nor a run-time valid shape.
         if isinstance(cut := tile.owner, SubviewOp):
             whole = self.reinterpreted(cut.source, transposed=transposed, dtype=dtype, pad=pad)
-            valid = cast(Shape, self.valid(tile)[::order])
+            valid = cast(ShapeValues, self.valid(tile)[::order])
             return self.subview(whole, [*cut.offsets][::order], type.shape, valid)
         is_static = None not in type.valid
         view = self.reshaped(tile, type if is_static else replace(type, valid=type.shape))
-        return view if is_static else self.with_valid(view, cast(Shape, self.valid(tile)[::order]))
+        return (
+            view
+            if is_static
+            else self.with_valid(view, cast(ShapeValues, self.valid(tile)[::order]))
+        )
 
     def reshaped(self, tile: TileValue, type: TileBufType) -> TileValue:
         view = TReshapeOp.build(operands=[tile], result_types=[type])
@@ -193,7 +205,7 @@ class Editor(Builder):
         """A row-major view, which for a column-major tile is its transpose."""
         return tile if tile.type.is_row_major else self.reinterpreted(tile, transposed=True)
 
-    def new(self, type: TileBufType, valid: Shape) -> TileValue:
+    def new(self, type: TileBufType, valid: ShapeValues) -> TileValue:
         static = constant_of(valid[0]), constant_of(valid[1])
         given = [size if fixed is None else None for size, fixed in zip(valid, static, strict=True)]
         alloc = AllocTileOp.build(
@@ -209,7 +221,7 @@ class Editor(Builder):
         type = replace(tile.type, dtype=dtype or tile.type.dtype, pad=Pad.NULL)
         return self.new(type, self.valid(tile))
 
-    def in_other_order(self, tile: TileValue, valid: Shape | None = None) -> TileValue:
+    def in_other_order(self, tile: TileValue, valid: ShapeValues | None = None) -> TileValue:
         """A new tile for the same elements: column-major for a row-major one, and the reverse."""
         rows = tile.type if tile.type.is_row_major else transposed_type(tile.type)
         # With lines of 16 elements, A3 transposes on the vector unit.

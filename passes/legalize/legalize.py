@@ -25,7 +25,7 @@ from ptoc.passes.analysis.intervals import merged
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Constants, erase_unused
 from ptoc.passes.legalize.editor import Editor, Unrepairable, need
-from ptoc.passes.legalize.table import IN_PLACE, REWRITES, Rewrite
+from ptoc.passes.legalize.rewrites import IN_PLACE, REWRITES, Rewrite
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.target import Space
 

@@ -9,18 +9,18 @@ from itertools import accumulate, combinations
 from math import gcd, inf, lcm
 
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter
-from ptoc.passes.proof.facts import MAX_MODULUS, Facts
+from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
 from ptoc.passes.proof.model import (
     Assign,
-    Instruction,
     Jump,
     LoopHead,
     Model,
+    Step,
     Synchronise,
     Touch,
 )
-from ptoc.passes.proof.ranges import ANY, Range, tightened
-from ptoc.passes.proof.terms import Atom, Function, Term, symbols_of
+from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
+from ptoc.passes.proof.terms import Atom, Term, TermKind, symbols_of
 
 _KEPT_VALUES = 8
 """A carried value is kept exactly until it has been this many things."""
@@ -33,7 +33,7 @@ _MAX_SWITCHES = 4
 _MAX_POSSIBLE = 32
 
 
-def live_symbols(code: Sequence[Instruction]) -> list[int]:
+def live_symbols(code: Sequence[Step]) -> list[int]:
     """Before each instruction, and at the end: those that a later one may read."""
     reads = [0 if isinstance(i, Assign) else symbols_of(i.terms()) for i in code]
     live, is_settled = [0] * (len(code) + 1), False
@@ -53,7 +53,7 @@ def live_symbols(code: Sequence[Instruction]) -> list[int]:
     return live
 
 
-def deciders(instruction: Instruction) -> list[Term]:
+def deciders(instruction: Step) -> list[Term]:
     """The terms whose exact values decide what it does."""
     match instruction:
         case Touch():
@@ -64,7 +64,7 @@ def deciders(instruction: Instruction) -> list[Term]:
             return []
 
 
-def merge_points(code: Sequence[Instruction], exact: int) -> set[int]:
+def merge_points(code: Sequence[Step], exact: int) -> set[int]:
     """Where paths meet, and where the cases that one op needed may have ceased to matter."""
     points, last = set[int](), 0
     for position, instruction in enumerate(code):
@@ -118,7 +118,7 @@ def switches(model: Model) -> list[Term]:
     return [*found][:_MAX_SWITCHES]
 
 
-def _talks(instruction: Instruction) -> bool:
+def _talks(instruction: Step) -> bool:
     return isinstance(instruction, Synchronise) and isinstance(
         instruction.resource, CrossCoreCounter
     )
@@ -134,7 +134,7 @@ class Abstraction:
         self._moduli = dict[Atom, int]()
         self._sources = defaultdict[Atom, list[Term]](list)
         self._noted = set[tuple[Term, int]]()
-        self._seen = defaultdict[tuple[LoopHead, Atom], set[Range]](set)
+        self._seen = defaultdict[tuple[LoopHead, Atom], set[StridedInterval]](set)
         self._variables = dict[LoopHead, list[Atom]]()
         self._forms = dict[LoopHead, list[tuple[Term, list[int]]]]()
         self._counters = set[Atom]()
@@ -150,7 +150,7 @@ class Abstraction:
             for atom in form.atoms():
                 self._by_symbol[atom].append(form)
 
-    def _scan(self, code: Sequence[Instruction], exact: set[Atom]) -> Iterable[LoopHead]:
+    def _scan(self, code: Sequence[Step], exact: set[Atom]) -> Iterable[LoopHead]:
         """Finds each loop's variables, and gives the loops that talk to other cores."""
         around, talking = list[LoopHead](), dict[LoopHead, None]()
         for position, instruction in enumerate(code):
@@ -186,16 +186,16 @@ class Abstraction:
                     if (finer := lcm(self._moduli.get(atom, 1), modulus)) <= MAX_MODULUS:
                         self._moduli[atom] = finer
                     pending += ((source, modulus) for source in self._sources[atom])
-                elif atom.function is Function.REMAINDER and b.value and b.value <= MAX_MODULUS:
+                elif atom.function is TermKind.REMAINDER and b.value and b.value <= MAX_MODULUS:
                     pending.append((a, max(b.value, 1)))
-                elif atom.function is Function.QUOTIENT and b.value and modulus > 1:
+                elif atom.function is TermKind.QUOTIENT and b.value and modulus > 1:
                     pending.append((a, modulus * max(b.value, 1)))
-                elif atom.function in (Function.IS_NATURAL, Function.IS_ZERO):
-                    self._cut(a, (0, 1) if atom.function is Function.IS_ZERO else (0,))
+                elif atom.function in (TermKind.IS_NATURAL, TermKind.IS_ZERO):
+                    self._cut(a, (0, 1) if atom.function is TermKind.IS_ZERO else (0,))
                     pending.append((a, 1))
                 else:
                     pending += ((operand, modulus) for operand in atom.operands)
-                    if atom.function is Function.MINIMUM:
+                    if atom.function is TermKind.MINIMUM:
                         self._cut(a - b, (0,))
 
     def _cut(self, term: Term, cuts: Iterable[int]) -> None:
@@ -217,14 +217,14 @@ class Abstraction:
             if core != other:
                 self._cut(ours - theirs, range(-_MAX_LEAD, _MAX_LEAD + 2))
 
-    def at_head(self, head: LoopHead, facts: Facts, live: int) -> Facts:
+    def at_head(self, head: LoopHead, facts: Constraints, live: int) -> Constraints:
         """One of finitely many sets of facts, which these imply."""
         if head not in self._forms:
             self._variables[head] = list(dict.fromkeys(self._variables[head]))
             forms = {form: None for v in self._variables[head] for form in self._by_symbol[v]}
             self._forms[head] = [(form, sorted(self._cuts[form])) for form in forms]
         variables = [symbol for symbol in self._variables[head] if symbol.symbols & live]
-        kept = list[tuple[Term, Range]]()
+        kept = list[tuple[Term, StridedInterval]]()
         for symbol in variables:
             known, seen = facts.range(symbol.term), self._seen[head, symbol]
             if symbol not in self._counters and (known in seen or len(seen) < self._kept_values):

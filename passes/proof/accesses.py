@@ -12,11 +12,11 @@ from xdsl.ir import BlockArgument
 
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.passes.analysis.footprints import Patch
-from ptoc.passes.proof.facts import Facts
+from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.model import Touch, ViewUse
 from ptoc.passes.proof.overlap import are_always_apart, are_apart
-from ptoc.passes.proof.places import View
-from ptoc.passes.proof.ranges import NATURAL, Range
+from ptoc.passes.proof.places import SymbolicView
+from ptoc.passes.proof.strided_intervals import NATURAL, StridedInterval
 from ptoc.passes.proof.terms import Atom, Substitution, Term
 from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, PIPES, Pipe, Space
 
@@ -86,7 +86,7 @@ class Accesses:
         self._in_gm = dict[int, GlobalAccess]()
         self._numbers = dict[GlobalAccess, int]()
         self._mentioning = defaultdict[Atom, int](int)
-        self._apart = defaultdict[View, int](int)
+        self._apart = defaultdict[SymbolicView, int](int)
         """For a window, the accesses that it avoids whatever the facts."""
         self._aged = dict[tuple[Atom, int, int], int]()
 
@@ -99,7 +99,7 @@ class Accesses:
 
     # On chip.
 
-    def on_chip(self, touch: Touch, thread: int, facts: Facts) -> tuple[list[LocalUse], int]:
+    def on_chip(self, touch: Touch, thread: int, facts: Constraints) -> tuple[list[LocalUse], int]:
         """What the op does under these facts, and the bits for that."""
         terms = [
             t for use in touch.tiles for t in (use.tile.base, use.tile.offset, *use.tile.valid)
@@ -109,7 +109,7 @@ class Accesses:
             self._local[key] = self._resolve(touch, thread, facts)
         return self._local[key]
 
-    def _resolve(self, touch: Touch, thread: int, facts: Facts) -> tuple[list[LocalUse], int]:
+    def _resolve(self, touch: Touch, thread: int, facts: Constraints) -> tuple[list[LocalUse], int]:
         placed = list[tuple[LocalSite, bool, Hashable, bool]]()
         for tile, kind, owner, keeps_to_rows in touch.tiles:
             base, offset = facts.range(tile.base), facts.range(tile.offset).value
@@ -195,7 +195,7 @@ class Accesses:
             self._aged[symbol, step, affected] = older
         return mask ^ affected | older
 
-    def within_line(self, mask: int, line: View, facts: Facts) -> int:
+    def within_line(self, mask: int, line: SymbolicView, facts: Constraints) -> int:
         """Those that are sure to lie in one line of the scalar cache."""
         found = 0
         for number in bits_of(mask if line.base else 0):
@@ -205,12 +205,12 @@ class Accesses:
                 found |= (facts.range(own.start - line.start).value == 0) << number
         return found
 
-    def meeting(self, mask: int, view: View, facts: Facts) -> Iterator[int]:
+    def meeting(self, mask: int, view: SymbolicView, facts: Constraints) -> Iterator[int]:
         """The positions of those accesses that may share a byte with a window."""
         mask &= sum_of(self.in_array, view.arrays)
         for number in bits_of(mask & ~self._apart[view] if mask else 0):
             self.comparisons += 1
-            if _avoids(self._in_gm[number], view, Facts({}, {})):
+            if _avoids(self._in_gm[number], view, Constraints({}, {})):
                 self._apart[view] |= 1 << number
             elif not _avoids(self._in_gm[number], view, facts):
                 yield number
@@ -226,10 +226,14 @@ def sum_of(masks: dict[BlockArgument, int], arrays: frozenset[BlockArgument]) ->
     return total
 
 
-def _avoids(earlier: GlobalAccess, view: View, facts: Facts) -> bool:
+def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
     if not earlier.lags:
         return are_apart(earlier.use.view, view, facts)
-    then, bounds, lost = dict[Atom, Term](), list[tuple[Term, Range]](), list[tuple[Atom, Atom]]()
+    then, bounds, lost = (
+        dict[Atom, Term](),
+        list[tuple[Term, StridedInterval]](),
+        list[tuple[Atom, Atom]](),
+    )
     for symbol, step, is_recent in earlier.lags:
         if not step:
             then[symbol] = symbol.copy(2).term

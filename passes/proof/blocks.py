@@ -9,39 +9,44 @@ from math import lcm
 from typing import NamedTuple
 
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
-from ptoc.passes.proof.facts import Constraint, Facts
+from ptoc.passes.proof.constraints import Constraint, Constraints
 from ptoc.passes.proof.model import Model, Obstacle, ObstacleKind, Touch, ViewUse
 from ptoc.passes.proof.overlap import are_always_apart
-from ptoc.passes.proof.ranges import NATURAL, POSITIVE, between
-from ptoc.passes.proof.terms import Atom, Function, Substitution, Term, constant, long_division
+from ptoc.passes.proof.strided_intervals import NATURAL, POSITIVE, between
+from ptoc.passes.proof.terms import Atom, Substitution, Term, TermKind, constant, long_division
 
 _MAX_PAIRS = 600
 
 
-class _Window(NamedTuple):
+class _BlockWindow(NamedTuple):
     use: ViewUse
     phase: int | None
     facts: frozenset[Constraint]
 
 
 def check_blocks(
-    model: Model, reached: Mapping[tuple[Touch, ViewUse], Iterable[Facts]]
+    model: Model, reached: Mapping[tuple[Touch, ViewUse], Iterable[Constraints]]
 ) -> Obstacle | None:
     identities = {source: symbol for symbol, source in model.inputs.items()}
     if (block := identities.get(GetBlockIdxOp)) is None:
         return None
-    launch = Facts({}, {})
+    launch = Constraints({}, {})
     if count := identities.get(GetBlockNumOp):
         launch = launch.assume(count.term - block.term, POSITIVE) or launch
-    fixed, by_array = model.uniform & model.fixed, defaultdict[object, dict[_Window, Touch]](dict)
+    fixed, by_array = (
+        model.uniform & model.fixed,
+        defaultdict[object, dict[_BlockWindow, Touch]](dict),
+    )
     for (touch, use), seen in reached.items():
-        facts = reduce(Facts.join, seen)
+        facts = reduce(Constraints.join, seen)
         relevant = facts.only(use.view.symbols | fixed | block.symbols)
         known = frozenset([*launch.constraints(), *relevant.constraints()])
         line = [ViewUse(use.view.cache_line, writes=False)] * (use.is_cached and use.writes)
         # A barrier does not flush the scalar cache, so it orders none of the accesses through that.
         for each, array in product((use, *line), use.view.arrays):
-            by_array[array][_Window(each, None if use.is_cached else touch.phase, known)] = touch
+            by_array[array][_BlockWindow(each, None if use.is_cached else touch.phase, known)] = (
+                touch
+            )
     pairs = (
         (windows, a, b)
         for windows in by_array.values()
@@ -65,8 +70,8 @@ def check_blocks(
 
 
 def _ways_to_see(
-    model: Model, a: _Window, b: _Window, block: Atom, fixed: int
-) -> Iterator[tuple[_Window, _Window]]:
+    model: Model, a: _BlockWindow, b: _BlockWindow, block: Atom, fixed: int
+) -> Iterator[tuple[_BlockWindow, _BlockWindow]]:
     """As they are, and then as any number of strides on from a start, as a peeled loop needs."""
     yield a, b
     for axis, (ours, theirs) in enumerate(zip(a.use.view.axes, b.use.view.axes, strict=False)):
@@ -81,22 +86,22 @@ def _ways_to_see(
             yield _strided(a, axis, stride, rounds), _strided(b, axis, stride, rounds)
 
 
-def _strided(window: _Window, axis: int, stride: Term, rounds: Term) -> _Window:
+def _strided(window: _BlockWindow, axis: int, stride: Term, rounds: Term) -> _BlockWindow:
     axes = list(window.use.view.axes)
     axes[axis] = long_division(axes[axis][0], stride)[1] + rounds, *axes[axis][1:]
     return window._replace(use=window.use._replace(view=replace(window.use.view, axes=tuple(axes))))
 
 
-def _atoms(window: _Window) -> set[Atom]:
+def _atoms(window: _BlockWindow) -> set[Atom]:
     terms = *window.use.view.terms(), *(term for term, _ in window.facts)
     return {atom for term in terms if term.symbols for atom in term.atoms()}
 
 
-def _are_apart(model: Model, a: _Window, b: _Window, block: Atom, fixed: int) -> bool:
+def _are_apart(model: Model, a: _BlockWindow, b: _BlockWindow, block: Atom, fixed: int) -> bool:
     """The block index is taken as digits, by what the windows divide it by."""
     atoms, divisors = _atoms(a) | _atoms(b), set[int]()
     for atom in atoms:
-        if atom.function in (Function.QUOTIENT, Function.REMAINDER):
+        if atom.function in (TermKind.QUOTIENT, TermKind.REMAINDER):
             dividend, divisor = atom.operands
             if (block,) in dividend.monomials and 1 < (divisor.value or 0) < 1 << 16:
                 divisors.add(divisor.value or 0)
@@ -115,7 +120,7 @@ def _are_apart(model: Model, a: _Window, b: _Window, block: Atom, fixed: int) ->
     bounds = spell(block.term), block.bounds
     constraints = [(spell(term), range) for term, range in (bounds, *_ordered(a.facts))]
     constraints += ((other(spell(term)), range) for term, range in (bounds, *_ordered(b.facts)))
-    facts = Facts({}, {}).assume_all(constraints)
+    facts = Constraints({}, {}).assume_all(constraints)
     if facts is None:
         return True
     return are_always_apart(ours, theirs.map(other), facts, pairs, len(digits))

@@ -22,28 +22,28 @@ from ptoc.passes.proof.abstraction import (
     possible_values,
     switches,
 )
-from ptoc.passes.proof.facts import Facts
+from ptoc.passes.proof.constraints import Constraints
+from ptoc.passes.proof.in_flight import InFlight, Rules
 from ptoc.passes.proof.model import (
     Assign,
     ExpectLowered,
-    Flush,
-    Instruction,
+    FlushStep,
     Jump,
     LoopHead,
     Model,
     Obstacle,
+    Step,
     Synchronise,
     Touch,
     ViewUse,
     unmatched,
 )
-from ptoc.passes.proof.ordering import Pending, Rules
-from ptoc.passes.proof.ranges import NEGATIVE, Range, exactly
+from ptoc.passes.proof.strided_intervals import NEGATIVE, StridedInterval, exactly
 from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
 
 _MAX_CASES = 32
 _PLAIN_DEPTH = 4
-_ID_RANGES = NEGATIVE, Range(_MAX_CASES), Range(0, _MAX_CASES - 1)
+_ID_RANGES = NEGATIVE, StridedInterval(_MAX_CASES), StridedInterval(0, _MAX_CASES - 1)
 
 # A step is about the time of one instruction.
 _STEPS_PER_MERGE = 4
@@ -61,11 +61,11 @@ class State:
     """The cores, the one that runs first."""
     counts: tuple[int, ...]
     """The values of `Model.exact`."""
-    facts: Facts
-    pending: Pending
+    facts: Constraints
+    pending: InFlight
     is_queued: bool = False
 
-    def given(self, facts: Facts) -> State:
+    def given(self, facts: Constraints) -> State:
         return State(self.positions.copy(), self.turns, self.counts, facts, self.pending.copy())
 
 
@@ -91,21 +91,23 @@ class FixedPoint:
         self._states = dict[Hashable, list[State]]()
         self._queue = list[tuple[int, int, Hashable, State]]()
         self._serial = count()
-        self._counted = dict[Instruction, list[Atom]]()
-        self._specialised = dict[Hashable, Instruction]()
-        self._interned = dict[Hashable, Facts]()
+        self._counted = dict[Step, list[Atom]]()
+        self._specialised = dict[Hashable, Step]()
+        self._interned = dict[Hashable, Constraints]()
         self._deduced = dict[Hashable, Any]()
-        self.windows = defaultdict[tuple[Touch, ViewUse], dict[Facts, None]](dict)
+        self.windows = defaultdict[tuple[Touch, ViewUse], dict[Constraints, None]](dict)
         """For each access to GM, the facts that it ran under."""
-        self.sides = dict[Hashable, Facts]()
+        self.sides = dict[Hashable, Constraints]()
         """The first facts under which each jump went each way."""
         self.branches = 0
         """The symbols that have decided a path or a place."""
 
-    def obstacles(self) -> Iterator[tuple[Obstacle, Facts]]:
+    def obstacles(self) -> Iterator[tuple[Obstacle, Constraints]]:
         """Each ends the paths that meet it. Raises OutOfSteps."""
         cores, counts = tuple(range(len(self._model.cores))), (0,) * len(self._exact)
-        self._offer(State([0] * len(cores), cores, counts, Facts({}, {}), self._rules.start()))
+        self._offer(
+            State([0] * len(cores), cores, counts, Constraints({}, {}), self._rules.start())
+        )
         while self._queue:
             *_, key, stored = heappop(self._queue)
             stored.is_queued = False
@@ -123,15 +125,15 @@ class FixedPoint:
         """Equal facts are one object, so what follows from them is worked out once."""
         key = function, *arguments
         if key not in self._deduced:
-            self.steps -= sum(each.weight for each in arguments if isinstance(each, Facts))
+            self.steps -= sum(each.weight for each in arguments if isinstance(each, Constraints))
             found = function(*arguments)
-            self._deduced[key] = self._intern(found) if isinstance(found, Facts) else found
+            self._deduced[key] = self._intern(found) if isinstance(found, Constraints) else found
         return self._deduced[key]
 
-    def _intern(self, facts: Facts) -> Facts:
+    def _intern(self, facts: Constraints) -> Constraints:
         return self._interned.setdefault(facts.key, facts)
 
-    def _next(self, state: State, core: int) -> Instruction | None:
+    def _next(self, state: State, core: int) -> Step | None:
         """With the values of the exact variables put in."""
         code, position = self._model.code[core], state.positions[core]
         if position == len(code) or not self._exact:
@@ -155,7 +157,7 @@ class FixedPoint:
         if isinstance(head := self._next(state, state.turns[0]), LoopHead):
             state.facts = self._deduce(self._abstraction.at_head, head, state.facts, live)
         elif unread := state.facts.symbols & ~live:
-            state.facts = self._deduce(Facts.only, state.facts, ~unread)
+            state.facts = self._deduce(Constraints.only, state.facts, ~unread)
         key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens)
         key += tuple(state.facts.range(condition).value for condition in self._switches)
         others = self._states.setdefault(key, [])
@@ -170,7 +172,9 @@ class FixedPoint:
             return
         else:
             stored = (twins or others)[-1]
-            facts = stored.facts if twins else self._deduce(Facts.join, stored.facts, state.facts)
+            facts = (
+                stored.facts if twins else self._deduce(Constraints.join, stored.facts, state.facts)
+            )
             if facts is stored.facts and stored.pending.covers(state.pending):
                 return
             stored.facts, stored.pending = facts, stored.pending.join(state.pending)
@@ -198,7 +202,7 @@ class FixedPoint:
                 self._offer(state)
                 return []
 
-    def _split(self, state: State, instruction: Instruction) -> list[State] | None:
+    def _split(self, state: State, instruction: Step) -> list[State] | None:
         """States that each settle something more of the instruction. None if there is no need."""
         facts = state.facts
         for position, term in enumerate(deciders(instruction)):
@@ -218,7 +222,7 @@ class FixedPoint:
                 raise unmatched("has an id that may be out of range", instruction)
         return None
 
-    def _cases(self, facts: Facts, term: Term) -> list[Facts] | None:
+    def _cases(self, facts: Constraints, term: Term) -> list[Constraints] | None:
         if term.atom and (values := self._possible.get(term.atom)):
             parts = (facts.assume(term, exactly(value)) for value in sorted(values))
             cases = [part for part in parts if part]
@@ -227,7 +231,7 @@ class FixedPoint:
         cases = facts.cases(term, _MAX_CASES)
         return None if cases is None else [*map(self._intern, cases)]
 
-    def _execute(self, state: State, core: int, instruction: Instruction) -> bool:
+    def _execute(self, state: State, core: int, instruction: Step) -> bool:
         """Whether the path goes on."""
         rules, pending, facts = self._rules, state.pending, state.facts
         match instruction:
@@ -251,7 +255,7 @@ class FixedPoint:
                 return bool(holds or target)
             case Assign():
                 self._assign(state, core, instruction)
-            case Flush():
+            case FlushStep():
                 rules.flush(pending, core, instruction, facts)
             case ExpectLowered():
                 rules.expect_lowered(pending, core, instruction)
@@ -275,9 +279,9 @@ class FixedPoint:
             elif target.symbols & state.facts.symbols:
                 pairs.append((target, None))
         if pairs:
-            state.facts = self._deduce(Facts.assign, state.facts, tuple(pairs))
+            state.facts = self._deduce(Constraints.assign, state.facts, tuple(pairs))
 
-    def _resolved(self, use: ViewUse, facts: Facts) -> ViewUse:
+    def _resolved(self, use: ViewUse, facts: Constraints) -> ViewUse:
         """With the values of the variables that have one, as they will not keep it."""
         fixed = self._model.fixed
         if not (variables := use.view.symbols & facts.symbols & ~(fixed | self._model.counters)):
@@ -319,7 +323,7 @@ class FixedPoint:
         state.turns = tuple(dict.fromkeys((*ready, *state.turns)))
 
 
-def _is_between_cores(instruction: Instruction | None, kind: SyncKind) -> bool:
+def _is_between_cores(instruction: Step | None, kind: SyncKind) -> bool:
     return (
         isinstance(instruction, Synchronise)
         and instruction.kind is kind

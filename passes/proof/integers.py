@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Operation
 
 from ptoc.dialects.arith import IndexCastUIOp
 from ptoc.dialects.pto.dtypes import dtype_of
-from ptoc.passes.proof.ranges import ANY, Range, between
+from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, between
 from ptoc.passes.proof.terms import (
     ONE,
     ZERO,
@@ -23,7 +23,7 @@ from ptoc.passes.proof.terms import (
     select,
 )
 
-Unknown = Callable[[Range], Term]
+Opaque = Callable[[StridedInterval], Term]
 """Gives an op's result as an opaque function of its operands."""
 
 
@@ -35,13 +35,13 @@ def _width(type: Attribute) -> int:
     return getattr(type, "bitwidth", 64)
 
 
-def range_of(type: Attribute) -> Range:
+def range_of(type: Attribute) -> StridedInterval:
     """Signed, but for `i1` and the `ui` types."""
     if not is_integer(type) or (width := _width(type)) == 64:
         return ANY
     dtype = dtype_of(type)
     low = 0 if width == 1 or (dtype and dtype.is_unsigned) else -(1 << width - 1)
-    return Range(low, low + (1 << width) - 1)
+    return StridedInterval(low, low + (1 << width) - 1)
 
 
 def wrapped(value: Term, type: Attribute) -> Term:
@@ -67,7 +67,7 @@ def compare(predicate: str, a: Term, b: Term, is_natural: Callable[[Term], Term]
 
 
 def evaluate(
-    op: Operation, operands: Sequence[Term], unknown: Unknown, is_natural: Callable[[Term], Term]
+    op: Operation, operands: Sequence[Term], unknown: Opaque, is_natural: Callable[[Term], Term]
 ) -> Term:
     """The result of a pure op on scalars. `is_natural` may put a comparison in a better form."""
     source, result = op.operands[-1].type, op.results[0].type
@@ -85,9 +85,7 @@ def evaluate(
     return unknown(range_of(result)) if value is None else wrapped(value, result)
 
 
-def _arithmetic(
-    op: Operation, a: Term, b: Term, source: Attribute, unknown: Unknown
-) -> Term | None:
+def _arithmetic(op: Operation, a: Term, b: Term, source: Attribute, unknown: Opaque) -> Term | None:
     is_boolean = _width(source) == 1
     match op:
         case arith.AddiOp():
@@ -116,7 +114,7 @@ def _arithmetic(
             return _division(op, a, b, unknown)
 
 
-def _bitwise(op: Operation, a: Term, b: Term, unknown: Unknown) -> Term | None:
+def _bitwise(op: Operation, a: Term, b: Term, unknown: Opaque) -> Term | None:
     is_and, is_or = isinstance(op, arith.AndIOp), isinstance(op, arith.OrIOp)
     a, b = (b, a) if b.value is None else (a, b)
     if (x := a.value) is not None and (y := b.value) is not None:
@@ -133,7 +131,7 @@ def _bitwise(op: Operation, a: Term, b: Term, unknown: Unknown) -> Term | None:
     return low if is_and else a - low + mask if is_or else a - low * 2 + mask
 
 
-def _division(op: Operation, a: Term, b: Term, unknown: Unknown) -> Term | None:
+def _division(op: Operation, a: Term, b: Term, unknown: Opaque) -> Term | None:
     is_natural, is_positive = at_least(a, 0), at_least(b, 1)
     match op:
         case arith.DivUIOp():

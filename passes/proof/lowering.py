@@ -34,13 +34,13 @@ from ptoc.dialects.purity import is_pure
 from ptoc.dialects.regions import forwardings
 from ptoc.passes.analysis.footprints import Patch, bytes_type
 from ptoc.passes.proof import integers
-from ptoc.passes.proof.emitter import Emitter
+from ptoc.passes.proof.core_builder import CoreBuilder
 from ptoc.passes.proof.model import (
     BlockCore,
     ExpectLowered,
-    Flush,
+    FlushStep,
     Jump,
-    Label,
+    JumpTarget,
     LoopHead,
     Model,
     Synchronise,
@@ -50,8 +50,8 @@ from ptoc.passes.proof.model import (
 )
 from ptoc.passes.proof.naming import memory_argument, name_memory, valid_shape
 from ptoc.passes.proof.pipe_ends import PipeEnds
-from ptoc.passes.proof.places import Tile, View
-from ptoc.passes.proof.ranges import Range, between
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView
+from ptoc.passes.proof.strided_intervals import StridedInterval, between
 from ptoc.passes.proof.terms import (
     ONE,
     ZERO,
@@ -105,7 +105,7 @@ def model_of(
         arguments = [shared.argument(argument, known.get(argument)) for argument in function.args]
         shared.model.fixed = (1 << shared.model.new_symbol().label) - 1
         for core in cores:
-            out = Emitter(shared.model, core, function)
+            out = CoreBuilder(shared.model, core, function)
             _Lowering(shared, out).entry(function, arguments)
             shared.model.code.append(out.code)
             hindsight.written |= out.written
@@ -160,7 +160,7 @@ class _Shared:
             ZERO if blocks == 1 else self._input(scalar.GetBlockIdxOp, indices, False)
         )
 
-    def _input(self, source: Any, bounds: Range, is_uniform: bool = True) -> Term:
+    def _input(self, source: Any, bounds: StridedInterval, is_uniform: bool = True) -> Term:
         symbol = self.model.new_symbol(bounds)
         self.model.inputs[symbol] = source
         self.model.uniform |= symbol.symbols * is_uniform
@@ -179,7 +179,7 @@ class _Shared:
     def label(self, key: Hashable) -> int:
         return self._labels.setdefault(key, len(self._labels) + 1)
 
-    def load(self, element: View, result: SSAValue) -> Term | None:
+    def load(self, element: SymbolicView, result: SSAValue) -> Term | None:
         """Reads of one element agree if nothing writes its array."""
         array, *others = element.arrays
         if others or element.base is None or array in self.hindsight.written:
@@ -191,7 +191,7 @@ class _Shared:
 class _Lowering:
     """Of the code that one core runs."""
 
-    def __init__(self, shared: _Shared, out: Emitter) -> None:
+    def __init__(self, shared: _Shared, out: CoreBuilder) -> None:
         self._shared = shared
         self._model = shared.model
         self._target = shared.model.target
@@ -248,7 +248,7 @@ class _Lowering:
             for result, meaning in zip(results, self._yielded(region), strict=False):
                 out.define(result, meaning)
             return
-        labels, end = {block: Label() for block in region.blocks}, Label()
+        labels, end = {block: JumpTarget() for block in region.blocks}, JumpTarget()
         slots = {block: [*map(self._slot, block.args)] for block in [*labels][1:]}
         exits = [*map(self._slot, results)]
         self._guards.append(None)
@@ -276,12 +276,12 @@ class _Lowering:
         """Variables for a value that control flow passes on."""
         type, new, hindsight = value.type, self._model.new_symbol, self._shared.hindsight
         if isinstance(type, PtrType | ShapedType):
-            return View(hindsight.arrays.get(value, frozenset()), None)
+            return SymbolicView(hindsight.arrays.get(value, frozenset()), None)
         if not isinstance(type, TileBufType | MultiTileBufType):
             return new(integers.range_of(type)).term
         type = type.slot if isinstance(type, MultiTileBufType) else type
         valid = valid_shape(type, *(new(between(0, size)).term for size in type.shape))
-        tile = Tile.at(type, new().term, valid)
+        tile = SymbolicTile.at(type, new().term, valid)
         span = hindsight.spans.get(value)
         return tile if span is None else replace(tile, within=Patch(0, span), layout=None)
 
@@ -299,10 +299,10 @@ class _Lowering:
         match given:
             case Term():
                 yield slot, given
-            case View() if not given.arrays <= slot.arrays:
+            case SymbolicView() if not given.arrays <= slot.arrays:
                 hindsight.arrays[value] = given.arrays | hindsight.arrays.get(value, frozenset())
                 hindsight.has_grown = True
-            case Tile():
+            case SymbolicTile():
                 is_plain = given.layout is not None and given.layout.strides == given.type.strides
                 hull = given.within.hull
                 if not (is_plain and slot.layout) and hindsight.spans.get(value, 0) < hull.width:
@@ -311,7 +311,7 @@ class _Lowering:
                         raise self._out.obstacle()
                 yield slot.base, given.base + (given.offset if slot.layout else hull.start)
                 yield from zip(slot.valid, given.valid, strict=True)
-            case View():
+            case SymbolicView():
                 pass
             case _:
                 raise self._out.obstacle("passes on a value that the verifier cannot follow")
@@ -329,7 +329,7 @@ class _Lowering:
 
         if condition.value is not None:
             return self._bind(op.results, lower(arms[not condition.value]))
-        slots, otherwise, end = [*map(self._slot, op.results)], Label(), Label()
+        slots, otherwise, end = [*map(self._slot, op.results)], JumpTarget(), JumpTarget()
         self._guards.append(condition)
         out.emit(Jump(op, otherwise, condition))
         yielded, is_pure = list[list[Any]](), True
@@ -352,7 +352,7 @@ class _Lowering:
     def _for(self, op: scf.ForOp) -> None:
         out, (index, *carried) = self._out, op.body.block.args
         lower, upper, step = cast(list[Term], [out[op.lb], out[op.ub], out[op.step]])
-        slots, head, end = [*map(self._slot, carried)], Label(), Label()
+        slots, head, end = [*map(self._slot, carried)], JumpTarget(), JumpTarget()
         self._pass(carried, slots, op.iter_args)
         trips = quotient(upper - lower - 1, step) + 1
         if step.bounds.low < 1:
@@ -381,7 +381,7 @@ class _Lowering:
         self._bind(op.results, slots)
 
     def _while(self, op: scf.WhileOp) -> None:
-        out, carried, head, end = self._out, op.before_region.block.args, Label(), Label()
+        out, carried, head, end = self._out, op.before_region.block.args, JumpTarget(), JumpTarget()
         slots = [*map(self._slot, carried)]
         self._pass(carried, slots, op.arguments)
         out.place(head)
@@ -471,7 +471,7 @@ class _Lowering:
         for position, result in enumerate(op.results):
             key = op.name, position, result.type, *op.operand_types, *op.properties.values()
 
-            def unknown(bounds: Range, key: Hashable = key) -> Term:
+            def unknown(bounds: StridedInterval, key: Hashable = key) -> Term:
                 return opaque(self._shared.label((key, bounds)), operands, bounds)
 
             if operands and len(op.results) == 1:
@@ -551,7 +551,7 @@ class _Lowering:
         if isinstance(op, TrapOp):
             return out.emit(Jump(op, None))
         if isinstance(op, CacheFlushOp):
-            return out.emit(Flush(op, op.address and out[op.address].cache_line))
+            return out.emit(FlushStep(op, op.address and out[op.address].cache_line))
         if not _is_plain(op, self._target):
             raise out.obstacle()
         if flags := op.internal_flags(self._target):
@@ -559,7 +559,7 @@ class _Lowering:
         tiles, views = list[TileUse](), list[ViewUse]()
         for value, kind in op.declared_effects(self._target):
             place, writes = out[value], kind is not EffectKind.READ
-            if isinstance(place, Tile):
+            if isinstance(place, SymbolicTile):
                 by_rows = op.IN_PLACE and pipe is not Pipe.S and kind is not EffectKind.SCRATCH
                 tiles += (TileUse(place, kind, at, by_rows) for at in self._owners(op, place))
             elif isinstance(op, scalar.LoadOp | scalar.StoreOp):
@@ -572,7 +572,9 @@ class _Lowering:
                 is_atomic = op.is_atomic and writes
                 views.append(ViewUse(place.anywhere if is_whole else place, writes, is_atomic))
         if hidden := op.hidden_scratch(self._target):
-            tile = Tile.at(bytes_type(len(hidden), Space.VEC), constant(hidden.start), (ONE, ONE))
+            tile = SymbolicTile.at(
+                bytes_type(len(hidden), Space.VEC), constant(hidden.start), (ONE, ONE)
+            )
             tiles.append(out.own(tile, EffectKind.SCRATCH))
         out.touch(pipe, tiles, views)
         for result in op.results:
@@ -583,7 +585,7 @@ class _Lowering:
             out.values[result] = value
         return None
 
-    def _owners(self, op: PipeOp, tile: Tile) -> Sequence[int]:
+    def _owners(self, op: PipeOp, tile: SymbolicTile) -> Sequence[int]:
         """The cores in whose memories the op uses the tile."""
         core = self._out.core
         if len(self._model.cores) == 1 or tile.type.space is not Space.VEC:

@@ -12,8 +12,8 @@ from xdsl.ir import BlockArgument, Operation
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.dialects.pto.synchronisation import Resource, SyncKind
-from ptoc.passes.proof.places import Tile, View
-from ptoc.passes.proof.ranges import ANY, Range
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView
+from ptoc.passes.proof.strided_intervals import ANY, StridedInterval
 from ptoc.passes.proof.terms import ZERO, Atom, Term, symbol, symbols_of
 from ptoc.target import Pipe, Target
 
@@ -46,62 +46,62 @@ class BlockCore(NamedTuple):
 
 
 @dataclass(eq=False)
-class Label:
+class JumpTarget:
     position: int = 0
 
 
 @dataclass(eq=False)
-class Instruction:
+class Step:
     op: Operation
 
     def terms(self) -> Iterator[Term]:
         """Those that it reads."""
         yield from ()
 
-    def map(self, function: Callable[[Term], Term]) -> Instruction:
+    def map(self, function: Callable[[Term], Term]) -> Step:
         """A copy, with the function applied to those that may mention `Model.exact`."""
         return self
 
 
 @dataclass(eq=False)
-class Assign(Instruction):
+class Assign(Step):
     pairs: Sequence[tuple[Atom, Term | None]]
     """None is any value."""
 
     def terms(self) -> Iterator[Term]:
         return (value for _, value in self.pairs if value)
 
-    def map(self, function: Callable[[Term], Term]) -> Instruction:
+    def map(self, function: Callable[[Term], Term]) -> Step:
         return replace(self, pairs=[(target, v and function(v)) for target, v in self.pairs])
 
 
 @dataclass(eq=False)
-class Jump(Instruction):
+class Jump(Step):
     """Goes on to the next instruction only if the condition holds."""
 
-    target: Label | None
+    target: JumpTarget | None
     """None if the kernel stops with an error, as it does at a trap."""
     unless: Term = ZERO
 
     def terms(self) -> Iterator[Term]:
         yield self.unless
 
-    def map(self, function: Callable[[Term], Term]) -> Instruction:
+    def map(self, function: Callable[[Term], Term]) -> Step:
         return replace(self, unless=function(self.unless))
 
 
 @dataclass(eq=False)
-class LoopHead(Instruction):
+class LoopHead(Step):
     """Where a jump backwards may land."""
 
-    end: Label
+    end: JumpTarget
     counter: Atom | None = None
     """Counts the iterations from 0."""
     trips: Term = ZERO
 
 
 class TileUse(NamedTuple):
-    tile: Tile
+    tile: SymbolicTile
     kind: EffectKind
     owner: int
     """The core whose memory it is."""
@@ -110,7 +110,7 @@ class TileUse(NamedTuple):
 
 
 class ViewUse(NamedTuple):
-    view: View
+    view: SymbolicView
     writes: bool
     is_atomic: bool = False
     is_cached: bool = False
@@ -119,7 +119,7 @@ class ViewUse(NamedTuple):
 
 
 @dataclass(eq=False)
-class Touch(Instruction):
+class Touch(Step):
     core: int
     pipe: Pipe
     tiles: Sequence[TileUse]
@@ -133,7 +133,7 @@ class Touch(Instruction):
             yield from use.tile.valid if self.pipe in (Pipe.V, Pipe.M) else ()
         yield from (term for use in self.views for term in use.view.terms())
 
-    def map(self, function: Callable[[Term], Term]) -> Instruction:
+    def map(self, function: Callable[[Term], Term]) -> Step:
         tiles = [
             use._replace(tile=replace(use.tile, base=function(use.tile.base))) for use in self.tiles
         ]
@@ -142,20 +142,20 @@ class Touch(Instruction):
 
 
 @dataclass(eq=False)
-class Flush(Instruction):
+class FlushStep(Step):
     """Of the scalar cache: one line, or all."""
 
-    line: View | None
+    line: SymbolicView | None
 
     def terms(self) -> Iterator[Term]:
         yield from self.line.terms() if self.line else ()
 
-    def map(self, function: Callable[[Term], Term]) -> Instruction:
+    def map(self, function: Callable[[Term], Term]) -> Step:
         return replace(self, line=self.line and self.line.map(function))
 
 
 @dataclass(eq=False)
-class Synchronise(Instruction):
+class Synchronise(Step):
     kind: SyncKind
     pipe: Pipe
     resource: Resource | None
@@ -168,13 +168,13 @@ class Synchronise(Instruction):
 
 
 @dataclass(eq=False)
-class ExpectLowered(Instruction):
+class ExpectLowered(Step):
     """The library raises and lowers id 0 of these flags inside the op."""
 
     flags: Sequence[Resource]
 
 
-def unmatched(message: str, *instructions: Instruction) -> Obstacle:
+def unmatched(message: str, *instructions: Step) -> Obstacle:
     """For a possible flag fault, leak or deadlock."""
     symbols = symbols_of(term for instruction in instructions for term in instruction.terms())
     return Obstacle(ObstacleKind.SIGNALS, message, *(i.op for i in instructions), symbols=symbols)
@@ -184,7 +184,7 @@ def unmatched(message: str, *instructions: Instruction) -> Obstacle:
 class Model:
     target: Target
     cores: Sequence[BlockCore]
-    code: list[list[Instruction]] = field(default_factory=list[list[Instruction]])
+    code: list[list[Step]] = field(default_factory=list[list[Step]])
     inputs: dict[Atom, BlockArgument | Operation | type[Operation]] = field(
         default_factory=dict[Atom, BlockArgument | Operation | type[Operation]]
     )
@@ -202,6 +202,6 @@ class Model:
     """Whether a core waits for those of other blocks."""
     symbol_count: int = 0
 
-    def new_symbol(self, bounds: Range = ANY) -> Atom:
+    def new_symbol(self, bounds: StridedInterval = ANY) -> Atom:
         self.symbol_count += 1
         return symbol(self.symbol_count - 1, bounds)

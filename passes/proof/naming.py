@@ -9,10 +9,10 @@ from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.ops import buffers, views
 from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
-from ptoc.passes.proof.emitter import Emitter, varies
+from ptoc.passes.proof.core_builder import CoreBuilder, varies
 from ptoc.passes.proof.model import Model
-from ptoc.passes.proof.places import Tile, View, constants, dense_strides
-from ptoc.passes.proof.ranges import NATURAL, between
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView, constants, dense_strides
+from ptoc.passes.proof.strided_intervals import NATURAL, between
 from ptoc.passes.proof.terms import ZERO, Atom, Term, constant, minimum, quotient
 from ptoc.target import OPERAND_BYTES_PER_SCALE, Space
 
@@ -20,14 +20,14 @@ _ARGUMENT_SPACING = 1 << 32
 """Tiles that are arguments get addresses this far apart, as they are taken not to overlap."""
 
 
-def memory_argument(model: Model, argument: BlockArgument) -> Tile | View | None:
+def memory_argument(model: Model, argument: BlockArgument) -> SymbolicTile | SymbolicView | None:
     match type := argument.type:
         case PtrType(space=Space.GM):
-            return View(frozenset([argument]), ZERO, type.dtype.size)
+            return SymbolicView(frozenset([argument]), ZERO, type.dtype.size)
         case ShapedType():
             sizes = (model.new_symbol(NATURAL).term if n is None else n for n in type.shape)
             shape = tuple(ZERO + size for size in sizes)
-            pointer = View(frozenset([argument]), ZERO, type.dtype.size)
+            pointer = SymbolicView(frozenset([argument]), ZERO, type.dtype.size)
             return pointer.tensor(shape, dense_strides(shape))
         case TileBufType() | MultiTileBufType():
             tile = type.slot if isinstance(type, MultiTileBufType) else type
@@ -35,7 +35,9 @@ def memory_argument(model: Model, argument: BlockArgument) -> Tile | View | None
                 model.new_symbol(between(0, size)).term if valid is None else constant(valid)
                 for valid, size in zip(tile.valid, tile.shape, strict=True)
             )
-            return Tile.at(tile, constant((argument.index + 1) * _ARGUMENT_SPACING), (rows, cols))
+            return SymbolicTile.at(
+                tile, constant((argument.index + 1) * _ARGUMENT_SPACING), (rows, cols)
+            )
         case _:
             return None
 
@@ -49,7 +51,7 @@ def valid_shape(type: TileBufType, rows: Term | None, cols: Term | None) -> tupl
     return rows, cols
 
 
-def name_memory(op: Operation, out: Emitter) -> bool:
+def name_memory(op: Operation, out: CoreBuilder) -> bool:
     """Whether the op is one of these, and so has been dealt with."""
     if isinstance(op, buffers.SetValidShapeOp) and not varies(op.source):
         out.values[op.source] = replace(
@@ -73,7 +75,7 @@ def name_memory(op: Operation, out: Emitter) -> bool:
     return True
 
 
-def _tile(op: Operation, out: Emitter) -> Tile | None:
+def _tile(op: Operation, out: CoreBuilder) -> SymbolicTile | None:
     def given(op: buffers.AllocOp | buffers.CarveOp | buffers.SubviewOp) -> list[Any]:
         return [value and out[value] for value in (op.valid_row, op.valid_col)]
 
@@ -81,12 +83,14 @@ def _tile(op: Operation, out: Emitter) -> Tile | None:
         case buffers.AllocOp():
             if op.addr is None:
                 raise out.obstacle("has no address: run pto-plan-memory first")
-            return Tile.at(op.tile_type, out[op.addr], valid_shape(op.tile_type, *given(op)))
+            return SymbolicTile.at(
+                op.tile_type, out[op.addr], valid_shape(op.tile_type, *given(op))
+            )
         case buffers.MultiTileGetOp():
-            first: Tile = out[op.source]
+            first: SymbolicTile = out[op.source]
             return replace(first, base=first.base.plus(out[op.slot], op.source.type.stride))
         case buffers.TAssignOp():
-            return Tile.at(op.source.type, out[op.addr], out.frozen(out[op.source]).valid)
+            return SymbolicTile.at(op.source.type, out[op.addr], out.frozen(out[op.source]).valid)
         case buffers.SubviewOp():
             type, (row, col) = op.result.type, (out[offset] for offset in op.offsets)
             limits = constants(*type.shape)
@@ -103,8 +107,8 @@ def _tile(op: Operation, out: Emitter) -> Tile | None:
             return None
 
 
-def _view(op: Operation, out: Emitter) -> View | Term | None:
-    if not op.operands or not isinstance(source := out.values.get(op.operands[0]), View):
+def _view(op: Operation, out: CoreBuilder) -> SymbolicView | Term | None:
+    if not op.operands or not isinstance(source := out.values.get(op.operands[0]), SymbolicView):
         return None
     match op:
         case views.AddPtrOp():
@@ -119,7 +123,7 @@ def _view(op: Operation, out: Emitter) -> View | Term | None:
             shape, strides = (tuple(out[v] for v in values) for values in (op.shape, op.strides))
             return source.tensor(shape, strides) if source.base else source
         case views.PartitionViewOp() if len(source.axes) == len(op.offsets):
-            whole: View = out.frozen(source)
+            whole: SymbolicView = out.frozen(source)
             parts = zip(whole.axes, op.offsets, op.sizes, strict=True)
             axes = tuple((first + out[at], out[n], step) for (first, _, step), at, n in parts)
             return replace(whole, axes=axes)

@@ -5,15 +5,15 @@ from itertools import pairwise
 from math import inf
 
 from ptoc.passes.analysis.footprints import Patch
-from ptoc.passes.proof.facts import Facts
-from ptoc.passes.proof.places import Axis, View
-from ptoc.passes.proof.ranges import NATURAL
+from ptoc.passes.proof.constraints import Constraints
+from ptoc.passes.proof.places import Axis, SymbolicView
+from ptoc.passes.proof.strided_intervals import NATURAL
 from ptoc.passes.proof.terms import ZERO, Atom, Substitution, Term, constant
 
 _COMPARED_SYMBOLS = 4
 
 
-def are_apart(a: View, b: View, facts: Facts) -> bool:
+def are_apart(a: SymbolicView, b: SymbolicView, facts: Constraints) -> bool:
     """Each is taken to lie within its tensor, as a run would find a `bounds` fault otherwise."""
     if not a.arrays & b.arrays:
         return True
@@ -41,11 +41,11 @@ def are_apart(a: View, b: View, facts: Facts) -> bool:
     return first.end <= gap.residue <= gap.modulus - second.end
 
 
-def _geometry(view: View) -> tuple[object, ...]:
+def _geometry(view: SymbolicView) -> tuple[object, ...]:
     return view.base, view.element, view.shape, [stride for *_, stride in view.axes]
 
 
-def _is_one_to_one(view: View, facts: Facts) -> bool:
+def _is_one_to_one(view: SymbolicView, facts: Constraints) -> bool:
     """Whether in some order each axis steps over the whole of the one before."""
     axes = [(n, step) for n, (*_, step) in zip(view.shape, view.axes, strict=True) if n.value != 1]
 
@@ -56,18 +56,18 @@ def _is_one_to_one(view: View, facts: Facts) -> bool:
     return any(map(nest, (axes[::-1], axes, sorted(axes, key=lambda a: facts.range(a[1])))))
 
 
-def _spread(view: View) -> Iterator[Axis]:
+def _spread(view: SymbolicView) -> Iterator[Axis]:
     return (axis for axis in view.axes if axis[1].value != 1)
 
 
-def _length(view: View, facts: Facts) -> Term | None:
+def _length(view: SymbolicView, facts: Constraints) -> Term | None:
     """From its first byte to the end of its last, if none lies before the first."""
     if any(facts.range(stride).low < 0 for *_, stride in _spread(view)):
         return None
     return sum(((size - 1) * stride for _, size, stride in _spread(view)), ZERO) + view.element
 
 
-def _patch(view: View, facts: Facts) -> Patch | None:
+def _patch(view: SymbolicView, facts: Constraints) -> Patch | None:
     """Bytes from its first that cover it, if its strides are constants."""
     axes = [(stride.value or 0, facts.range(size).high) for _, size, stride in _spread(view)]
     if any(stride <= 0 or size == inf for stride, size in axes):
@@ -79,9 +79,9 @@ def _patch(view: View, facts: Facts) -> Patch | None:
 
 
 def are_always_apart(
-    a: View,
-    b: View,
-    facts: Facts,
+    a: SymbolicView,
+    b: SymbolicView,
+    facts: Constraints,
     pairs: Sequence[tuple[Atom, Atom]],
     differing: int = 0,
 ) -> bool:
@@ -100,7 +100,7 @@ def are_always_apart(
     for replaced, value, differ in cases:
         replace = Substitution({replaced: value})
         constraints = [(replace(term), range) for term, range in facts.constraints()]
-        known = Facts({}, {}).assume_all([(value, replaced.bounds), *constraints])
+        known = Constraints({}, {}).assume_all([(value, replaced.bounds), *constraints])
         if known and not are_always_apart(a.map(replace), b.map(replace), known, rest, differ):
             return False
     return True

@@ -17,11 +17,11 @@ from ptoc.dialects.pto.ops.pipe_setup import Direction, InitializePipeOp, RingAd
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, SyncKind
 from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
-from ptoc.passes.proof.emitter import Emitter
+from ptoc.passes.proof.core_builder import CoreBuilder
 from ptoc.passes.proof.model import Synchronise, TileUse, ViewUse
 from ptoc.passes.proof.naming import valid_shape
-from ptoc.passes.proof.places import Tile, View, constants, dense_strides
-from ptoc.passes.proof.ranges import NATURAL
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView, constants, dense_strides
+from ptoc.passes.proof.strided_intervals import NATURAL
 from ptoc.passes.proof.terms import (
     ONE,
     ZERO,
@@ -39,20 +39,20 @@ from ptoc.target import CROSS_CORE_IDS, Pipe, Space
 _NOWHERE = -(1 << 32)
 
 
-class _Traffic(NamedTuple):
+class _PipeUse(NamedTuple):
     op: PipeTrafficOp
     end: InitializePipeOp
     direction: Direction
     done: Atom
     """Counts this end's pushes, or its pops, as far as that makes a difference."""
     pipe: Pipe
-    gm: View | None
+    gm: SymbolicView | None
 
 
 class PipeEnds:
     """Those of one core."""
 
-    def __init__(self, out: Emitter, connections: Connections) -> None:
+    def __init__(self, out: CoreBuilder, connections: Connections) -> None:
         self._out = out
         self._connections = connections
         self._target = out.model.target
@@ -90,7 +90,7 @@ class PipeEnds:
                 if self._out.core.kind is way.direction.producer:
                     self._drain(way)
 
-    def _drain(self, way: _Traffic) -> None:
+    def _drain(self, way: _PipeUse) -> None:
         period, pushed = way.end.credit_period, way.done.term
         first = way.end.slots + -way.end.slots % period
         taken = select(at_least(pushed, first), quotient(pushed - first + period - 1, period), ZERO)
@@ -103,7 +103,7 @@ class PipeEnds:
         out = self._out
         if isinstance(type := entry.type, TileBufType):
             address = out.variable(constant(_NOWHERE), mutable=True).term
-            out.define(entry, Tile.at(type, address, valid_shape(type, None, None)))
+            out.define(entry, SymbolicTile.at(type, address, valid_shape(type, None, None)))
             return
         # A view keeps the one form that all who point it give it, and only its start varies.
         ops = (use.operation for use in entry.uses)
@@ -112,16 +112,16 @@ class PipeEnds:
         if len(forms) == 1:
             out.values[entry] = replace(forms.pop(), base=out.variable(None, mutable=True).term)
 
-    def _traffic(self, op: PipeTrafficOp) -> _Traffic:
+    def _traffic(self, op: PipeTrafficOp) -> _PipeUse:
         connections, target = self._connections, self._target
         end = connections.end_of(op)
         if (done := self._counts.get((end, op.VERB.produces))) is None:
             raise self._out.obstacle("uses a pipe that its core has not initialised")
         ring = end.gm_ring(target)
         pipe, gm = connections.pipe_of(op, target), ring and self._out[ring]
-        return _Traffic(op, end, connections.direction_of(op), done, pipe, gm)
+        return _PipeUse(op, end, connections.direction_of(op), done, pipe, gm)
 
-    def _lower(self, way: _Traffic) -> None:
+    def _lower(self, way: _PipeUse) -> None:
         op, end, out, done = way.op, way.end, self._out, way.done.term
         has_tiles = op.entry is not None and isinstance(op.entry.type, TileBufType)
         is_due = equal(remainder(done, end.credit_period), 0)
@@ -145,7 +145,7 @@ class PipeEnds:
             with out.when(is_due):
                 self._synchronise(way, SyncKind.SIGNAL, is_credit=True)
 
-    def _synchronise(self, way: _Traffic, kind: SyncKind, is_credit: bool = False) -> None:
+    def _synchronise(self, way: _PipeUse, kind: SyncKind, is_credit: bool = False) -> None:
         connection, counter = self._connections[way.op], CrossCoreCounter(Reach.DIRECT)
         flag = connection.ready_flag(way.direction) + is_credit
         is_cube = self._out.core.kind is KernelKind.CUBE
@@ -153,14 +153,14 @@ class PipeEnds:
         for id in constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two]:
             self._out.emit(Synchronise(way.op, kind, way.pipe, counter, id, is_credit))
 
-    def _subblock(self, way: _Traffic) -> Term | None:
+    def _subblock(self, way: _PipeUse) -> Term | None:
         """Which half of an entry the core has. None for the cube, which has both."""
         if (way.direction is Direction.TO_VECTOR) == way.op.VERB.produces:
             return None
         given = way.op.subblock
         return constant(self._out.core.subblock) if given is None else self._out[given]
 
-    def _part(self, way: _Traffic, rows: Term, cols: Term) -> tuple[Term, Term]:
+    def _part(self, way: _PipeUse, rows: Term, cols: Term) -> tuple[Term, Term]:
         """The start and the pitch, in elements, of the core's part of a slot in GM."""
         split, subblock = way.op.split, self._subblock(way)
         if subblock is None or split is Split.NONE:
@@ -170,7 +170,7 @@ class PipeEnds:
             return subblock * (rows + odd) * cols, cols
         return subblock * (cols + odd), cols * 2 + (subblock * 2 - 1) * odd
 
-    def _slot_view(self, way: _Traffic) -> View:
+    def _slot_view(self, way: _PipeUse) -> SymbolicView:
         type = cast(TensorViewType, cast(SSAValue, way.op.entry).type)
         if way.gm is None or way.gm.base is None or None in type.shape:
             raise self._out.obstacle()
@@ -181,7 +181,7 @@ class PipeEnds:
         slot = remainder(way.done.term, way.end.slots) * way.end.slot_bytes
         return way.gm.moved(slot + start, size).tensor(shape, strides)
 
-    def _point_view(self, way: _Traffic) -> None:
+    def _point_view(self, way: _PipeUse) -> None:
         out, view, entry = self._out, self._slot_view(way), cast(SSAValue, way.op.entry)
         if way.op.results:
             out.values[entry] = out.frozen(view)
@@ -190,19 +190,19 @@ class PipeEnds:
         else:
             raise out.obstacle()
 
-    def _window(self, way: _Traffic, tile: Tile, dtype: DType) -> View:
+    def _window(self, way: _PipeUse, tile: SymbolicTile, dtype: DType) -> SymbolicView:
         assert way.gm is not None
         end, (start, pitch) = way.end, self._part(way, *tile.valid)
         slot = remainder(way.done.term, end.slots) + end.directions.index(way.direction) * end.slots
         pointer = way.gm.moved(slot * end.slot_bytes + start * dtype.size, dtype.size)
         return pointer.tensor(tile.valid, (pitch, ONE)) if pointer.base else pointer
 
-    def _local_slot(self, way: _Traffic, slots: int, pitch: int) -> Term:
+    def _local_slot(self, way: _PipeUse, slots: int, pitch: int) -> Term:
         if (ring := way.end.local_ring(way.direction)) is None:
             raise self._out.obstacle("moves a tile, but its pipe is given no ring on chip")
         return self._out[ring] + remainder(way.done.term, slots) * pitch
 
-    def _pop_tile(self, way: _Traffic) -> None:
+    def _pop_tile(self, way: _PipeUse) -> None:
         op, end, out, entry = way.op, way.end, self._out, cast(SSAValue, way.op.entry)
         type = cast(TileBufType, entry.type)
         pitch = type.size if way.gm and self._target.has_direct_links else end.slot_bytes
@@ -210,7 +210,7 @@ class PipeEnds:
         if op.results:
             rows, cols = [out[v] for v in op.operands if v.type == IndexType()] or (None, None)
             valid = (rows, cols) if rows and cols else valid_shape(type, None, None)
-            out.define(entry, Tile.at(type, out.frozen(address), valid))
+            out.define(entry, SymbolicTile.at(type, out.frozen(address), valid))
         elif isinstance(entry.owner, traffic.DeclareEntryOp):
             out.assign((out[entry].base.atom, address))
         else:
@@ -219,7 +219,7 @@ class PipeEnds:
             window = ViewUse(self._window(way, out[entry], type.dtype), writes=False)
             out.touch(way.pipe, [out.own(out[entry], EffectKind.WRITE)], [window])
 
-    def _push_tile(self, way: _Traffic) -> None:
+    def _push_tile(self, way: _PipeUse) -> None:
         out, op = self._out, way.op
         reads = [out.own(out[v], kind) for v, kind in self._connections.effects(op, self._target)]
         tile, popped = reads[0].tile, self._connections.popped_tile(op)
@@ -231,7 +231,7 @@ class PipeEnds:
             with out.when(has_data):
                 out.touch(way.pipe, reads + self._arrivals(way, tile, dtype))
 
-    def _arrivals(self, way: _Traffic, pushed: Tile, dtype: DType) -> list[TileUse]:
+    def _arrivals(self, way: _PipeUse, pushed: SymbolicTile, dtype: DType) -> list[TileUse]:
         """What a push writes in the consumer's own memory."""
         split, (rows, cols) = way.op.split, pushed.type.shape
         if split > Split.COLUMNS or len(self._out.model.cores) == 1:
@@ -240,12 +240,12 @@ class PipeEnds:
         by_rows, by_cols = split is Split.ROWS, split is Split.COLUMNS
         if (subblock := self._subblock(way)) is None:
             half = TileBufType.full(dtype, rows >> by_rows, cols >> by_cols)
-            tile = Tile.at(half, address, pushed.valid)
+            tile = SymbolicTile.at(half, address, pushed.valid)
             return [TileUse(tile, EffectKind.WRITE, core) for core in (1, 2)[: 1 + bool(split)]]
         type = TileBufType.full(dtype, rows << by_rows, cols << by_cols, Space.MAT)
         type = replace(type, blayout=Layout.COL_MAJOR, slayout=Layout.ROW_MAJOR)
         high = (min(v.bounds.high, n) for v, n in zip(pushed.valid, (rows, cols), strict=True))
         part = replace(type, rows=int(next(high)) or 1, cols=int(next(high)) or 1)
         row, col = subblock * pushed.valid[0] * by_rows, subblock * pushed.valid[1] * by_cols
-        tile = Tile.at(type, address, pushed.valid).part(part, row, col, pushed.valid)
+        tile = SymbolicTile.at(type, address, pushed.valid).part(part, row, col, pushed.valid)
         return [TileUse(tile, EffectKind.WRITE, 0)]

@@ -15,7 +15,7 @@ from ptoc.target import BLOCK_BYTES, CACHE_LINE_BYTES, round_up
 
 
 @dataclass(frozen=True)
-class Tile:
+class SymbolicTile:
     type: TileBufType
     base: Term
     """The address of the allocation or the slot that it is part of."""
@@ -28,8 +28,8 @@ class Tile:
     """From the base to its first element."""
 
     @staticmethod
-    def at(type: TileBufType, address: Term, valid: tuple[Term, Term]) -> Tile:
-        return Tile(type, address, Patch(0, type.size), valid, type)
+    def at(type: TileBufType, address: Term, valid: tuple[Term, Term]) -> SymbolicTile:
+        return SymbolicTile(type, address, Patch(0, type.size), valid, type)
 
     @cached_property
     def patch(self) -> Patch:
@@ -48,7 +48,9 @@ class Tile:
         patch = Patch(0, width, lines, pitch)
         return patch.hull if lines == 1 or width >= pitch else patch
 
-    def part(self, type: TileBufType, row: Term, col: Term, valid: tuple[Term, Term]) -> Tile:
+    def part(
+        self, type: TileBufType, row: Term, col: Term, valid: tuple[Term, Term]
+    ) -> SymbolicTile:
         if (layout := self.layout) is None or layout.packing != (1, 1):
             return replace(self, type=type, valid=valid, layout=None)
         height, width = layout.box
@@ -58,18 +60,20 @@ class Tile:
             offset = offset.plus(step, stride)
         return replace(self, type=type, valid=valid, offset=offset)._narrowed()
 
-    def retyped(self, type: TileBufType, valid: tuple[Term, Term], skipped: int = 0) -> Tile:
+    def retyped(
+        self, type: TileBufType, valid: tuple[Term, Term], skipped: int = 0
+    ) -> SymbolicTile:
         old, layout = self.type, self.layout
         if layout and (old.shape, old.strides, skipped) == (type.shape, type.strides, 0):
             return replace(self, type=type, valid=valid, layout=replace(layout, dtype=type.dtype))
         # Its bytes run on from its first element, whatever the rows of its parent.
         start = self.within.start
         within = Patch(start, self.within.end - start + skipped + type.size)
-        return Tile(
+        return SymbolicTile(
             type, self.base, within, valid, layout and type, self.offset + skipped
         )._narrowed()
 
-    def _narrowed(self) -> Tile:
+    def _narrowed(self) -> SymbolicTile:
         offset = self.offset.value if self.layout else None
         return self if offset is None else replace(self, within=self.patch.moved(offset))
 
@@ -79,7 +83,7 @@ Axis = tuple[Term, Term, Term]
 
 
 @dataclass(frozen=True)
-class View:
+class SymbolicView:
     """A pointer, a tensor view or a window of one."""
 
     arrays: frozenset[BlockArgument]
@@ -104,34 +108,34 @@ class View:
     def symbols(self) -> int:
         return symbols_of(self.terms())
 
-    def map(self, function: Callable[[Term], Term]) -> View:
+    def map(self, function: Callable[[Term], Term]) -> SymbolicView:
         axes = tuple((function(a), function(b), function(c)) for a, b, c in self.axes)
         base, shape = self.base and function(self.base), tuple(map(function, self.shape))
-        return View(self.arrays, base, self.element, axes, shape)
+        return SymbolicView(self.arrays, base, self.element, axes, shape)
 
     @cached_property
     def start(self) -> Term:
         """The byte of its first element."""
         return sum((index * stride for index, _, stride in self.axes), self.base or ZERO)
 
-    def moved(self, distance: Term, element: int) -> View:
+    def moved(self, distance: Term, element: int) -> SymbolicView:
         """A pointer, so many bytes on from its first element."""
-        return View(self.arrays, self.base and self.start + distance, element)
+        return SymbolicView(self.arrays, self.base and self.start + distance, element)
 
-    def tensor(self, shape: tuple[Term, ...], strides: tuple[Term, ...]) -> View:
+    def tensor(self, shape: tuple[Term, ...], strides: tuple[Term, ...]) -> SymbolicView:
         """At this pointer. The strides count elements."""
         axes = tuple((ZERO, n, step * self.element) for n, step in zip(shape, strides, strict=True))
         return replace(self, axes=axes, shape=shape)
 
     @property
-    def anywhere(self) -> View:
-        return View(self.arrays, None)
+    def anywhere(self) -> SymbolicView:
+        return SymbolicView(self.arrays, None)
 
     @property
-    def cache_line(self) -> View:
+    def cache_line(self) -> SymbolicView:
         """Around its first element. On the device every array starts a line."""
         start = self.start - remainder(self.start, CACHE_LINE_BYTES)
-        return View(self.arrays, self.base and start, CACHE_LINE_BYTES)
+        return SymbolicView(self.arrays, self.base and start, CACHE_LINE_BYTES)
 
 
 def dense_strides(shape: tuple[Term, ...]) -> tuple[Term, ...]:

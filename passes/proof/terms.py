@@ -11,7 +11,14 @@ from functools import reduce
 from math import gcd, inf
 from operator import attrgetter
 
-from ptoc.passes.proof.ranges import ANY, BOOLEAN, Range, between, exactly, tightened
+from ptoc.passes.proof.strided_intervals import (
+    ANY,
+    BOOLEAN,
+    StridedInterval,
+    between,
+    exactly,
+    tightened,
+)
 
 _MAX_MONOMIALS = 32
 _MAX_DEGREE = 6
@@ -19,7 +26,7 @@ _MAX_DEPTH = 9
 _COPIES = 4
 
 
-class Function(IntEnum):
+class TermKind(IntEnum):
     SYMBOL = auto()
     IS_NATURAL = auto()
     IS_ZERO = auto()
@@ -38,14 +45,18 @@ class Atom:
     __slots__ = "bounds", "depth", "function", "label", "operands", "rank", "symbols", "term"
 
     def __init__(
-        self, function: Function, operands: tuple[Term, ...], bounds: Range, label: int = 0
+        self,
+        function: TermKind,
+        operands: tuple[Term, ...],
+        bounds: StridedInterval,
+        label: int = 0,
     ) -> None:
         self.function = function
         self.operands = operands
         self.bounds = bounds
         """What holds of it whatever the facts."""
         self.label = label
-        self.symbols: int = 1 << label if function is Function.SYMBOL else symbols_of(operands)
+        self.symbols: int = 1 << label if function is TermKind.SYMBOL else symbols_of(operands)
         """A bit for each that it mentions."""
         self.depth: int = max((operand.depth + 1 for operand in operands), default=0)
         self.rank = self.symbols.bit_length(), self.depth, hash((int(function), label, operands))
@@ -67,15 +78,15 @@ class Atom:
 
     @property
     def is_symbol(self) -> bool:
-        return self.function is Function.SYMBOL
+        return self.function is TermKind.SYMBOL
 
-    def copy(self, which: int, bounds: Range | None = None) -> Atom:
+    def copy(self, which: int, bounds: StridedInterval | None = None) -> Atom:
         """Another symbol, for this one's value at another time. There is room for three."""
-        return Atom(Function.SYMBOL, (), bounds or self.bounds, self.label + which)
+        return Atom(TermKind.SYMBOL, (), bounds or self.bounds, self.label + which)
 
 
-def symbol(number: int, bounds: Range = ANY) -> Atom:
-    return Atom(Function.SYMBOL, (), bounds, number * _COPIES)
+def symbol(number: int, bounds: StridedInterval = ANY) -> Atom:
+    return Atom(TermKind.SYMBOL, (), bounds, number * _COPIES)
 
 
 Monomial = tuple[Atom, ...]
@@ -98,7 +109,7 @@ class Term:
         self.depth: int = depth
         self._hash: int | None = None
         self._normal: tuple[Term, int] | None = None
-        self._bounds: Range | None = None
+        self._bounds: StridedInterval | None = None
 
     def __hash__(self) -> int:
         if self._hash is None:
@@ -188,15 +199,15 @@ class Term:
         return self._normal
 
     @property
-    def bounds(self) -> Range:
+    def bounds(self) -> StridedInterval:
         if self._bounds is None:
             self._bounds = self.measure(_BOUNDS)
         return self._bounds
 
-    def measure(self, of_atom: Callable[[Atom], Range]) -> Range:
+    def measure(self, of_atom: Callable[[Atom], StridedInterval]) -> StridedInterval:
         total = exactly(self.constant)
         for monomial, factor in self.monomials.items():
-            total = total.plus(reduce(Range.times, map(of_atom, monomial)), factor)
+            total = total.plus(reduce(StridedInterval.times, map(of_atom, monomial)), factor)
         return total
 
     def atoms(self) -> set[Atom]:
@@ -235,7 +246,7 @@ def constant(value: int) -> Term:
 
 ZERO, ONE = constant(0), constant(1)
 
-Measure = Callable[[Term], Range]
+Measure = Callable[[Term], StridedInterval]
 _STATIC: Measure = _BOUNDS
 
 
@@ -262,33 +273,33 @@ class Substitution:
 
 
 def rebuilt(atom: Atom, operands: tuple[Term, ...], measure: Measure = _STATIC) -> Term:
-    if atom.function is Function.OPAQUE:
+    if atom.function is TermKind.OPAQUE:
         return opaque(atom.label, operands, atom.bounds)
     return apply(atom.function, *operands, measure=measure)
 
 
-def opaque(label: int, operands: Iterable[Term], bounds: Range) -> Term:
-    return Atom(Function.OPAQUE, tuple(operands), bounds, label).term
+def opaque(label: int, operands: Iterable[Term], bounds: StridedInterval) -> Term:
+    return Atom(TermKind.OPAQUE, tuple(operands), bounds, label).term
 
 
-def apply(function: Function, *operands: Term, measure: Measure = _STATIC) -> Term:
+def apply(function: TermKind, *operands: Term, measure: Measure = _STATIC) -> Term:
     """The function of the operands, as simply as what `measure` knows of them allows."""
     if (value := image(function, *map(measure, operands)).value) is not None:
         return constant(value)
     a, b, *_ = *operands, ZERO
     match function:
-        case Function.SELECT if (chosen := measure(a).value) is not None or b == operands[2]:
+        case TermKind.SELECT if (chosen := measure(a).value) is not None or b == operands[2]:
             return b if chosen else operands[2]
-        case Function.MINIMUM:
+        case TermKind.MINIMUM:
             gap = measure(a - b)
             if gap.high <= 0 or gap.low >= 0:
                 return a if gap.high <= 0 else b
             operands = tuple(sorted(operands, key=hash))
-        case Function.QUOTIENT | Function.REMAINDER if b.value != 0:
+        case TermKind.QUOTIENT | TermKind.REMAINDER if b.value != 0:
             whole, rest = long_division(a, b)
             if (rounds := _quotients(measure(rest), measure(b)).value) is not None:
-                return whole + rounds if function is Function.QUOTIENT else rest.plus(b, -rounds)
-            if function is Function.QUOTIENT:
+                return whole + rounds if function is TermKind.QUOTIENT else rest.plus(b, -rounds)
+            if function is TermKind.QUOTIENT:
                 return whole + _atom(function, (rest, b))
             if b.value is not None and (unwrapped := _unwrapped(rest, b.value)) is not rest:
                 return apply(function, unwrapped, b, measure=measure)
@@ -298,7 +309,7 @@ def apply(function: Function, *operands: Term, measure: Measure = _STATIC) -> Te
     return _atom(function, operands)
 
 
-def _atom(function: Function, operands: tuple[Term, ...]) -> Term:
+def _atom(function: TermKind, operands: tuple[Term, ...]) -> Term:
     return Atom(function, operands, image(function, *map(_STATIC, operands))).term
 
 
@@ -320,14 +331,14 @@ def long_division(a: Term, divisor: Term) -> tuple[Term, Term]:
 def _unwrapped(a: Term, modulus: int) -> Term:
     """A term equal to `a` modulo this, without the remainders that change nothing."""
     for (atom, *others), factor in a.monomials.items():
-        if atom.function is Function.REMAINDER and not others:
+        if atom.function is TermKind.REMAINDER and not others:
             dividend, divisor = atom.operands
             if divisor.value and not factor * divisor.value % modulus:
                 return a.plus(dividend - atom.term, factor)
     return a
 
 
-def _quotients(a: Range, d: Range) -> Range:
+def _quotients(a: StridedInterval, d: StridedInterval) -> StridedInterval:
     if d.low < 1:
         return ANY
 
@@ -340,22 +351,24 @@ def _quotients(a: Range, d: Range) -> Range:
     return between(low, high)
 
 
-def image(function: Function, a: Range = ANY, b: Range = ANY, c: Range = ANY) -> Range:
+def image(
+    function: TermKind, a: StridedInterval = ANY, b: StridedInterval = ANY, c: StridedInterval = ANY
+) -> StridedInterval:
     """What the function can give for operands in these ranges."""
     match function:
-        case Function.IS_NATURAL:
+        case TermKind.IS_NATURAL:
             return between(int(a.low >= 0), int(a.high >= 0))
-        case Function.IS_ZERO:
+        case TermKind.IS_ZERO:
             return (
                 exactly(int(a.value == 0)) if not a.modulus or not a.meet(exactly(0)) else BOOLEAN
             )
-        case Function.MINIMUM:
+        case TermKind.MINIMUM:
             return tightened(min(a.low, b.low), min(a.high, b.high), *a.join(b)[2:]) or ANY
-        case Function.SELECT:
+        case TermKind.SELECT:
             return b.join(c) if a.modulus else b if a.value else c
-        case Function.QUOTIENT:
+        case TermKind.QUOTIENT:
             return _quotients(a, b)
-        case Function.REMAINDER if b.low >= 1:
+        case TermKind.REMAINDER if b.low >= 1:
             high = min(b.high - 1, a.high if a.low >= 0 else inf)
             return tightened(0, high, gcd(a.modulus, b.value or 1), a.residue) or ANY
         case _:
@@ -363,19 +376,19 @@ def image(function: Function, a: Range = ANY, b: Range = ANY, c: Range = ANY) ->
 
 
 def at_least(a: Term, b: Term | int) -> Term:
-    return apply(Function.IS_NATURAL, a - b)
+    return apply(TermKind.IS_NATURAL, a - b)
 
 
 def equal(a: Term, b: Term | int) -> Term:
-    return apply(Function.IS_ZERO, a - b)
+    return apply(TermKind.IS_ZERO, a - b)
 
 
 def select(condition: Term, a: Term, b: Term) -> Term:
-    return apply(Function.SELECT, condition, a, b)
+    return apply(TermKind.SELECT, condition, a, b)
 
 
 def minimum(a: Term, b: Term) -> Term:
-    return apply(Function.MINIMUM, a, b)
+    return apply(TermKind.MINIMUM, a, b)
 
 
 def maximum(a: Term, b: Term) -> Term:
@@ -383,8 +396,8 @@ def maximum(a: Term, b: Term) -> Term:
 
 
 def quotient(a: Term, b: Term | int) -> Term:
-    return apply(Function.QUOTIENT, a, ZERO + b)
+    return apply(TermKind.QUOTIENT, a, ZERO + b)
 
 
 def remainder(a: Term, b: Term | int) -> Term:
-    return apply(Function.REMAINDER, a, ZERO + b)
+    return apply(TermKind.REMAINDER, a, ZERO + b)

@@ -7,11 +7,11 @@ from itertools import islice
 
 from xdsl.ir import BlockArgument, Operation
 
-from ptoc.passes.proof.facts import MAX_MODULUS, Facts
+from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
 from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
 from ptoc.passes.proof.model import Jump, Model
-from ptoc.passes.proof.ranges import Range, exactly
-from ptoc.passes.proof.terms import Atom, Function
+from ptoc.passes.proof.strided_intervals import StridedInterval, exactly
+from ptoc.passes.proof.terms import Atom, TermKind
 
 Input = BlockArgument | Operation | type[Operation] | tuple[BlockArgument, int]
 """A scalar argument, what an op loads, an identity of the block, or a byte of an array."""
@@ -37,7 +37,7 @@ def witnesses(model: Model, steps: int) -> Iterator[Witness]:
         yield _witness(model, facts, slack)
 
 
-def _leads(model: Model, steps: int) -> Iterator[tuple[Facts, int]]:
+def _leads(model: Model, steps: int) -> Iterator[tuple[Constraints, int]]:
     """For each obstacle, and then for each side of each branch."""
     search, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), Counter[object]()
     with suppress(OutOfSteps):
@@ -49,13 +49,13 @@ def _leads(model: Model, steps: int) -> Iterator[tuple[Facts, int]]:
     # The search may have run out of steps before it came to these.
     conditions = {i.unless: None for code in model.code for i in code if isinstance(i, Jump)}
     for condition in (c for c in conditions if c.symbols and not c.symbols & ~model.fixed):
-        yield from ((facts, 0) for facts in Facts({}, {}).cases(condition, MAX_MODULUS) or ())
+        yield from ((facts, 0) for facts in Constraints({}, {}).cases(condition, MAX_MODULUS) or ())
 
 
-def _witness(model: Model, facts: Facts, slack: int) -> Witness:
+def _witness(model: Model, facts: Constraints, slack: int) -> Witness:
     """Settles the loops' counters first, as the inputs need only be large enough for those."""
     atoms = {atom for term, _ in facts.constraints() for atom in term.atoms()}
-    loads = {a for a in atoms if a.function is Function.OPAQUE and a.label in model.loads}
+    loads = {a for a in atoms if a.function is TermKind.OPAQUE and a.label in model.loads}
     symbols = {a for a in atoms if a.is_symbol and (a in model.inputs or a.symbols & ~model.fixed)}
 
     def order(atom: Atom) -> tuple[bool, int, object]:
@@ -77,7 +77,7 @@ def _witness(model: Model, facts: Facts, slack: int) -> Witness:
     return witness
 
 
-def _candidates(range: Range, slack: int) -> Iterator[int]:
+def _candidates(range: StridedInterval, slack: int) -> Iterator[int]:
     """Members from about zero outwards, the natural numbers first."""
     step = range.modulus or 1
     first = max(range.low, range.residue) if range.high >= range.residue else range.high

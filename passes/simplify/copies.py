@@ -6,7 +6,7 @@ from xdsl.rewriter import Rewriter
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.dialects.pto.ops.buffers import AllocTileOp
 from ptoc.dialects.pto.ops.move import TMovOp
-from ptoc.passes.simplify.uses import TileUse, holders, output_of, uses_of
+from ptoc.passes.simplify.uses import BufferUse, holders, output_of, uses_of
 from ptoc.target import Space, Target
 
 _REACH = 64
@@ -49,7 +49,7 @@ def _neighbours(copy: Operation, forwards: bool) -> list[Operation]:
     return found[1:]
 
 
-def _can_read_source(copy: TMovOp, sources: list[TileUse], destinations: list[TileUse]) -> bool:
+def _can_read_source(copy: TMovOp, sources: list[BufferUse], destinations: list[BufferUse]) -> bool:
     """Whether the copy is only read, and soon, while the source stays as it is."""
     assert copy.parent is not None
     later = _neighbours(copy, forwards=True)
@@ -64,7 +64,7 @@ def _can_read_source(copy: TMovOp, sources: list[TileUse], destinations: list[Ti
 
 
 def _can_write_destination(
-    copy: TMovOp, sources: list[TileUse], destinations: list[TileUse], target: Target
+    copy: TMovOp, sources: list[BufferUse], destinations: list[BufferUse], target: Target
 ) -> bool:
     """Whether one op makes the source for this copy alone, and nothing needs what it replaces."""
     assert copy.parent is not None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, cast
 
 from ptoc.language.emitter import Variables, emitter
 from ptoc.language.scalars import Scalar, Whole
-from ptoc.language.structs import Struct, StructType, reference_of
+from ptoc.language.structs import Struct, StructLayout, reference_of
 from ptoc.language.tensors import Ptr
 from ptoc.language.tiles import Tile
 
@@ -20,7 +20,7 @@ class Unavailable:
 class Form(NamedTuple):
     """What is left of an aggregate without its leaves. That of a leaf is None."""
 
-    kind: type | StructType
+    kind: type | StructLayout
     items: "tuple[Form | None, ...]"
 
 
@@ -52,14 +52,14 @@ def assemble(form: Form | None, leaves: Iterator[object]) -> object:
     if form is None:
         return next(leaves)
     items = [assemble(item, leaves) for item in form.items]
-    if isinstance(form.kind, StructType):
+    if isinstance(form.kind, StructLayout):
         return Struct(form.kind, cast(Whole, items[0]))
     return getattr(cast(Any, form.kind), "_make", form.kind)(items)
 
 
-def struct_types(form: Form | None) -> Iterator[StructType]:
+def struct_types(form: Form | None) -> Iterator[StructLayout]:
     if form is not None:
-        yield from [form.kind] if isinstance(form.kind, StructType) else []
+        yield from [form.kind] if isinstance(form.kind, StructLayout) else []
         for item in form.items:
             yield from struct_types(item)
 

@@ -11,7 +11,7 @@ from ptoc.language.definition import Definition
 from ptoc.language.kernel import JitKernel
 from ptoc.language.keys import LaunchKeys
 
-_Function = Callable[..., None]
+_KernelBody = Callable[..., None]
 
 
 class JitOptions(TypedDict, total=False):
@@ -23,12 +23,12 @@ class JitOptions(TypedDict, total=False):
 
 
 @overload
-def jit(function: _Function, /, **options: Unpack[JitOptions]) -> JitKernel: ...
+def jit(function: _KernelBody, /, **options: Unpack[JitOptions]) -> JitKernel: ...
 @overload
-def jit(**options: Unpack[JitOptions]) -> Callable[[_Function], JitKernel]: ...
+def jit(**options: Unpack[JitOptions]) -> Callable[[_KernelBody], JitKernel]: ...
 def jit(
-    function: _Function | None = None, /, **options: Unpack[JitOptions]
-) -> JitKernel | Callable[[_Function], JitKernel]:
+    function: _KernelBody | None = None, /, **options: Unpack[JitOptions]
+) -> JitKernel | Callable[[_KernelBody], JitKernel]:
     """Makes a function a kernel.
 
     The compiler synchronises it if `auto_mutex` is true, and checks the author's flags if it is
@@ -39,7 +39,7 @@ def jit(
 
 @user_facing
 def define(
-    function: _Function,
+    function: _KernelBody,
     /,
     is_pypto: bool = False,
     *,

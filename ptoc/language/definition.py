@@ -22,7 +22,7 @@ from ptoc.language.emitter import Emitter, PyptoBuild
 from ptoc.language.evaluator import build_body
 from ptoc.language.helpers import launches_kernels
 from ptoc.language.keys import LaunchKeys
-from ptoc.language.parameters import Extents, Parameter
+from ptoc.language.parameters import NamedExtents, Parameter
 from ptoc.language.sections import build_each_core
 from ptoc.language.signatures import parameters_of
 from ptoc.language.source import source_of
@@ -78,7 +78,7 @@ class Definition:
                 raise ArgumentError(self.location, f"{self.name}: {error}") from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
-        passed, extents = list[object](), Extents()
+        passed, extents = list[object](), NamedExtents()
         pairs = zip(self.parameters, (*args, *keys), strict=True)
         signature = tuple(parameter.variant(arg, passed, extents) for parameter, arg in pairs)
         return signature, passed + [size for size, _ in extents.values()]

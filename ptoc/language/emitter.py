@@ -21,7 +21,7 @@ from ptoc.target import Target
 if TYPE_CHECKING:
     from ptoc.dialects.pto.ops.sections import SectionOp
     from ptoc.language.scalars import Scalar
-    from ptoc.language.structs import StructType
+    from ptoc.language.structs import StructLayout
     from ptoc.language.tiles import Tile
 
 Variables = dict[Hashable, object]
@@ -51,7 +51,7 @@ class Emitter:
         self.location = location
         self.pypto: PyptoBuild | None = None
         self.section: type[SectionOp] | None = None
-        self.structs: dict[StructType, list[int]] = {}
+        self.structs: dict[StructLayout, list[int]] = {}
         """The identities of the structs of each type."""
         self.restrided = set[object]()
         """The tensors that `set_stride` has been given."""

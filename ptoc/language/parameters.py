@@ -30,7 +30,7 @@ def _add_argument(block: Block, type: Attribute, name: str) -> SSAValue:
     return argument
 
 
-class _Constant(NamedTuple):
+class _StaticValue(NamedTuple):
     kind: type
     value: object
     spelling: str
@@ -42,12 +42,12 @@ class _ArrayType(NamedTuple):
     """Each DYNAMIC extent is None."""
 
 
-Extents = dict[str, tuple[int, str]]
+NamedExtents = dict[str, tuple[int, str]]
 """Each DYNAMIC extent by its name, with the parameter that first gave it."""
 
 
 def constants_in(signature: Iterable[Hashable]) -> list[object]:
-    return [variant.value for variant in signature if isinstance(variant, _Constant)]
+    return [variant.value for variant in signature if isinstance(variant, _StaticValue)]
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,14 @@ class Parameter:
     is_lenient: bool = field(default=False, kw_only=True)
     """Whether it takes arguments as PyPTO does, which passes them as C types."""
 
-    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         """What compiling needs to know of an argument. Records what a launch passes."""
         if not isinstance(argument, Hashable):
             raise self.refusal(f"is a constant, so it must be hashable, unlike {argument!r}")
         # Values can be equal and yet act differently, as (1, 0.0) and (True, -0.0) do.
         value: object = argument
         is_told_apart = isinstance(argument, tuple | frozenset | float) or is_dataclass(argument)
-        return _Constant(type(value), value, repr(value) if is_told_apart else "")
+        return _StaticValue(type(value), value, repr(value) if is_told_apart else "")
 
     def only_variant(self) -> Hashable:
         """The variant, if it does not depend on the argument."""
@@ -81,7 +81,7 @@ class Parameter:
 
     def value(self, variant: Hashable, declared: Iterator[SSAValue], block: Block) -> object:
         """What the kernel sees. Any more arguments that this adds follow all declared ones."""
-        return cast(_Constant, variant).value
+        return cast(_StaticValue, variant).value
 
     def refusal(self, message: str) -> ArgumentError:
         return ArgumentError(self.location, f"`{self.name}` {message}")
@@ -98,7 +98,7 @@ class Parameter:
 class ScalarParameter(Parameter):
     type: Attribute
 
-    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         number = cast(Any, argument).item() if getattr(argument, "shape", None) == () else argument
         if self.is_lenient and self._values and isinstance(number, int):
             count = self._values.stop - self._values.start
@@ -132,7 +132,7 @@ class ArrayParameter(Parameter):
     spec: Spec
     is_tensor: bool
 
-    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         # Imported here because compiling never needs NumPy.
         from ptoc.language.host_arrays import as_array, as_elements, element_type
 
@@ -149,7 +149,7 @@ class ArrayParameter(Parameter):
         dtype = dtype if isinstance(dtype, DType) else element_type(array.dtype, name)
         return _ArrayType(dtype, self._match(array.shape, extents) if self.is_tensor else ())
 
-    def _match(self, shape: tuple[int, ...], extents: Extents) -> tuple[int | None, ...]:
+    def _match(self, shape: tuple[int, ...], extents: NamedExtents) -> tuple[int | None, ...]:
         wanted = [*self.spec.extents]
         wanted += [STATIC] * (len(shape) - len(wanted)) * self.spec.is_open
         pairs = [*zip(wanted, shape, strict=False)]
@@ -199,7 +199,7 @@ class ArrayParameter(Parameter):
 class ListParameter(ArrayParameter):
     """A field such as `int[4]`, which reaches the kernel as a tensor."""
 
-    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         from ptoc.language.host_arrays import from_numbers
 
         array = from_numbers(argument, cast(DType, self.spec.dtype), f"`{self.name}`")
@@ -213,7 +213,7 @@ class TilingParameter(Parameter):
     kind: type
     fields: dict[str, Parameter]
 
-    def variant(self, argument: object, passed: list[object], extents: Extents) -> Hashable:
+    def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         if not isinstance(argument, self.kind):
             raise self.refusal(f"must be a {self.kind.__name__}, not {describe(argument)}")
         for name, each in self.fields.items():

@@ -35,7 +35,7 @@ def make_tuple(**fields: object) -> Any:
     return _tuple_type(tuple(fields))(**fields)
 
 
-class StructType(NamedTuple):
+class StructLayout(NamedTuple):
     name: str
     fields: tuple[tuple[str, Attribute, int | None], ...]
     """The name of each, its kind of number, and its length if it is a list."""
@@ -53,7 +53,7 @@ class Cell:
 class Struct:
     """A reference to one of the structs of a type: which one may be known only at run time."""
 
-    def __init__(self, type: StructType, identity: Whole) -> None:
+    def __init__(self, type: StructLayout, identity: Whole) -> None:
         vars(self)["__reference__"] = type, identity  # Every plain name is free for a field.
 
     def __getattr__(self, name: str) -> Any:
@@ -77,7 +77,7 @@ class Struct:
         return hash(reference_of(self)[1])
 
 
-def reference_of(struct: Struct) -> tuple[StructType, Whole]:
+def reference_of(struct: Struct) -> tuple[StructLayout, Whole]:
     return vars(struct)["__reference__"]
 
 
@@ -163,7 +163,7 @@ def struct(name: str = "struct", /, **fields: Numeric | Sequence[Numeric]) -> An
         layout.append((field, kind := kind_of(*numbers), len(numbers) if is_list else None))
         for position, number in enumerate(numbers):
             emitter().state[Cell(identity, field, position)] = _as_kind(number, kind)
-    emitter().structs.setdefault(type := StructType(name, tuple(layout)), []).append(identity)
+    emitter().structs.setdefault(type := StructLayout(name, tuple(layout)), []).append(identity)
     return Struct(type, identity)
 
 

@@ -6,7 +6,7 @@ from ptoc.api import Kernel
 from ptoc.checking import refusals
 from ptoc.dialects.entries import kernels
 from ptoc.passes.proof.model import ObstacleKind
-from ptoc.passes.proof.verifier import prove
+from ptoc.passes.proof.prover import prove
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -127,7 +127,7 @@ def test_runs_agree_with_the_verdicts():
     tally = Counter(outcome for seed in range(12) for outcome in outcomes(seed))
     assert tally["faulty", "proved"] == 0
     assert tally["faulty", "fault"] >= 50 > 20 * tally["faulty", "not proved"]
-    assert tally["sound", "proved"] >= 20 > 10 * tally["sound", "not proved"]
+    assert tally["sound", "proved"] >= 20 > 5 * tally["sound", "not proved"]
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto import cost
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.timing import export, profile
-from ptoc.interp.timing.lifetimes import lifetimes
+from ptoc.interp.timing.occupancy import lifetimes
 from ptoc.interp.translate.program import Program
 from ptoc.target import A3
 from ptoc.tools.ptoc import main

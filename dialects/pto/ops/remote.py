@@ -48,7 +48,7 @@ def _tile_def() -> TileValue:
     return cast(TileValue, operand_def(_TILE))
 
 
-class Stage(NamedTuple):
+class TransferLeg(NamedTuple):
     """One pipe's part of a transfer. A flag hands over to the next, and the last to the first."""
 
     pipe: Pipe
@@ -141,9 +141,11 @@ class RemoteTransferOp(RemoteOp):
     def buffers(self) -> list[TileValue]:
         return [cast(TileValue, v) for v in self.operands if isinstance(v.type, TileBufType)]
 
-    def stages(self) -> Sequence[Stage]:
+    def stages(self) -> Sequence[TransferLeg]:
         tiles = self.buffers
-        return Stage(Pipe.MTE2, self.sources, tiles), Stage(Pipe.MTE3, tiles, self.destinations)
+        return TransferLeg(Pipe.MTE2, self.sources, tiles), TransferLeg(
+            Pipe.MTE3, tiles, self.destinations
+        )
 
     def library_flags(self) -> Iterator[tuple[Flag, int]]:
         pipes, ids = [stage.pipe for stage in self.stages()], range(len(self.buffers))
@@ -279,9 +281,9 @@ class TReduceOp(ToRootOp):
     acc = _tile_def()
     combiner = prop_def(CombinerAttr, prop_name="reduceOp")
 
-    def stages(self) -> Sequence[Stage]:
+    def stages(self) -> Sequence[TransferLeg]:
         load, store = super().stages()
-        return load, Stage(Pipe.V, self.buffers, [self.acc]), store._replace(reads=[self.acc])
+        return load, TransferLeg(Pipe.V, self.buffers, [self.acc]), store._replace(reads=[self.acc])
 
 
 class Notification(StrEnum):

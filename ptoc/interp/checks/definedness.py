@@ -22,10 +22,10 @@ from ptoc.interp.machine.cores import THREADS_PER_CORE
 from ptoc.interp.machine.values import Array, PlannedBuffer, TileDescriptor
 from ptoc.target import Target
 
-_Memory = tuple[int, object]
+_CoreSpace = tuple[int, object]
 """The index of a core, and one of its spaces."""
 
-_Owner = tuple[_Memory, int, int] | _Memory
+_Owner = tuple[_CoreSpace, int, int] | _CoreSpace
 """A buffer's memory, number and address; or a memory, for the tiles that the author placed."""
 
 
@@ -50,7 +50,7 @@ def _mask(pattern: Pattern) -> int:
     return int.from_bytes(np.packbits(marks, bitorder="little").tobytes(), "little")
 
 
-def _owner(memory: _Memory, buffer: PlannedBuffer | None) -> _Owner:
+def _owner(memory: _CoreSpace, buffer: PlannedBuffer | None) -> _Owner:
     return memory if buffer is None else (memory, buffer.number, buffer.address)
 
 
@@ -84,7 +84,7 @@ def _falls_short(op: PipeOp, access: Access, accesses: Sequence[Access], target:
 
 
 @dataclass(eq=False, slots=True)
-class _Contents:
+class _DefinedBytes:
     start: int = 0
     end: int = 0
     defined: int = 0
@@ -114,8 +114,8 @@ class Definedness:
     def __init__(self) -> None:
         self.version = 0
         """While this stays the same, an op that runs again learns and changes nothing."""
-        self._contents = dict[_Owner, _Contents]()
-        self._residents = dict[_Memory, list[_Contents]]()
+        self._contents = dict[_Owner, _DefinedBytes]()
+        self._residents = dict[_CoreSpace, list[_DefinedBytes]]()
         """The buffers that nothing has displaced, by address."""
 
     def copy(self) -> Self:
@@ -152,14 +152,14 @@ class Definedness:
                 self.version += 1
         return found
 
-    def _add(self, owner: _Owner, access: Access) -> _Contents:
-        contents = self._contents[owner] = _Contents()
+    def _add(self, owner: _Owner, access: Access) -> _DefinedBytes:
+        contents = self._contents[owner] = _DefinedBytes()
         if buffer := access.tile and access.tile.buffer:
             contents.start, contents.end = buffer.address, buffer.address + buffer.size
             contents.is_resident = False
         return contents
 
-    def _admit(self, contents: _Contents, access: Access) -> None:
+    def _admit(self, contents: _DefinedBytes, access: Access) -> None:
         """Displaces whatever lies where a buffer does."""
         space, start, end = (access.owner, access.memory), contents.start, contents.end
         residents = self._residents.setdefault(space, [])
@@ -172,7 +172,7 @@ class Definedness:
             self._erase(placed, (1 << end) - (1 << start))
 
     def _spoil(
-        self, op: Operation, contents: _Contents, shift: int, mask: int, access: Access
+        self, op: Operation, contents: _DefinedBytes, shift: int, mask: int, access: Access
     ) -> None:
         victims = [(contents, shift, mask)]
         if access.tile is None:
@@ -186,18 +186,18 @@ class Definedness:
             victim.spoilers.pop(op, None)
             victim.spoilers[op] = shift, mask
 
-    def _erase(self, contents: _Contents, bits: int) -> None:
+    def _erase(self, contents: _DefinedBytes, bits: int) -> None:
         if lost := contents.defined & bits:
             contents.defined ^= lost
             self.version += 1
 
 
-def _overlapping(residents: list[_Contents], start: int, end: int) -> slice:
+def _overlapping(residents: list[_DefinedBytes], start: int, end: int) -> slice:
     first = bisect_left(residents, start + 1, key=lambda contents: contents.end)
     return slice(first, bisect_left(residents, end, first, key=lambda contents: contents.start))
 
 
-def _undefined(contents: _Contents, bits: int, access: Access) -> Undefined:
+def _undefined(contents: _DefinedBytes, bits: int, access: Access) -> Undefined:
     packed = np.frombuffer(bits.to_bytes(bits.bit_length() // 8 + 1, "little"), np.uint8)
     addresses = np.flatnonzero(np.unpackbits(packed, bitorder="little")) + contents.start
     spoilers = reversed(contents.spoilers.items())

@@ -17,7 +17,7 @@ ANNEX = 1 << 20
 _SKEW = 320
 """Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
 
-_Memory = tuple[int, Space]
+_CoreSpace = tuple[int, Space]
 
 BoundOps = dict[Hashable, BoundOp]
 """The ops that have been bound to some memories, by their operands."""
@@ -34,8 +34,8 @@ class LocalMemory:
     bound_ops: defaultdict[int, BoundOps] = field(default_factory=lambda: defaultdict(BoundOps))
     """For each core."""
     _arena: Array = field(default_factory=lambda: np.empty(0, np.uint8))
-    _rows: dict[_Memory, Array] = field(default_factory=dict[_Memory, Array])
-    _used: dict[_Memory, int] = field(default_factory=dict[_Memory, int])
+    _rows: dict[_CoreSpace, Array] = field(default_factory=dict[_CoreSpace, Array])
+    _used: dict[_CoreSpace, int] = field(default_factory=dict[_CoreSpace, int])
 
     def rows(self, owner: int, space: Space, end: int) -> Array:
         """One core's bytes, with a row for each block, to be used up to `end`."""

@@ -16,7 +16,7 @@ from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.small_floats import decode
 from ptoc.target import MX_GROUP, OPERAND_BYTES_PER_SCALE, Space
 
-Reader = Callable[[], Array]
+OperandReader = Callable[[], Array]
 
 _F16_INFINITY = 0x7C00
 
@@ -58,7 +58,9 @@ def _multiply(lhs: Array, rhs: Array) -> Array:
     return total
 
 
-def _scales(op: mx_matmul.ScaledProductOp, bind: Binder, tile: TileValue, shape: Shape) -> Reader:
+def _scales(
+    op: mx_matmul.ScaledProductOp, bind: Binder, tile: TileValue, shape: Shape
+) -> OperandReader:
     """A scale for each element of an operand."""
     scales = op.lhs_scale if tile is op.lhs else op.rhs_scale
     axis, groups = int(tile is op.lhs), [*shape]
@@ -81,7 +83,7 @@ def _check_scales(bind: Binder, tile: TileValue, scales: TileValue) -> None:
         )
 
 
-def _operand(op: matmul.ProductOp, bind: Binder, tile: TileValue, shape: Shape) -> Reader:
+def _operand(op: matmul.ProductOp, bind: Binder, tile: TileValue, shape: Shape) -> OperandReader:
     stored, dtype = bind.reader(tile, shape), tile.type.dtype
     if isinstance(op, mx_matmul.ScaledProductOp):
         scales = _scales(

@@ -12,7 +12,7 @@ from ptoc.diagnostics import Location
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import author_name
 from ptoc.interp.machine.cores import SECOND_VECTOR
-from ptoc.interp.timing.lifetimes import lifetimes
+from ptoc.interp.timing.occupancy import lifetimes
 from ptoc.interp.timing.stalls import flag_name
 from ptoc.interp.timing.summary import Profile
 from ptoc.target import Space

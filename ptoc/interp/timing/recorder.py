@@ -22,7 +22,7 @@ from ptoc.interp.machine.values import Array, HostArray, Integer, Pointer, TileD
 from ptoc.interp.machine.wave import Meeting
 from ptoc.interp.timing import tape as kinds
 from ptoc.interp.timing.prices import Price, PriceList
-from ptoc.interp.timing.tape import Arithmetic, Event, Tape, Track, Transfer, scalar_of
+from ptoc.interp.timing.tape import ScalarWork, Tape, TapeEntry, Track, Transfer, scalar_of
 from ptoc.interp.translate.code import Instruction
 from ptoc.interp.translate.program import Program
 from ptoc.target import CACHE_LINE_BYTES, Pipe
@@ -60,13 +60,13 @@ class Recorder:
         self._track = Track()
         self._ops = 0
         self._lines = set[_Line]()
-        self._recurring = dict[BoundOp, Event]()
+        self._recurring = dict[BoundOp, TapeEntry]()
 
     def _take_turn(self) -> None:
         self._tape.track = self._track
         self._tape.turns.append((self._track, len(self._events)))
 
-    def _add(self, event: Event) -> int:
+    def _add(self, event: TapeEntry) -> int:
         if self._tape.track is not self._track:
             self._take_turn()
         self._events.append(event)
@@ -109,7 +109,7 @@ class Recorder:
             self._lines = {line for line in self._lines if line[0] != batch.core.index}
         self._add((kinds.RUN, batch.core.thread(Pipe.S), self._tick, 0, (), None))
 
-    def compute(self, batch: Batch, ops: Arithmetic, cycles: float) -> None:
+    def compute(self, batch: Batch, ops: ScalarWork, cycles: float) -> None:
         """A loop of nothing else adds a single event."""
         thread = batch.core.index * THREADS_PER_CORE
         self._track.arithmetic[thread, ops] += 1
@@ -202,7 +202,7 @@ def with_probes(program: Program, costs: Costs) -> Program:
     return probed
 
 
-def _probe(instruction: Instruction, ops: Arithmetic) -> Instruction:
+def _probe(instruction: Instruction, ops: ScalarWork) -> Instruction:
     cycles = sum(each for _, each in ops)
 
     def execute(batch: Batch, r: list[Any]) -> int | None:

@@ -30,7 +30,7 @@ _LEAST_GAIN = 0.02
 _BAR_WIDTH = 30
 _CORE_NAMES = dict(zip(MIXED, ("cube", "vec0", "vec1"), strict=True))
 
-_Site = tuple[Operation, int]
+_OpOnThread = tuple[Operation, int]
 """An op, and the thread that runs it."""
 
 
@@ -120,7 +120,7 @@ class Profile:
     @cached_property
     def lines(self) -> list[LineTime]:
         """Of the slowest block, longest first. Where two ops overlap, the first has the time."""
-        cycles, times = defaultdict[_Site, float](float), Counter[_Site]()
+        cycles, times = defaultdict[_OpOnThread, float](float), Counter[_OpOnThread]()
         done = defaultdict[int, float](float)
         for op, thread, start, end, _ in self.timeline.spans:
             cycles[op, thread] += max(end - max(start, done[thread]), 0)

@@ -33,10 +33,10 @@ LATEST = 6
 EARLIEST = 7
 """These two end with one of their signals."""
 
-Event = tuple[int, int, float, float, Sequence[int], Any]
+TapeEntry = tuple[int, int, float, float, Sequence[int], Any]
 """A kind, a thread, cycles, a latency, the positions of some signals, and what it stands for."""
 
-Arithmetic = tuple[tuple[Operation, float], ...]
+ScalarWork = tuple[tuple[Operation, float], ...]
 """Scalar ops that run one after another, each with its cycles."""
 
 
@@ -47,7 +47,7 @@ class Track:
     parent: "Track | None" = None
     blocks: Sequence[int] = ()
     """Empty until they have returned."""
-    arithmetic: Counter[tuple[int, Arithmetic]] = field(default_factory=Counter[Any])
+    arithmetic: Counter[tuple[int, ScalarWork]] = field(default_factory=Counter[Any])
     """How often each thread has run each, with its ancestors' counts."""
 
     def lineage(self) -> Iterator["Track"]:
@@ -73,7 +73,7 @@ class Tape:
     threads: int
     tick: float
     """What it costs to issue anything."""
-    events: list[Event] = field(default_factory=list[Event])
+    events: list[TapeEntry] = field(default_factory=list[TapeEntry])
     transfers: list[Transfer] = field(default_factory=list[Transfer])
     """One for each event of that kind."""
     turns: list[tuple[Track, int]] = field(default_factory=list[tuple[Track, int]])

@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, var_operand_de
 from ptoc.dialects.provenance import mark_author
 from ptoc.dialects.pto.attributes import PipeAttr
 from ptoc.dialects.pto.op import Effect, EffectKind, PipeOp
-from ptoc.dialects.pto.ops.remote import CallStyleOp, RemoteTransferOp, Stage, ViewValue
+from ptoc.dialects.pto.ops.remote import CallStyleOp, RemoteTransferOp, TransferLeg, ViewValue
 from ptoc.dialects.pto.ops.sync import BarrierOp, flag_op
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.machine.bound_op import Action
@@ -56,7 +56,9 @@ def touch(op: _StageOp, bind: Binder) -> Action:
     return tuple
 
 
-def _stage_op(code: Code, op: RemoteTransferOp, stage: Stage, dependents: Dependents) -> _StageOp:
+def _stage_op(
+    code: Code, op: RemoteTransferOp, stage: TransferLeg, dependents: Dependents
+) -> _StageOp:
     """It is in no function, and its operands share the registers of those that they stand for."""
     originals = [*dict.fromkeys(stage.reads), *(written := dict.fromkeys(stage.writes))]
     block = Block(arg_types=[value.type for value in originals])

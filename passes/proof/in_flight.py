@@ -23,10 +23,10 @@ from ptoc.dialects.pto.synchronisation import (
     SyncKind,
 )
 from ptoc.passes.proof.accesses import Accesses, GlobalAccess, bits_of, thread_of
-from ptoc.passes.proof.facts import Facts
+from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.model import (
     ExpectLowered,
-    Flush,
+    FlushStep,
     Model,
     Obstacle,
     ObstacleKind,
@@ -49,7 +49,7 @@ class Channel(NamedTuple):
     counter: Hashable
 
 
-class Pending:
+class InFlight:
     """Each set holds the accesses that are not known to have finished."""
 
     __slots__ = "caches", "locks", "threads", "tokens"
@@ -69,8 +69,8 @@ class Pending:
         self.caches = caches
         """For each core: the lines it may hold, the writes that those may miss, and its stores."""
 
-    def copy(self) -> Pending:
-        return Pending(
+    def copy(self) -> InFlight:
+        return InFlight(
             self.threads.copy(), self.tokens.copy(), self.locks.copy(), self.caches.copy()
         )
 
@@ -82,16 +82,16 @@ class Pending:
         if caches:
             self.caches = [*map(change, self.caches)]
 
-    def join(self, other: Pending) -> Pending:
+    def join(self, other: InFlight) -> InFlight:
         """Both have the same tokens."""
-        return Pending(
+        return InFlight(
             [a | b for a, b in zip(self.threads, other.threads, strict=True)],
             {token: mask | other.tokens[token] for token, mask in self.tokens.items()},
             {id: mask | other.locks[id] for id, mask in self.locks.items() if id in other.locks},
             [a | b for a, b in zip(self.caches, other.caches, strict=True)],
         )
 
-    def covers(self, other: Pending) -> bool:
+    def covers(self, other: InFlight) -> bool:
         """Whether a join would change nothing."""
         pairs = chain(
             zip(self.threads + self.caches, other.threads + other.caches, strict=True),
@@ -119,10 +119,10 @@ class Rules:
         self._waits = dict[Channel, int]()
         """The first of the bits that stand for a channel's latest waits."""
 
-    def start(self) -> Pending:
-        return Pending([0] * len(PIPES) * len(self._cores), {}, {}, [0] * 3 * len(self._cores))
+    def start(self) -> InFlight:
+        return InFlight([0] * len(PIPES) * len(self._cores), {}, {}, [0] * 3 * len(self._cores))
 
-    def finish(self, pending: Pending) -> None:
+    def finish(self, pending: InFlight) -> None:
         for token in pending.tokens:
             raise unmatched(
                 "may be left unmatched when the kernel returns",
@@ -131,7 +131,9 @@ class Rules:
 
     # Accesses.
 
-    def touch(self, pending: Pending, touch: Touch, views: Sequence[ViewUse], facts: Facts) -> None:
+    def touch(
+        self, pending: InFlight, touch: Touch, views: Sequence[ViewUse], facts: Constraints
+    ) -> None:
         accesses, thread = self.accesses, thread_of(touch.core, touch.pipe)
         uses, bits = accesses.on_chip(touch, thread, facts)
         unfinished = pending.threads[thread]
@@ -149,7 +151,7 @@ class Rules:
         pending.update(bits.__or__)
 
     def _touch_gm(
-        self, pending: Pending, access: GlobalAccess, unfinished: int, facts: Facts
+        self, pending: InFlight, access: GlobalAccess, unfinished: int, facts: Constraints
     ) -> int:
         accesses, (touch, thread, use, _), caches = self.accesses, access, pending.caches
         own, bits = thread // len(PIPES) * 3, accesses.in_gm(access)
@@ -186,7 +188,7 @@ class Rules:
             message += "" if is_own else " of another core"
             raise Obstacle(kind, message, touch.op, other.op, symbols=symbols_of(places))
 
-    def flush(self, pending: Pending, core: int, flush: Flush, facts: Facts) -> None:
+    def flush(self, pending: InFlight, core: int, flush: FlushStep, facts: Constraints) -> None:
         caches, own = pending.caches, core * 3
         held = caches[own + _CACHED] | caches[own + _DIRTY]
         dropped = self.accesses.within_line(held, flush.line, facts) if flush.line else held
@@ -195,7 +197,7 @@ class Rules:
         caches[own + _CACHED] &= ~dropped
         caches[own + _STALE] *= bool(caches[own + _CACHED])
 
-    def change(self, pending: Pending, symbol: Atom, step: int) -> None:
+    def change(self, pending: InFlight, symbol: Atom, step: int) -> None:
         """`step` has been added to a symbol. 0 is any change."""
         if self.accesses.mentioning(symbol):
             pending.update(lambda mask: self.accesses.aged(mask, symbol, step), caches=True)
@@ -205,16 +207,16 @@ class Rules:
     def _threads(self, core: int, pipe: Pipe) -> Sequence[int]:
         return [thread_of(core, each) for each in (PIPES if pipe is Pipe.ALL else (pipe,))]
 
-    def _signal(self, pending: Pending, threads: Iterable[int]) -> int:
+    def _signal(self, pending: InFlight, threads: Iterable[int]) -> int:
         return reduce(
             int.__and__, (pending.threads[t] & ~self.accesses.by_thread[t] for t in threads)
         )
 
-    def _learn(self, pending: Pending, threads: Iterable[int], signal: int) -> None:
+    def _learn(self, pending: InFlight, threads: Iterable[int], signal: int) -> None:
         for thread in threads:
             pending.threads[thread] &= signal
 
-    def expect_lowered(self, pending: Pending, core: int, check: ExpectLowered) -> None:
+    def expect_lowered(self, pending: InFlight, core: int, check: ExpectLowered) -> None:
         for token in ((core, flag, 0) for flag in check.flags):
             if token in pending.tokens:
                 raise unmatched(
@@ -223,7 +225,7 @@ class Rules:
                     self._origins[token],
                 )
 
-    def synchronise(self, pending: Pending, core: int, sync: Synchronise, id: int) -> None:
+    def synchronise(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         threads = self._threads(core, sync.pipe)
         match resource := sync.resource:
             case Flag() if Pipe.ALL not in resource and {*resource} != {Pipe.S}:
@@ -252,7 +254,7 @@ class Rules:
                     sync.op,
                 )
 
-    def _give(self, pending: Pending, token: Hashable, signal: int, sync: Synchronise) -> None:
+    def _give(self, pending: InFlight, token: Hashable, signal: int, sync: Synchronise) -> None:
         if token in pending.tokens:
             raise unmatched(
                 "may run twice with no match between",
@@ -261,7 +263,7 @@ class Rules:
             )
         pending.tokens[token], self._origins[token] = signal, sync
 
-    def _lock(self, pending: Pending, core: int, sync: Synchronise, id: int, defers: bool) -> None:
+    def _lock(self, pending: InFlight, core: int, sync: Synchronise, id: int, defers: bool) -> None:
         thread, lock = thread_of(core, sync.pipe), (core, id)
         if sync.kind is SyncKind.WAIT:
             self._give(pending, (BufferLock, thread, id), -1, sync)
@@ -307,7 +309,7 @@ class Rules:
                 )
         return [Channel(core, receiver, id) for receiver in receivers]
 
-    def is_blocked(self, pending: Pending, core: int, sync: Synchronise, id: int) -> bool:
+    def is_blocked(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> bool:
         channels = self.channels(core, sync, id)
         return not channels or any((channel, 0) not in pending.tokens for channel in channels)
 
@@ -316,7 +318,7 @@ class Rules:
             self._waits[channel] = self.accesses.reserve(None, thread, MAX_CROSS_CORE_COUNT)
         return (1 << MAX_CROSS_CORE_COUNT) - 1 << self._waits[channel]
 
-    def _send(self, pending: Pending, core: int, sync: Synchronise, id: int) -> None:
+    def _send(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         signal = self._signal(pending, self._threads(core, sync.pipe))
         is_for_all = sync.resource == CrossCoreCounter(Reach.CHIP)
         if len(self._cores) == 1 and not (is_for_all or isinstance(sync.resource, Rendezvous)):
@@ -333,7 +335,7 @@ class Rules:
                 raise unmatched("may overflow its counter", sync)
             self._give(pending, (channel, count), signal, sync)
 
-    def _receive(self, pending: Pending, core: int, sync: Synchronise, id: int) -> None:
+    def _receive(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         threads = self._threads(core, Pipe.ALL if self._target.waits_stall_core else sync.pipe)
         for channel in self.channels(core, sync, id):
             count, tokens = pending.count(channel), pending.tokens
@@ -346,7 +348,7 @@ class Rules:
             self._learn(pending, threads, ~waits)
 
 
-def _take(pending: Pending, token: Hashable, sync: Synchronise) -> int:
+def _take(pending: InFlight, token: Hashable, sync: Synchronise) -> int:
     if token not in pending.tokens:
         raise unmatched("may run with nothing before it to match", sync)
     return pending.tokens.pop(token)

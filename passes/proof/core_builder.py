@@ -15,20 +15,20 @@ from ptoc.dialects.pto.ops.mx_matmul import is_rebound
 from ptoc.passes.proof.model import (
     Assign,
     BlockCore,
-    Flush,
-    Instruction,
+    FlushStep,
     Jump,
-    Label,
+    JumpTarget,
     Model,
     Obstacle,
     ObstacleKind,
+    Step,
     Synchronise,
     TileUse,
     Touch,
     ViewUse,
 )
-from ptoc.passes.proof.places import Tile, View
-from ptoc.passes.proof.ranges import ANY, Range, between
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView
+from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, between
 from ptoc.passes.proof.terms import Atom, Term, symbols_of
 from ptoc.target import Pipe
 
@@ -42,18 +42,18 @@ def varies(tile: SSAValue) -> bool:
     return any(op.parent is not home for op in resizers(tile))
 
 
-class Emitter:
+class CoreBuilder:
     def __init__(self, model: Model, core: BlockCore, op: Operation) -> None:
         self.model = model
         self.core = core
         self.op = op
         """The one in hand."""
-        self.code = list[Instruction]()
+        self.code = list[Step]()
         self.values = dict[SSAValue, Any]()
         self.phase = 0
         self.written = set[BlockArgument]()
         self._mutable = 0
-        self._flushed: View | None = None
+        self._flushed: SymbolicView | None = None
 
     def __getitem__(self, value: SSAValue) -> Any:
         """As it is now. A term that is kept for later must be `frozen`."""
@@ -64,26 +64,28 @@ class Emitter:
     def obstacle(self, message: str = "is not modelled by the verifier") -> Obstacle:
         return Obstacle(ObstacleKind.UNSUPPORTED, message, self.op)
 
-    def emit(self, instruction: Instruction) -> None:
+    def emit(self, instruction: Step) -> None:
         if len(self.code) > MAX_INSTRUCTIONS:
             raise self.obstacle("makes the kernel too long for the verifier")
-        if isinstance(instruction, Flush):
+        if isinstance(instruction, FlushStep):
             self._flushed = instruction.line
         elif not isinstance(instruction, Synchronise):
             self._flushed = None
         self.code.append(instruction)
 
-    def place(self, label: Label) -> None:
+    def place(self, label: JumpTarget) -> None:
         label.position, self._flushed = len(self.code), None
 
     @contextmanager
     def when(self, condition: Term) -> Generator[None]:
         """What is emitted within runs only if the condition holds."""
-        self.emit(Jump(self.op, end := Label(), condition))
+        self.emit(Jump(self.op, end := JumpTarget(), condition))
         yield
         self.place(end)
 
-    def variable(self, value: Term | None, bounds: Range = ANY, *, mutable: bool = False) -> Atom:
+    def variable(
+        self, value: Term | None, bounds: StridedInterval = ANY, *, mutable: bool = False
+    ) -> Atom:
         """One that is `mutable` changes though no SSA value is defined anew."""
         symbol = self.model.new_symbol(bounds)
         self._mutable |= symbol.symbols * mutable
@@ -102,20 +104,20 @@ class Emitter:
                 if not value.symbols & ~symbols_of(self.model.exact):
                     self.model.exact.append(symbol)
                 return symbol.term
-            case Tile(base=base, valid=(rows, cols)) if self._mutable:
+            case SymbolicTile(base=base, valid=(rows, cols)) if self._mutable:
                 valid = self.frozen(rows), self.frozen(cols)
                 return replace(value, base=self.frozen(base), valid=valid)
-            case View() if value.symbols & self._mutable:
+            case SymbolicView() if value.symbols & self._mutable:
                 return value.map(self.frozen)
             case _:
                 return value
 
     def define(self, value: SSAValue, meaning: Any) -> None:
-        if isinstance(meaning, Tile) and varies(value):
+        if isinstance(meaning, SymbolicTile) and varies(value):
             extents = zip(meaning.valid, meaning.type.shape, strict=True)
             rows, cols = (self.variable(v, between(0, n), mutable=True).term for v, n in extents)
             meaning = replace(meaning, valid=(rows, cols))
-        if isinstance(meaning, Tile) and is_rebound(value):
+        if isinstance(meaning, SymbolicTile) and is_rebound(value):
             meaning = replace(meaning, base=self.variable(meaning.base, mutable=True).term)
         self.values[value] = meaning
 
@@ -130,5 +132,5 @@ class Emitter:
         if tiles or views:
             self.emit(Touch(self.op, self.core.number, pipe, tiles, views, self.phase))
 
-    def own(self, tile: Tile, kind: EffectKind) -> TileUse:
+    def own(self, tile: SymbolicTile, kind: EffectKind) -> TileUse:
         return TileUse(tile, kind, self.core.number)

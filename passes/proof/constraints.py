@@ -9,19 +9,26 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import inf, lcm
 
-from ptoc.passes.proof.ranges import ANY, NATURAL, NEGATIVE, POSITIVE, Range, exactly
+from ptoc.passes.proof.strided_intervals import (
+    ANY,
+    NATURAL,
+    NEGATIVE,
+    POSITIVE,
+    StridedInterval,
+    exactly,
+)
 from ptoc.passes.proof.terms import (
     Atom,
-    Function,
     Substitution,
     Term,
+    TermKind,
     constant,
     image,
     rebuilt,
     symbols_of,
 )
 
-Constraint = tuple[Term, Range]
+Constraint = tuple[Term, StridedInterval]
 
 MAX_MODULUS = 64
 """Residues are told apart up to this modulus."""
@@ -32,15 +39,15 @@ _MAX_DEPTH = 8
 _ZERO = exactly(0)
 
 
-class Facts:
+class Constraints:
     """Immutable. A symbol that an equation settles is replaced wherever it occurs."""
 
-    def __init__(self, values: Mapping[Atom, Term], ranges: Mapping[Term, Range]) -> None:
+    def __init__(self, values: Mapping[Atom, Term], ranges: Mapping[Term, StridedInterval]) -> None:
         self._values = values
         self._ranges = ranges
         self.symbols = symbols_of([*values, *values.values(), *ranges])
         self._simplified = dict[Atom | Term, Term]()
-        self._measured = dict[Atom | Term, Range]()
+        self._measured = dict[Atom | Term, StridedInterval]()
 
     @cached_property
     def key(self) -> frozenset[object]:
@@ -80,10 +87,10 @@ class Facts:
         value = self._ranges.get(atom.term, ANY).value
         return atom.term if value is None else constant(value)
 
-    def range(self, term: Term) -> Range:
+    def range(self, term: Term) -> StridedInterval:
         return self._measure(self.simplify(term)) if term.symbols & self.symbols else term.bounds
 
-    def _measure(self, term: Term) -> Range:
+    def _measure(self, term: Term) -> StridedInterval:
         """Of a simplified term: by its atoms, and as the sum of one known term and a rest."""
         if not term.symbols & self.symbols:
             return term.bounds
@@ -99,13 +106,13 @@ class Facts:
             self._measured[form] = known
         return exactly(term.constant).plus(known, scale)
 
-    def _directly(self, term: Term) -> Range:
+    def _directly(self, term: Term) -> StridedInterval:
         found = term.measure(self._measure_atom)
         if term.monomials and (known := self._ranges.get(term.normal[0])):
             return found.meet(exactly(term.constant).plus(known, term.normal[1])) or found
         return found
 
-    def _measure_atom(self, atom: Atom) -> Range:
+    def _measure_atom(self, atom: Atom) -> StridedInterval:
         found = atom.bounds
         if atom.operands and atom.symbols & self.symbols:
             found = (
@@ -114,7 +121,7 @@ class Facts:
         known = self._ranges.get(atom.term)
         return found.meet(known) or found if known else found
 
-    def assume(self, term: Term, range: Range, depth: int = 0) -> Facts | None:
+    def assume(self, term: Term, range: StridedInterval, depth: int = 0) -> Constraints | None:
         """These facts and one more. None if they cannot all hold."""
         term = self.simplify(term)
         known = self._measure(term)
@@ -135,7 +142,7 @@ class Facts:
                     return self._with_value(unknown, value, depth + 1)
         if self._ranges.get(form) == narrowed:
             return self
-        facts = Facts(self._values, {**self._ranges, form: narrowed})
+        facts = Constraints(self._values, {**self._ranges, form: narrowed})
         stale = {
             other: range
             for other, range in self._ranges.items()
@@ -143,7 +150,9 @@ class Facts:
             if facts._is_stale(other)
         }
         if stale:
-            facts = Facts(self._values, {f: r for f, r in facts._ranges.items() if f not in stale})
+            facts = Constraints(
+                self._values, {f: r for f, r in facts._ranges.items() if f not in stale}
+            )
         return facts.assume_all([*stale.items(), *facts._implied(form.atom, narrowed)], depth + 1)
 
     def _is_stale(self, form: Term) -> bool:
@@ -152,36 +161,36 @@ class Facts:
             return rebuilt(atom, tuple(map(self.simplify, atom.operands)), self._measure) != form
         return self.simplify(form) != form
 
-    def assume_all(self, constraints: Iterable[Constraint], depth: int = 0) -> Facts | None:
-        facts: Facts | None = self
+    def assume_all(self, constraints: Iterable[Constraint], depth: int = 0) -> Constraints | None:
+        facts: Constraints | None = self
         for constraint in constraints:
             facts = facts and facts.assume(*constraint, depth)
         return facts
 
-    def _with_value(self, unknown: Atom, value: Term, depth: int) -> Facts | None:
+    def _with_value(self, unknown: Atom, value: Term, depth: int) -> Constraints | None:
         replace = Substitution({unknown: value})
         values = {symbol: replace(old) for symbol, old in self._values.items()} | {unknown: value}
         kept = {f: r for f, r in self._ranges.items() if not f.symbols & unknown.symbols}
         stale = [each for each in self._ranges.items() if each[0] not in kept]
-        return Facts(values, kept).assume_all([(value, unknown.bounds), *stale], depth)
+        return Constraints(values, kept).assume_all([(value, unknown.bounds), *stale], depth)
 
-    def _implied(self, atom: Atom | None, range: Range) -> Iterator[Constraint]:
+    def _implied(self, atom: Atom | None, range: StridedInterval) -> Iterator[Constraint]:
         """What the range of a quotient or a remainder says of the dividend."""
-        if atom and atom.function in (Function.QUOTIENT, Function.REMAINDER):
+        if atom and atom.function in (TermKind.QUOTIENT, TermKind.REMAINDER):
             dividend, divisor = atom.operands
             if self._measure(divisor).low < 1:
                 return
-            if atom.function is Function.QUOTIENT:
+            if atom.function is TermKind.QUOTIENT:
                 if range.low > -inf and (divisor.value or range.low >= 0):
                     yield dividend.plus(divisor, -int(range.low)), NATURAL
                 if range.high < inf:
                     yield dividend.plus(divisor, -int(range.high) - 1), NEGATIVE
             elif range.value is not None and divisor.value:
-                yield dividend, Range(-inf, inf, divisor.value, range.value)
+                yield dividend, StridedInterval(-inf, inf, divisor.value, range.value)
 
-    def cases(self, term: Term, limit: int) -> list[Facts] | None:
+    def cases(self, term: Term, limit: int) -> list[Constraints] | None:
         """Splits the facts until each part settles the term. None if that takes too many."""
-        found, pending, effort = list[Facts](), list[Facts]([self]), 4 * limit
+        found, pending, effort = list[Constraints](), list[Constraints]([self]), 4 * limit
         while pending:
             facts = pending.pop()
             simple = facts.simplify(term)
@@ -200,14 +209,14 @@ class Facts:
         for atom in term.outer_atoms():
             a, b, *_ = *atom.operands, term, term
             match atom.function:
-                case Function.IS_NATURAL | Function.MINIMUM:
-                    gap = a if atom.function is Function.IS_NATURAL else a - b
+                case TermKind.IS_NATURAL | TermKind.MINIMUM:
+                    gap = a if atom.function is TermKind.IS_NATURAL else a - b
                     return [(gap, NATURAL), (gap, NEGATIVE)]
-                case Function.IS_ZERO:
+                case TermKind.IS_ZERO:
                     return [(a, _ZERO), (a, POSITIVE), (a, NEGATIVE)]
-                case Function.SELECT if choices := self._choices(a, limit):
+                case TermKind.SELECT if choices := self._choices(a, limit):
                     return choices
-                case Function.REMAINDER if 0 < (modulus := b.value or 0) <= limit:
+                case TermKind.REMAINDER if 0 < (modulus := b.value or 0) <= limit:
                     if choices := self._residues(a, modulus):
                         return choices
                 case _:
@@ -220,23 +229,25 @@ class Facts:
         for atom in term.outer_atoms():
             known = self._measure(atom.term)
             if known.modulus % modulus:
-                if atom.function is Function.SELECT and (c := self._choices(atom.term, modulus)):
+                if atom.function is TermKind.SELECT and (c := self._choices(atom.term, modulus)):
                     return c
                 finer = lcm(known.modulus, modulus)
                 residues = range(known.residue, finer, known.modulus)
-                return [(atom.term, Range(-inf, inf, finer, residue)) for residue in residues]
+                return [
+                    (atom.term, StridedInterval(-inf, inf, finer, residue)) for residue in residues
+                ]
         return []
 
-    def only(self, symbols: int) -> Facts:
+    def only(self, symbols: int) -> Constraints:
         """What they say of these symbols."""
         if not (doomed := self.symbols & ~symbols):
             return self
         kept, rest = self._part(doomed)
         return kept.assume_all(_eliminated(rest, doomed)) or kept
 
-    def _part(self, symbols: int) -> tuple[Facts, list[Constraint]]:
+    def _part(self, symbols: int) -> tuple[Constraints, list[Constraint]]:
         """Those that do not mention the symbols, and the rest, but for the symbols' values."""
-        values, ranges, rest = dict[Atom, Term](), dict[Term, Range](), list[Constraint]()
+        values, ranges, rest = dict[Atom, Term](), dict[Term, StridedInterval](), list[Constraint]()
         for symbol, value in self._values.items():
             if not (symbol.symbols | value.symbols) & symbols:
                 values[symbol] = value
@@ -247,9 +258,9 @@ class Facts:
                 rest.append((form, range))
             else:
                 ranges[form] = range
-        return Facts(values, ranges), rest
+        return Constraints(values, ranges), rest
 
-    def assign(self, pairs: Sequence[tuple[Atom, Term | None]]) -> Facts:
+    def assign(self, pairs: Sequence[tuple[Atom, Term | None]]) -> Constraints:
         """After the symbols have taken these values, all at once. None is any value."""
         targets = symbols_of(target for target, _ in pairs)
         kept, rest = self._part(targets) if targets & self.symbols else (self, [])
@@ -264,18 +275,18 @@ class Facts:
         rename = Substitution(renaming)
         return kept.assume_all((rename(t), r) for t, r in _eliminated(rest, targets)) or kept
 
-    def implies(self, other: Facts) -> bool:
+    def implies(self, other: Constraints) -> bool:
         return self.key >= other.key or all(
             (known := self.range(term)).meet(range) == known for term, range in other.constraints()
         )
 
-    def join(self, other: Facts) -> Facts:
+    def join(self, other: Constraints) -> Constraints:
         """What holds in both."""
         if self.key == other.key:
             return self
         values = {s: value for s, value in self._values.items() if other._values.get(s) == value}
         ranges = {f: range for f, range in self._ranges.items() if other._ranges.get(f) == range}
-        common = Facts(values, ranges)
+        common = Constraints(values, ranges)
         forms = dict.fromkeys(
             term.normal[0] for facts in (self, other) for term, _ in facts.constraints()
         )
