@@ -76,6 +76,8 @@ class Verdict:
     def _details(self) -> Iterator[str]:
         if self.proved:
             yield from (f"  assumes: {assumption}" for assumption in self.assumptions)
+            if not self.problems:
+                yield "  outside the proof: no fault found in bounds, aliases or device rules"
             yield "  left to a run: uninitialised reads, and other faults that depend on data"
         if self.was_cut_short and not self.errors:
             yield "  not run to its end: a path too long for the budget (see --steps)"
