@@ -78,9 +78,9 @@ class Binder:
         self.vector_core = batch.core if batch.core in VECTORS else FIRST_VECTOR
         """In a mixed block, the one whose tiles in `vec` are meant."""
 
-    def bind(self) -> BoundOp:
+    def bind(self, is_known_legal: bool) -> BoundOp:
         op = self._op
-        breaches = device.breaches(op, self.target, self.value)
+        breaches = () if is_known_legal else device.breaches(op, self.target, self.value)
         action = SEMANTICS[type(op)](op, self)
         thread, owner = self._batch.core.thread(op.pipe(self.target)), self._batch.core.index
         del self._batch  # An action may hold its binder, but must not keep the batch alive.

@@ -23,6 +23,7 @@ from ptoc.interp.translate.code import Code, Instruction
 from ptoc.target import Target
 
 _CACHED_OPS = 1 << 15
+_LEGAL_KEYS = 64
 _LOOKAHEAD = 32
 
 
@@ -58,6 +59,8 @@ class BindingCache:
         self.varying = [value for value, r in self._registers.items() if r not in code.constants]
         self._deciding = [value for value in self.varying if isinstance(value.type, TileBufType)]
         self.key_of = _key_function(code, self.site, self._deciding)
+        self._legal = set[Hashable]()
+        """Keys that meet the device's conditions. Each launch binds its transfers anew."""
 
     def find(self, batch: Batch, r: list[Any]) -> BoundOp:
         bound = batch.bound_ops.get(self.key_of(r))
@@ -72,10 +75,13 @@ class BindingCache:
 
     def _bind(self, batch: Batch, r: list[Any]) -> BoundOp:
         binder = Binder(self._op, batch, self._registers, self.varying)
-        bound, cache = binder.bind(), batch.bound_ops
+        bound, cache = binder.bind(self.key_of(r) in self._legal), batch.bound_ops
         if more := [v for v in self.varying if v in binder.inspected and v not in self._deciding]:
             self._deciding += more
             self.key_of = _key_function(self._code, self.site, self._deciding)
+            self._legal.clear()
+        if not bound.breaches and len(self._legal) < _LEGAL_KEYS:
+            self._legal.add(self.key_of(r))
         if len(cache) >= _CACHED_OPS:
             cache.clear()
         if not any(window.is_pinned for _, window in bound.windows):
