@@ -14,8 +14,9 @@ from ptoc.dialects.pto.synchronisation import Sync, SyncKind
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
+from ptoc.interp.machine.cores import THREADS_PER_CORE
 from ptoc.interp.machine.findings import ExecutionPoint
-from ptoc.interp.machine.synchroniser import prepare
+from ptoc.interp.machine.synchroniser import Synchroniser, prepare
 from ptoc.interp.machine.values import uniform
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.semantics.binder import Binder
@@ -151,7 +152,12 @@ def sync_op(code: Code, op: SyncOp) -> Instruction:
                 batch.synchroniser, site, number if type(number) is int else uniform(number), batch
             )
 
-    return execute
+    def drain(batch: Batch, r: list[Any]) -> None:
+        """A barrier has no state to hold to any rule, and may follow every op."""
+        if batch.monitor:
+            batch.monitor.barrier(op, batch.core.index * THREADS_PER_CORE + site.thread)
+
+    return drain if transition is Synchroniser.barrier else execute
 
 
 def is_overwritten_at_once(maker: Operation, target: Target) -> bool:
