@@ -5,7 +5,7 @@ This is an abstract domain and no solver. What it cannot tell it forgets, which 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import inf, lcm
 
@@ -59,7 +59,7 @@ class Constraints:
         return 2 + sum(2 + term.depth**2 for term in (*self._values.values(), *self._ranges))
 
     def __repr__(self) -> str:
-        return f"Facts({self._values}, {self._ranges})"
+        return f"Constraints({self._values}, {self._ranges})"
 
     def constraints(self) -> Iterator[Constraint]:
         yield from ((symbol.term - value, _ZERO) for symbol, value in self._values.items())
@@ -188,7 +188,9 @@ class Constraints:
             elif range.value is not None and divisor.value:
                 yield dividend, StridedInterval(-inf, inf, divisor.value, range.value)
 
-    def cases(self, term: Term, limit: int) -> list[Constraints] | None:
+    def cases(
+        self, term: Term, limit: int, spend: Callable[[int], None] = lambda effort: None
+    ) -> list[Constraints] | None:
         """Splits the facts until each part settles the term. None if that takes too many."""
         found, pending, effort = list[Constraints](), list[Constraints]([self]), 4 * limit
         while pending:
@@ -201,6 +203,7 @@ class Constraints:
             effort -= len(choices)
             if not choices or effort < 0:
                 return None
+            spend(len(choices) * facts.weight)
             pending += filter(None, (facts.assume(*choice) for choice in reversed(choices)))
         return found
 

@@ -130,6 +130,9 @@ class FixedPoint:
             self._deduced[key] = self._intern(found) if isinstance(found, Constraints) else found
         return self._deduced[key]
 
+    def _spend(self, steps: int) -> None:
+        self.steps -= steps
+
     def _intern(self, facts: Constraints) -> Constraints:
         return self._interned.setdefault(facts.key, facts)
 
@@ -228,7 +231,7 @@ class FixedPoint:
             cases = [part for part in parts if part]
             if all(part.range(term).value is not None for part in cases):
                 return [*map(self._intern, cases)]
-        cases = facts.cases(term, _MAX_CASES)
+        cases = facts.cases(term, _MAX_CASES, self._spend)
         return None if cases is None else [*map(self._intern, cases)]
 
     def _execute(self, state: State, core: int, instruction: Step) -> bool:
