@@ -188,7 +188,7 @@ def sometimes_reloads(x: Rows, y: Rows):
 def test_no_cpp_comes_of_a_race_that_auto_mode_has_left(monkeypatch):
     monkeypatch.setattr(insert_sync, "_decide", lambda *_: ([], []))
     monkeypatch.setattr(
-        "conftest.prove", lambda *_, **__: ptoc.passes.proof.verifier.Proof(None, None)
+        "conftest.prove", lambda *_, **__: ptoc.passes.proof.prover.Proof(None, None)
     )
     with pytest.raises(ptoc.KernelFault, match="race"):
         _ = sometimes_reloads.cpp
