@@ -37,7 +37,7 @@ from ptoc.kernels.problems import TopKProblem
 from ptoc.passes.pipeline import PASSES
 
 KERNEL_LIMITS = {"add": 2.5, "softmax": 2.3, "transpose": 0.17, "gemm": 5}
-PIPELINE = "pto-double-buffer,pto-plan-memory,pto-insert-sync,pto-lower"
+PIPELINE = "pto-add-scratch,pto-double-buffer,pto-plan-memory,pto-insert-sync,pto-lower"
 TRIES, PATIENCE = 7, 1.5
 """A measure is repeated until it has had this many tries, or this many seconds."""
 

@@ -59,7 +59,7 @@ def test_an_install_works_outside_the_checkout(publish, tmp_path):
 
     assert "equal to NumPy's" in run(scripts / "ptoc", "demo", cwd=tmp_path)
     kernel = package / "kernels" / "topk_auto_f32.mlir"
-    passes = "pto-plan-memory,pto-insert-sync"
+    passes = "pto-add-scratch,pto-plan-memory,pto-insert-sync"
     assert "pto.set_flag" in run(scripts / "ptoc-opt", kernel, "-p", passes, cwd=tmp_path)
     page = run(scripts / "ptoc", "profile", kernel, "--in", "rows=8", "--html", "-", cwd=tmp_path)
     assert "<script" in page
