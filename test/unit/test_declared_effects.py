@@ -293,10 +293,10 @@ def bound(monkeypatch):
     """The ops that were bound, each held to its effects."""
     ops, bind = [], Binder.bind
 
-    def checked(binder):
+    def checked(binder, *options):
         op = binder._op
         tiles = {v: binder.tile(v) for v in op.operands if isinstance(v.type, TileBufType)}
-        result = bind(binder)
+        result = bind(binder, *options)
         hold_to_effects(op, binder.target, tiles, result.accesses)
         ops.append(op)
         return result
