@@ -14,6 +14,9 @@ import click
 from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 
+SPLIT = "// -----"
+"""Stands between modules in one text."""
+
 Contents = str | Callable[[IO[bytes]], None]
 """Text, or a function that writes bytes."""
 
@@ -46,6 +49,13 @@ def check_output(output: str, *inputs: str) -> None:
         raise click.UsageError(f"cannot write {output}: its folder does not exist")
     if os.path.exists(output) and not os.access(output, os.W_OK):
         raise click.UsageError(f"cannot write {output}: it is read-only")
+
+
+def make_folder(folder: str) -> None:
+    try:
+        Path(folder).mkdir(exist_ok=True)
+    except OSError as error:
+        raise click.UsageError(f"cannot make the folder {folder}: {error.strerror}") from None
 
 
 def write_files(files: Mapping[str, Contents]) -> None:

@@ -12,6 +12,7 @@ from ptoc.passes.modes import Mode
 from ptoc.tools.files import read_source
 
 file = click.argument("file")
+files = click.argument("files", metavar="FILE...", nargs=-1, required=True)
 arch = click.option(
     "--arch",
     type=click.Choice(["a3", "a5"]),
@@ -42,6 +43,11 @@ _PYTHON_KERNEL = re.compile(r"(.+\.py):(\w+)")
 def source_path(file: str) -> str:
     python = _PYTHON_KERNEL.fullmatch(file)
     return python[1] if python else file
+
+
+def kernel_name(file: str) -> str:
+    python = _PYTHON_KERNEL.fullmatch(file)
+    return python[2] if python else Path(file).stem
 
 
 def load_module(file: str, arch: str | None) -> Module:

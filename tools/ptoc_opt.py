@@ -17,11 +17,9 @@ from ptoc.passes.base import Pass, Remark, by_function
 from ptoc.passes.proof.prover import VerifySyncPass
 from ptoc.tools import options
 from ptoc.tools.expectations import mismatches
-from ptoc.tools.files import check_output, read_source, reporting, write_files
+from ptoc.tools.files import SPLIT, check_output, read_source, reporting, write_files
 
 PASSES = *pipeline.PASSES, VerifySyncPass
-
-_SPLIT = "// -----"
 
 
 def _passes(spec: str) -> list[Pass]:
@@ -37,7 +35,7 @@ def _passes(spec: str) -> list[Pass]:
 def _chunks(text: str) -> Iterator[str]:
     """The parts between split markers, each padded so that it keeps its line numbers."""
     lines_before = 0
-    for chunk in re.split(rf"^{_SPLIT}[ \t]*$", text, flags=re.MULTILINE):
+    for chunk in re.split(rf"^{SPLIT}[ \t]*$", text, flags=re.MULTILINE):
         yield "\n" * lines_before + chunk
         lines_before += chunk.count("\n")
 
@@ -54,7 +52,7 @@ def _pass_list() -> str:
 )
 @options.arch
 @options.output
-@click.option("--split-input-file", is_flag=True, help=f"Treat each part between {_SPLIT} alone.")
+@click.option("--split-input-file", is_flag=True, help=f"Treat each part between {SPLIT} alone.")
 @click.option(
     "--verify-diagnostics", is_flag=True, help="Match errors with expected-error comments."
 )
@@ -102,5 +100,5 @@ def main(
             if explain or diagnostic.severity == "error":
                 click.echo(diagnostic, err=True)
     if not failed or output == "-":
-        write_files({output: f"{_SPLIT}\n".join(results)})
+        write_files({output: f"{SPLIT}\n".join(results)})
     sys.exit(failed)

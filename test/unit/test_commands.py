@@ -279,3 +279,35 @@ def test_any_key_of_an_archive(key):
     command(f"{RUN} --in x=keys.npz:{key} --out y=out.npz:{key}:16x1024")
     assert np.array_equal(np.load("out.npz")[key], 2 * X)
     command(f"{RUN} --in x=keys.npz:{key}:16384 --expect y=out.npz:{key}")
+
+
+def test_many_files_compile_as_each_does_alone():
+    Path("half.mlir").write_text(SCALE.replace("2.0", "0.5"))
+    alone = [command(f"ptoc compile {name}.mlir").stdout for name in ("scale", "half")]
+    assert alone[0] != alone[1]
+    assert command("ptoc compile scale.mlir half.mlir").stdout == "// -----\n".join(alone)
+    command("ptoc compile scale.mlir half.mlir -o out")
+    command("ptoc compile half.mlir -o one/")
+    written = [Path(path).read_text() for path in ("out/scale.pto", "out/half.pto", "one/half.pto")]
+    assert written == [*alone, alone[1]]
+
+
+def test_a_bad_file_does_not_stop_the_others():
+    Path("bad.mlir").write_text(SCALE.replace("pto.tmuls", "pto.tmulz"))
+    assert "bad.mlir:" in command("ptoc compile bad.mlir scale.mlir -o out", 1).stderr
+    assert [path.name for path in Path("out").iterdir()] == ["scale.pto"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("scale.mlir scale.pto -o out", "would both be written"),
+        ("other.mlir scale.pto -o .", "is an input"),
+        ("other.mlir scale.pto -o x.npy", "cannot make the folder"),
+        ("absent.mlir other.mlir", "cannot read absent.mlir"),
+    ],
+)
+def test_many_files_overwrite_nothing(arguments, cause):
+    for name in "scale.pto", "other.mlir":
+        Path(name).write_text(SCALE)
+    assert cause in refusal(f"ptoc compile {arguments}", 2)
