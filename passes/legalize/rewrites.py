@@ -11,9 +11,12 @@ from ptoc.dialects.pto.ops import (
     convert,
     elementwise,
     expansions,
+    generate,
     indexed,
     matmul,
     move,
+    pad,
+    part_move,
     partial,
     rearrange,
     reductions,
@@ -51,8 +54,8 @@ _ELEMENTWISE = (
     convert.TCvtOp,
     partial.PartialOp,
     move.TMovOp,
-    move.PartMoveOp,
-    rearrange.TFillPadOp,
+    part_move.PartMoveOp,
+    pad.TFillPadOp,
     rearrange.TTransOp,
 )
 _ROW_WISE = compare.CompareOp, compare.SelectOp, rearrange.TConcatOp
@@ -79,12 +82,12 @@ REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
     expansions.RowExpandOp.reads_a_block: (vector.spread_over_a_block,),
     expansions.RowExpandOp.misses_rows: (vector.spread_over_a_block,),
     expansions.TRowExpandOp.has_wide_source: (vector.narrow_source,),
-    rearrange.TFillPadOp.trusts_padding: (vector.unpadded_source,),
+    pad.TFillPadOp.trusts_padding: (vector.unpadded_source,),
     # Scratch and sharing.
     reductions.RowReductionOp.overruns_scratch: (vector.own_scratch,),
     expansions.RowExpandOp.overruns_scratch: (vector.own_scratch,),
     rearrange.TTransOp.overruns_scratch: (vector.own_scratch,),
-    rearrange.TCIOp.overruns_scratch: (vector.own_scratch,),
+    generate.TCIOp.overruns_scratch: (vector.own_scratch,),
     convert.TCvtOp.overtakes_tails: (vector.work_apart,),
     convert.TQuantOp.destroys_source: (vector.quantise_a_copy,),
     # Element types.
@@ -93,10 +96,10 @@ REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
     compare.TCmpSOp.compares_as_f16: (vector.compare_in_f32,),
     compare.TCmpSOp.has_signed_mask: (vector.unsigned_mask,),
     sort.TSort32Op.has_signed_indices: (vector.unsigned_indices,),
-    rearrange.TCIOp.lacks_type: (vector.count_signed,),
+    generate.TCIOp.lacks_type: (vector.count_signed,),
     # Single ops.
-    rearrange.TCIOp.negates_start: (vector.count_up_and_negate,),
-    rearrange.TCIOp.leaves_mask: (vector.restore_mask,),
+    generate.TCIOp.negates_start: (vector.count_up_and_negate,),
+    generate.TCIOp.leaves_mask: (vector.restore_mask,),
     elementwise.TAddReluOp.is_not_lowered: (vector.add_then_relu,),
     # Loads and stores.
     transfer.TransferOp.changes_layout: (

@@ -14,9 +14,11 @@ from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr, CompareOp, TCmpO
 from ptoc.dialects.pto.ops.convert import TCvtOp, TQuantOp
 from ptoc.dialects.pto.ops.elementwise import TAddOp, TAddReluOp, TMaxOp, TMinOp
 from ptoc.dialects.pto.ops.expansions import RowExpandOp, TRowExpandOp
+from ptoc.dialects.pto.ops.generate import TCIOp
 from ptoc.dialects.pto.ops.indexed import Coalesce, CoalesceAttr, MGatherOp, MScatterOp
-from ptoc.dialects.pto.ops.move import PartMoveOp, TExtractOp, TInsertOp, TMovOp
-from ptoc.dialects.pto.ops.rearrange import TCIOp, TFillPadOp
+from ptoc.dialects.pto.ops.move import TMovOp
+from ptoc.dialects.pto.ops.pad import TFillPadOp
+from ptoc.dialects.pto.ops.part_move import PartMoveOp, TExtractOp, TInsertOp
 from ptoc.dialects.pto.ops.sort import TSort32Op
 from ptoc.dialects.pto.ops.tile_scalar import TExpandSOp, TMaxSOp, TMinSOp
 from ptoc.dialects.pto.ops.unary import TNegOp

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import ClassVar
 
-from xdsl.dialects.builtin import IndexType
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
 from ptoc.dialects.pto.conditions import Facts, TileFacts, condition, units
@@ -14,13 +13,11 @@ from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import WHOLE, Corner
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
 from ptoc.dialects.pto.op import (
-    SCALAR_DETOUR,
     Effect,
     EffectKind,
     MaskUse,
     TileValue,
     reads,
-    updates,
     writes,
 )
 from ptoc.dialects.pto.ops.fixpipe import (
@@ -29,13 +26,11 @@ from ptoc.dialects.pto.ops.fixpipe import (
     FixpipeOp,
     Relu,
     StorePhaseAttr,
-    check_conversion,
     check_moved,
     is_phased,
 )
-from ptoc.dialects.pto.rules import constant_of, dtype_in, exceeds, in_space, require, same_dtype
-from ptoc.dialects.pto.synchronisation import Flag
-from ptoc.dialects.pto.types import Compact, Extent, show_shape
+from ptoc.dialects.pto.rules import dtype_in, in_space, require, same_dtype
+from ptoc.dialects.pto.types import Compact, show_shape
 from ptoc.dialects.pto.vector import AS_ROWS
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import A3, A5, SCALES_OF, PerTarget, Pipe, Space, Target
@@ -46,14 +41,13 @@ Routes = Mapping[tuple[Space, Space], Pipe]
 """The pipe for each pair of spaces that an op can copy between."""
 
 
-def _routes(everywhere: Routes, *, a5: Routes) -> PerTarget[Routes]:
+def routes(everywhere: Routes, *, a5: Routes) -> PerTarget[Routes]:
     return PerTarget(a3=everywhere, a5={**everywhere, **a5})
 
 
-_SCALE_ROUTES = {(MAT, space): Pipe.MTE1 for space in SCALES_OF.values()}
+SCALE_ROUTES = {(MAT, space): Pipe.MTE1 for space in SCALES_OF.values()}
 
-_FP8 = "f8E4M3FN f8E5M2 !pto.hif8"
-_NARROW = f"{_FP8} !pto.f4E1M2x2 !pto.f4E2M1x2"
+FP8 = "f8E4M3FN f8E5M2 !pto.hif8"
 
 
 class AccToVec(StrEnum):
@@ -66,16 +60,6 @@ class AccToVec(StrEnum):
 @irdl_attr_definition
 class AccToVecAttr(BracketedEnum[AccToVec]):
     name = "pto.acc_to_vec_mode"
-
-
-class InsertMode(StrEnum):
-    SPLIT2 = "split2"
-    SPLIT4 = "split4"
-
-
-@irdl_attr_definition
-class InsertModeAttr(BracketedEnum[InsertMode]):
-    name = "pto.tinsert_mode"
 
 
 class GroupAxis(StrEnum):
@@ -95,6 +79,14 @@ class MoveOp(FixpipeOp):
     ROUTES: ClassVar[PerTarget[Routes]]
     NEEDS_PLAIN_MAT: ClassVar = PerTarget(a3=True, a5=False)
     """Whether acc can be copied to mat only in the usual boxes."""
+    CASTS: ClassVar[Conversions] = {
+        DType.F32: by_arch("f16 bf16", "f16 bf16 f32"),
+        DType.I32: by_arch("", "i32"),
+    }
+    QUANTISATIONS: ClassVar[Conversions] = {
+        DType.F32: by_arch("i8", f"i8 f16 bf16 f32 {FP8}"),
+        DType.I32: by_arch("i8 i16 f16", "i8 f16 bf16"),
+    }
 
     @property
     def destination(self) -> TileValue:
@@ -125,9 +117,8 @@ class MoveOp(FixpipeOp):
 
     def check(self, target: Target) -> None:
         super().check(target)
-        routes = self.ROUTES[target]
-        if self.route not in routes:
-            known = ", ".join(f"{src} to {dst}" for src, dst in routes)
+        if self.route not in self.ROUTES[target]:
+            known = ", ".join(f"{src} to {dst}" for src, dst in self.ROUTES[target])
             require(False, "copies {} on {}, but not {} to {}".format(known, target, *self.route))
         require(not self.acc_to_vec or self.route == (ACC, VEC), "takes accToVecMode only to vec")
         check_moved(target, self.source.type.dtype, self.destination.type.dtype)
@@ -196,7 +187,7 @@ class TMovOp(MoveOp):
 
     FP_LEAD: ClassVar = ","
     MAY_RESHAPE: ClassVar = PerTarget(a3=False, a5=True)
-    ROUTES: ClassVar = _routes(
+    ROUTES: ClassVar = routes(
         {
             (VEC, VEC): Pipe.V,
             (MAT, Space.LEFT): Pipe.MTE1,
@@ -207,7 +198,7 @@ class TMovOp(MoveOp):
             (ACC, VEC): Pipe.FIX,
             (VEC, MAT): Pipe.MTE3,  # A3 has neither of these two, but auto mode makes pipes.
         },
-        a5=_SCALE_ROUTES,
+        a5=SCALE_ROUTES,
     )
 
     @property
@@ -301,7 +292,7 @@ class TMovOp(MoveOp):
 
     @condition("cannot make {dst} of {src} in this form on A3", "see pto.textract's pairs", on=A3)
     def lacks_pair(self, facts: Facts) -> bool:
-        allowed = PartMoveOp.QUANTISATIONS if self.quantises else PartMoveOp.CASTS
+        allowed = self.QUANTISATIONS if self.quantises else self.CASTS
         results = allowed.get(self.src.type.dtype.signless)
         is_known = results and results.allows(facts.target, self.dst.type.dtype)
         return self.route == (ACC, MAT) and not is_known
@@ -339,225 +330,3 @@ class TMovOp(MoveOp):
         src, dst = facts.tile(self.src), facts.tile(self.dst)
         moved = dst._replace(rows=min(src.rows, dst.rows), cols=min(src.cols, dst.cols))
         return not (moved.is_one_run or moved.is_empty)
-
-
-class PartMoveOp(MoveOp):
-    """A copy between a whole tile and a rectangle of another."""
-
-    IS_STRICT: ClassVar = PerTarget(a3=False, a5=True)
-    """Whether each route takes only certain layouts."""
-    CASTS: ClassVar[Conversions] = {
-        DType.F32: by_arch("f16 bf16", "f16 bf16 f32"),
-        DType.I32: by_arch("", "i32"),
-    }
-    QUANTISATIONS: ClassVar[Conversions] = {
-        DType.F32: by_arch("i8", f"i8 f16 bf16 f32 {_FP8}"),
-        DType.I32: by_arch("i8 i16 f16", "i8 f16 bf16"),
-    }
-
-    def check(self, target: Target) -> None:
-        super().check(target)
-        src, dst = self.source, self.destination
-        if src.type.space is not ACC:
-            same_dtype(src=src, dst=dst)
-            return
-        laid_out(TileFormat.NZ, src=src)
-        if dst.type.space is MAT:
-            laid_out(TileFormat.NZ, dst=dst)
-        self._check_fractal(target)
-        allowed = self.QUANTISATIONS if self.quantises else self.CASTS
-        check_conversion(allowed, target, src.type.dtype, dst.type.dtype)
-
-    def _check_within(self, whole: TileValue, part: tuple[Extent, Extent]) -> None:
-        corner = map(constant_of, self.operands[1:3])
-        axes = zip(("rows", "columns"), corner, part, whole.type.shape, strict=True)
-        for name, start, size, limit in axes:
-            if start is not None:
-                end = start + (size or 0)
-                require(start >= 0 and end <= limit, f"reaches {name} {start}..{end} of {limit}")
-
-    @property
-    def part(self) -> TileValue:
-        """The tile that is copied whole."""
-        raise NotImplementedError
-
-    def internal_flags(self, target: Target) -> tuple[Flag, ...]:
-        return SCALAR_DETOUR if self._is_one_element else ()
-
-    @property
-    def _is_one_element(self) -> bool:
-        return self.route == (VEC, VEC) and self.part.type.valid == (1, 1)
-
-    @condition(
-        "does nothing, or does not build, for the layouts of {src} and {dst}", AS_ROWS, on=A3
-    )
-    def takes_only_rows(self, facts: Facts) -> bool:
-        forms = {TileFormat.of(tile.type) for tile in (self.source, self.destination)}
-        return self.route == (VEC, VEC) and (TileFormat.DN in forms or len(forms) > 1)
-
-    @condition(
-        "does not build for {src} and {dst}, as the part has the larger shape",
-        "use a smaller tile for the part",
-        on=A3,
-    )
-    def has_larger_part(self, facts: Facts) -> bool:
-        whole = self.destination if self.part is self.source else self.source
-        shapes = (facts.tile(tile).type.shape for tile in (self.part, whole))
-        return self.route == (VEC, VEC) and any(map(exceeds, *shapes))
-
-    @condition(
-        "does not build for {part} on A3, which copies pairs of bytes",
-        "give it a static, even number of valid columns",
-        on=A3,
-    )
-    def moves_odd_bytes(self, facts: Facts) -> bool:
-        part = self.part.type
-        is_odd = part.dtype.size == 1 and (part.valid[1] or 1) % 2 == 1
-        return self.route == (VEC, VEC) and is_odd and not self._is_one_element
-
-    @condition(
-        "cannot start at column {col} on A3, which is inside a block",
-        "start at a multiple of 32 bytes",
-        on=A3,
-    )
-    def is_unaligned(self, facts: Facts) -> bool:
-        if self.route != (VEC, VEC) or self._is_one_element:
-            return False
-        return facts.integer(self.operands[2]) % facts.tile(self.part).block != 0
-
-
-@irdl_op_definition
-class TExtractOp(PartMoveOp):
-    """dst[i, j] = src[row + i, col + j] over the valid region of dst."""
-
-    name = "pto.textract"
-
-    src = reads()
-    row = operand_def(IndexType)
-    col = operand_def(IndexType)
-    dst = writes()
-
-    PRE_QUANT_LEAD: ClassVar = None
-    DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", f"i8 f16 bf16 f32 {_NARROW}")
-    ROUTES: ClassVar = _routes(
-        {
-            (VEC, VEC): Pipe.V,
-            (MAT, Space.LEFT): Pipe.MTE1,
-            (MAT, Space.RIGHT): Pipe.MTE1,
-            (ACC, MAT): Pipe.FIX,
-        },
-        a5={
-            **_SCALE_ROUTES,
-            (VEC, MAT): Pipe.MTE3,
-            (ACC, VEC): Pipe.FIX,
-        },
-    )
-
-    @property
-    def destination(self) -> TileValue:
-        return self.dst
-
-    def check(self, target: Target) -> None:
-        super().check(target)
-        self._check_within(self.src, self.dst.type.shape)
-        src, dst = self.route
-        if self.fp is None:
-            dtype_in(
-                by_arch("!pto.f8E8M0") if dst in SCALES_OF.values() else self.DTYPES,
-                target,
-                dst=self.dst,
-            )
-        if src is MAT and dst not in SCALES_OF.values():
-            rows_first = (
-                (TileFormat.ND, TileFormat.ZZ)
-                if dst is Space.LEFT or not self.IS_STRICT[target]
-                else ()
-            )
-            laid_out(TileFormat.NZ, TileFormat.ZN, *rows_first, src=self.src)
-        if dst is Space.LEFT:
-            laid_out(TileFormat.NZ if target.left_is_column_major else TileFormat.ZZ, dst=self.dst)
-        elif dst is Space.RIGHT:
-            laid_out(TileFormat.ZN, dst=self.dst)
-        elif dst is VEC and self.IS_STRICT[target]:
-            laid_out(TileFormat.ND, dst=self.dst)
-            laid_out(TileFormat.ND if src is VEC else TileFormat.NZ, src=self.src)
-
-    @property
-    def part(self) -> TileValue:
-        return self.dst
-
-    def packs(self, target: Target) -> bool:
-        if self.dst.type.space is Space.LEFT and not target.works_in_registers:
-            return self.dst.type.compact is Compact.NORMAL
-        return super().packs(target)
-
-    @condition("does not build for {src} on A3", "use i8", on=A3)
-    def lacks_type(self, facts: Facts) -> bool:
-        return self.src.type.space is MAT and self.src.type.dtype.is_unsigned
-
-    @condition("cannot start at [{row}, {col}], inside a box of {src}", "start at a whole box")
-    def starts_inside_a_box(self, facts: Facts) -> bool:
-        src = self.src.type
-        if self.route not in ((MAT, Space.LEFT), (MAT, Space.RIGHT)):
-            return False
-        height, width = src.box if src.is_boxed else (1, 512 // src.dtype.size)
-        if self.transposes and src.dtype.size == 1:
-            height = width = max(height, width)
-        return facts.integer(self.row) % height != 0 or facts.integer(self.col) % width != 0
-
-    @condition(
-        "trips a debug assertion on A3, as the whole of {dst} does not fit in {src} from there",
-        "use a smaller dst",
-        on=A3,
-        is_fault=False,
-    )
-    def overhangs(self, facts: Facts) -> bool:
-        src, dst = self.src.type, self.dst.type
-        ends = facts.integer(self.row) + dst.rows, facts.integer(self.col) + dst.cols
-        return src.space is not VEC and (ends[0] > src.rows or ends[1] > src.cols)
-
-
-@irdl_op_definition
-class TInsertOp(PartMoveOp):
-    """dst[row + i, col + j] = src[i, j] over the valid region of src."""
-
-    name = "pto.tinsert"
-
-    src = reads()
-    row = operand_def(IndexType)
-    col = operand_def(IndexType)
-    dst = updates()
-    mode = opt_prop_def(InsertModeAttr, prop_name="tinsertMode")
-
-    PRE_QUANT_LEAD: ClassVar = "pre_quant"
-    DTYPES: ClassVar = by_arch("i8 f16 bf16 f32", f"i8 i32 f16 bf16 f32 {_NARROW}")
-    ROUTES: ClassVar = _routes(
-        {(VEC, VEC): Pipe.V, (ACC, MAT): Pipe.FIX}, a5={(VEC, MAT): Pipe.MTE3, (ACC, VEC): Pipe.FIX}
-    )
-
-    @property
-    def destination(self) -> TileValue:
-        return self.dst
-
-    def check(self, target: Target) -> None:
-        super().check(target)
-        self._check_within(self.dst, self.src.type.valid)
-        src, dst = self.route
-        if self.mode:
-            require(self.route == (VEC, MAT), "takes tinsertMode only from vec to mat")
-            laid_out(TileFormat.NZ, src=self.src)
-        if src is VEC:
-            dtype_in(self.DTYPES, target, src=self.src)
-        if self.IS_STRICT[target]:
-            laid_out(TileFormat.ND, TileFormat.NZ, src=self.src, dst=self.dst)
-            if dst is MAT or src is VEC:
-                laid_out(
-                    TileFormat.NZ if dst is MAT else TileFormat.of(self.src.type), dst=self.dst
-                )
-
-    @property
-    def part(self) -> TileValue:
-        return self.src
-
-    def accumulator_pitch(self, acc: TileFacts, target: Target) -> int:
-        return units(acc.rows if self.route == (ACC, VEC) else acc.type.rows, FRACTAL_ROWS)

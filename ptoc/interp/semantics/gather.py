@@ -9,13 +9,12 @@ from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.ops import gather as ops
 from ptoc.dialects.pto.ops.compare import CmpMode
-from ptoc.dialects.pto.ops.rearrange import round_up
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics.binder import Binder, semantics
 from ptoc.interp.semantics.rearrange import bits
-from ptoc.target import BLOCK_BYTES
+from ptoc.target import BLOCK_BYTES, round_up
 
 
 def take(array: Array, positions: Array, out: Array | None = None) -> Array:

@@ -1,4 +1,5 @@
-from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TExtractOp, TInsertOp, TMovOp
+from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TMovOp
+from ptoc.dialects.pto.ops.part_move import TExtractOp, TInsertOp
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.cores import SECOND_VECTOR, VECTORS
 from ptoc.interp.semantics.binder import Binder, Shape, semantics

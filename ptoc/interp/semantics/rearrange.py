@@ -2,12 +2,10 @@ from functools import partial
 
 import numpy as np
 
-from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops import rearrange as ops
 from ptoc.interp.machine.bound_op import Action
-from ptoc.interp.machine.values import NUMPY_TYPES, Array
+from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics.binder import Binder, semantics
-from ptoc.interp.semantics.transfer import pad_value
 
 
 def bits(array: Array) -> Array:
@@ -77,35 +75,3 @@ def deinterleave(op: ops.TDeinterleaveOp, bind: Binder) -> Action:
         dst0[...], dst1[...] = woven[..., ::2], woven[..., 1::2]
 
     return action
-
-
-@semantics(ops.TFillPadOp)
-def fill_pad(op: ops.TFillPadOp, bind: Binder) -> Action:
-    tile, (rows, cols) = op.dst.type, bind.tile(op.src).valid
-    src, dst = bind.reader(op.src), bind.writer(op.dst, tile.shape)
-    pad = pad_value(tile)
-
-    def action() -> None:
-        padded = np.full((bind.cores, *tile.shape), pad, NUMPY_TYPES[tile.dtype])
-        bits(padded)[:, :rows, :cols] = bits(src.get())
-        dst.set(padded)
-
-    return action
-
-
-@semantics(ops.TCIOp)
-def count(op: ops.TCIOp, bind: Binder) -> Action:
-    cols = bind.tile(op.dst).valid[1]
-    dst = bind.flat(op.dst, cols, writes=True)
-    bind.scratch(op.tmp)
-    start = bind.scalar(op.start, op.dst.type.dtype)[:, 0]
-    steps = np.arange(cols).astype(dst.dtype)
-    return partial(np.subtract if op.descending else np.add, start, steps, dst)
-
-
-@semantics(ops.TTriOp)
-def triangle(op: ops.TTriOp, bind: Binder) -> Action:
-    dst, (rows, cols) = bind.write(op.dst), bind.tile(op.dst).valid
-    diagonal = bind.scalar(op.diagonal, DType.I32)
-    side = np.greater_equal if op.upper and op.upper.value.data else np.less_equal
-    return lambda: np.copyto(dst, side(np.arange(cols) - np.arange(rows)[:, None], diagonal))

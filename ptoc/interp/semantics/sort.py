@@ -11,11 +11,11 @@ import numpy as np
 from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.ops import sort as ops
-from ptoc.dialects.pto.ops.rearrange import round_up
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder, semantics
 from ptoc.interp.semantics.gather import take
+from ptoc.target import round_up
 
 PAIR = np.dtype(np.int64)
 _MAGNITUDE_AND_FIRST_NAN = {2: (0x7FFF, 0x7C01), 4: (0x7FFF_FFFF, 0x7F80_0001)}

@@ -20,7 +20,8 @@ from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import TileOp
 from ptoc.dialects.pto.ops import pipe_traffic as traffic
 from ptoc.dialects.pto.ops.fixpipe import ReluAttr
-from ptoc.dialects.pto.ops.move import AccToVec, AccToVecAttr, TInsertOp, TMovOp
+from ptoc.dialects.pto.ops.move import AccToVec, AccToVecAttr, TMovOp
+from ptoc.dialects.pto.ops.part_move import TInsertOp
 from ptoc.dialects.pto.ops.pipe_setup import Direction, InitializePipeOp, RingAddressOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
 from ptoc.dialects.pto.ops.transfer import TLoadOp, TStoreOp

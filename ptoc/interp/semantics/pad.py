@@ -1,0 +1,22 @@
+import numpy as np
+
+from ptoc.dialects.pto.ops import pad as ops
+from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.values import NUMPY_TYPES
+from ptoc.interp.semantics.binder import Binder, semantics
+from ptoc.interp.semantics.rearrange import bits
+from ptoc.interp.semantics.transfer import pad_value
+
+
+@semantics(ops.TFillPadOp)
+def fill_pad(op: ops.TFillPadOp, bind: Binder) -> Action:
+    tile, (rows, cols) = op.dst.type, bind.tile(op.src).valid
+    src, dst = bind.reader(op.src), bind.writer(op.dst, tile.shape)
+    pad = pad_value(tile)
+
+    def action() -> None:
+        padded = np.full((bind.cores, *tile.shape), pad, NUMPY_TYPES[tile.dtype])
+        bits(padded)[:, :rows, :cols] = bits(src.get())
+        dst.set(padded)
+
+    return action
