@@ -7,6 +7,7 @@ from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops.convert import CONVERSIONS, TCvtOp
 from ptoc.dialects.pto.ops.move import TMovOp
 from ptoc.passes.legalize.editor import Editor, Unrepairable
+from ptoc.target import Target
 
 _SIGNIFICANT_BITS = {DType.BF16: 8, DType.F16: 11, DType.F32: 24}
 
@@ -26,7 +27,7 @@ def _holds(wide: DType, narrow: DType) -> bool:
     return low <= least and most <= high
 
 
-def _may_pass(op: TCvtOp, route: list[DType], step: DType) -> bool:
+def _may_pass(op: TCvtOp, target: Target, route: list[DType], step: DType) -> bool:
     """Whether a stop in this type leaves the result as it would be."""
     src, dst = route[0], signed(op.dst.type.dtype)
     if step.is_low_precision or step.size < min(src.size, dst.size):
@@ -34,29 +35,30 @@ def _may_pass(op: TCvtOp, route: list[DType], step: DType) -> bool:
     if not dst.is_integer:  # From a wide integer to bf16 this rounds twice, as NumPy does.
         return _holds(step, src) or step is DType.F32
     is_whole = step.is_integer or any(dtype.is_integer for dtype in route)
-    return _holds(step, src) or (op.saturates and is_whole and _holds(step, dst))
+    return _holds(step, src) or (op.saturates(target) and is_whole and _holds(step, dst))
 
 
-def _route(op: TCvtOp, pairs: frozenset[tuple[DType, DType]]) -> list[DType]:
+def _route(op: TCvtOp, target: Target) -> list[DType]:
     """The fewest types to stop in."""
-    pending = deque([[signed(op.src.type.dtype)]])
+    pairs, pending = CONVERSIONS[target], deque([[signed(op.src.type.dtype)]])
     while pending:
         route = pending.popleft()
         if (route[-1], signed(op.dst.type.dtype)) in pairs:
             return route[1:]
         steps = (step for step in DType if (route[-1], step) in pairs and step not in route)
-        pending += ([*route, step] for step in steps if _may_pass(op, route, step))
+        pending += ([*route, step] for step in steps if _may_pass(op, target, route, step))
     raise Unrepairable
 
 
 def convert_in_steps(op: TCvtOp, edit: Editor) -> None:
     """Converts in steps that the library has."""
     src, dst = op.src.type.dtype, op.dst.type.dtype
-    if signed(src) is signed(dst) or (src.signless is dst.signless and not op.saturates):
+    keeps_bits = src.signless is dst.signless and not op.saturates(edit.target)
+    if signed(src) is signed(dst) or keeps_bits:
         edit.emit(TMovOp, [op.src if src is dst else edit.reinterpreted(op.src, dtype=dst)], op.dst)
         return
     tile = op.src
-    for step in _route(op, CONVERSIONS[edit.target]):
+    for step in _route(op, edit.target):
         previous, tile = tile, edit.like(op.dst, step)
         edit.again(src=previous, dst=tile, tmp=None)
     edit.again(src=tile, tmp=None)

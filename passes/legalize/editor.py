@@ -205,7 +205,9 @@ class Editor(Builder):
         """A row-major view, which for a column-major tile is its transpose."""
         return tile if tile.type.is_row_major else self.reinterpreted(tile, transposed=True)
 
-    def new(self, type: TileBufType, valid: ShapeValues) -> TileValue:
+    def new(self, type: TileBufType, valid: ShapeValues | None = None) -> TileValue:
+        """By default all of it is valid."""
+        valid = valid or (self.constants(type.rows), self.constants(type.cols))
         static = constant_of(valid[0]), constant_of(valid[1])
         given = [size if fixed is None else None for size, fixed in zip(valid, static, strict=True)]
         alloc = AllocTileOp.build(

@@ -11,6 +11,7 @@ from ptoc.dialects.pto.ops import (
     convert,
     elementwise,
     expansions,
+    gather,
     generate,
     indexed,
     matmul,
@@ -27,7 +28,7 @@ from ptoc.dialects.pto.ops import (
 )
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp, OneSourceOp
-from ptoc.passes.legalize import conversions, cube, transfers, vector
+from ptoc.passes.legalize import conversions, cube, gathers, transfers, vector
 from ptoc.passes.legalize.editor import Editor
 
 Rewrite = Callable[[Any, Editor], None]
@@ -83,6 +84,7 @@ REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
     expansions.RowExpandOp.misses_rows: (vector.spread_over_a_block,),
     expansions.TRowExpandOp.has_wide_source: (vector.narrow_source,),
     pad.TFillPadOp.trusts_padding: (vector.unpadded_source,),
+    pad.TFillPadOp.leaves_rows: (vector.pad_every_row,),
     # Scratch and sharing.
     reductions.RowReductionOp.overruns_scratch: (vector.own_scratch,),
     expansions.RowExpandOp.overruns_scratch: (vector.own_scratch,),
@@ -101,6 +103,13 @@ REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
     generate.TCIOp.negates_start: (vector.count_up_and_negate,),
     generate.TCIOp.leaves_mask: (vector.restore_mask,),
     elementwise.TAddReluOp.is_not_lowered: (vector.add_then_relu,),
+    # Gathers.
+    gather.TGatherOp.overruns_result: (gathers.gather_into_more_rows,),
+    gather.TGatherOp.lacks_type: (gathers.compare_first,),
+    gather.TGatherOp.takes_k_for_an_integer: (gathers.compare_first,),
+    gather.TGatherOp.miscompares_16_bits: (gathers.compare_first,),
+    gather.TGatherOp.misnumbers_rows: (gathers.compare_first,),
+    gather.TGatherOp.overruns_scratch: (gathers.leave_room_after_scratch,),
     # Loads and stores.
     transfer.TransferOp.changes_layout: (
         transfers.view_as_window,

@@ -223,6 +223,12 @@ def unpadded_source(op: TFillPadOp, edit: Editor) -> None:
     edit.again(src=edit.reinterpreted(op.src, pad=Pad.NULL))
 
 
+def pad_every_row(op: TFillPadOp, edit: Editor) -> None:
+    """Makes the whole of dst valid."""
+    rows, cols = map(edit.constants, op.dst.type.shape)
+    edit.again(dst=edit.with_valid(op.dst, (rows, cols)))
+
+
 def add_then_relu(op: TAddReluOp, edit: Editor) -> None:
     """Adds, then takes the maximum with 0."""
     edit.emit(TAddOp, [op.src0, op.src1], op.dst)
@@ -254,8 +260,5 @@ def count_up_and_negate(op: TCIOp, edit: Editor) -> None:
 
 def restore_mask(op: TCIOp, edit: Editor) -> None:
     """Restores the vector mask with a pto.texpands."""
-    block, one = scratch_of(DType.F32, 1, 1), edit.constants(1)
     edit.again()
-    edit.emit(
-        TExpandSOp, [edit.zero(DType.F32)], edit.new(block, (one, edit.constants(block.cols)))
-    )
+    edit.emit(TExpandSOp, [edit.zero(DType.F32)], edit.new(scratch_of(DType.F32, 1, 1)))

@@ -82,8 +82,10 @@ TO_INTEGER = "f32>i16 f32>i32 f32>i64 f16>i8 f16>ui8 f16>i16 bf16>i32"
 def test_every_mode_rounds_exactly(pair, mode, saturates):
     source, result = pair.split(">")
     src, model = inputs(source), to_integer if "i" in result else to_float
-    expected = np.array([model(x, DTYPES[result], mode, saturates) for x in src[0].tolist()])
-    got = convert(src, result, modes(mode, saturates), "a5" if pair == "bf16>f16" else "a3")[0]
+    arch = {"i32>f16": "a3", "bf16>f16": "a5"}.get(pair, "a5" if saturates else "a3")
+    clamps = saturates and (arch == "a5" or model is to_integer)
+    expected = np.array([model(x, DTYPES[result], mode, clamps) for x in src[0].tolist()])
+    got = convert(src, result, modes(mode, saturates), arch)[0]
     np.testing.assert_array_equal(got.astype(expected.dtype), expected)
     if model is to_float:
         np.testing.assert_array_equal(np.signbit(got.astype("f8")), np.signbit(expected))
@@ -122,6 +124,12 @@ def test_widening_is_exact_on_the_valid_region(pair):
 def test_defaults_and_other_spellings(inside, result, expected):
     src = np.resize(np.float32([2.5, 3.5, -1.75, 70000]), (1, 16))
     assert convert(src, result, inside)[0, :4].tolist() == expected
+
+
+@pytest.mark.parametrize(("arch", "largest"), [("a3", np.inf), ("a5", 65504)])
+def test_a_float_result_saturates_only_on_a5(arch, largest):
+    src = np.resize(np.float32([7e4, -np.inf]), (1, 16))
+    assert convert(src, "f16", modes("RINT"), arch)[0, :2].tolist() == [largest, -largest]
 
 
 def test_only_a_conversion_that_does_not_widen_may_work_in_place():

@@ -15,6 +15,7 @@ from ptoc.dialects.pto.bounded import Forks
 from ptoc.passes.legalize.legalize import LegalizePass
 
 BY_COLUMN = "blayout=col_major"
+FILL_PAD = "pto.tfillpad ins(%a : !a) outs(%b : !b)"
 ROOT = Path(__file__).parents[2]
 
 
@@ -128,6 +129,70 @@ def test_a_quantised_tile_can_be_read_again():
         pto.tabs ins(%a : !a) outs(%a : !a)
     """
     assert_array_equal(repaired(body, "read again", a=a, s=scale, q=q)["q"], a.data)
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+@pytest.mark.parametrize(("mode", "padded"), [("manual", 5), ("auto", 8)])
+def test_only_auto_mode_pads_the_rows_that_are_not_valid(mode, padded, arch):
+    a, b = random((8, 16), np.float32), np.ones((8, 16), np.float32)
+    tiles = {"a": Tile(a, (3, 8)), "b": Tile(b, (5, 16), "pad=1")}
+    kernel = ptoc.compile(kernel_text(FILL_PAD, tiles), arch, mode)
+    kernel(a, b)
+    assert_array_equal(b[:padded], np.pad(a[:3, :8], [(0, padded - 3), (0, 8)]))
+    assert (b[padded:] == 1).all()
+    assert_accepted(kernel.ir, arch)
+
+
+def test_a_result_with_fewer_valid_rows_than_its_source_is_padded():
+    a = Tile(random((8, 16), np.float32), (6, 8))
+    b = Tile(np.ones((8, 16), np.float32), (5, 16), "pad=1")
+    got = repaired(FILL_PAD, "negative number of rows", "a5", a=a, b=b)["b"]
+    assert_array_equal(got, np.pad(a.data[:6, :8], [(0, 2), (0, 8)]))
+
+
+def test_padding_a_narrow_subview_would_cover_its_neighbours():
+    a, b = np.ones((8, 8), np.float32), np.ones((8, 16), np.float32)
+    part = "!pto.tile_buf<vec, 8x8xf32, pad=1>"
+    body = f"""
+        %part = pto.subview %b[%zero, %zero] sizes [8, 8] : !b -> {part}
+        pto.tfillpad ins(%a : !a) outs(%part : {part})
+    """
+    with pytest.raises(ptoc.KernelFault, match="whole rows of the parent"):
+        ptoc.compile(kernel_text(body, {"a": Tile(a), "b": Tile(b, None, "pad=1")}))(a, b)
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_a_mask_down_the_columns_stays_within_its_result(arch):
+    a, b = Tile(random((8, 16), np.float32)), Tile(np.zeros((4, 16), np.float32))
+    body = 'pto.tgather ins(%a, {maskPattern = #pto.mask_pattern<P1010>} : !a, "col") outs(%b : !b)'
+    assert_array_equal(repaired(body, "overruns", arch, a=a, b=b)["b"], a.data[1::2])
+
+
+@pytest.mark.parametrize(
+    ("arch", "dtype", "k", "why"),
+    [
+        ("a3", "f32", "0.5", "bits of k"),
+        ("a3", "f32", "0.0", "beyond its end"),
+        ("a3", "f16", None, "bits of k"),
+        ("a5", "f32", "0.5", "must be unsigned"),
+        ("a5", "i32", None, "must be unsigned"),
+        ("a5", "ui16", None, "only for equality"),
+        ("a5", "ui32", None, "numbers the rows"),
+    ],
+)
+def test_greater_elements_are_listed(arch, dtype, k, why):
+    data = (random((3, 128), np.float32) * 0.75).astype(np.int32 if "i" in dtype else np.float32)
+    data, ks = data.astype(DTYPES[dtype]), np.resize([1, 0, -1], (1, 16)).astype(DTYPES[dtype])
+    found = np.uint32 if arch == "a5" else np.int32
+    at, counts = Tile(np.zeros((3, 64), found)), Tile(np.zeros((1, 8), found))
+    given = f"%s : !a, {dtype}" if k else "%k : !a, !k"
+    body = f"%s = arith.constant {k} : {dtype}\n" if k else ""
+    body += f"pto.tgather ins(%a, {given}) outs(%at, %n : !at, !n) {{cmpMode = #pto<cmp gt>}}"
+    got = repaired(body, why, arch, a=Tile(data, (3, 50)), k=Tile(ks), at=at, n=counts)
+    for row in range(3):
+        expected = 128 * row + np.flatnonzero(data[row, :50] > (float(k) if k else ks[0, row]))
+        assert got["n"][0, row] == len(expected) * (4 if arch == "a5" else 1)
+        assert_array_equal(got["at"][row, : len(expected)], expected)
 
 
 def test_a_rewrite_that_has_no_room_is_reported():

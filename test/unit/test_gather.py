@@ -84,7 +84,7 @@ def test_compare_lists_the_positions_that_match(arch, mode, compare, for_each_ro
     ins = [Tile(src, (3, 50)), ks if for_each_row else ("1.0", "f32")]
     outs = [blank("ui32", None, (3, 64)), blank("ui32", None, (1, 8))]
     attributes = f"{{cmpMode = #pto<cmp {mode}>, offset = 1000 : i32}}"
-    positions, counts = execute("tgather", ins, outs, arch, attributes)
+    positions, counts = execute("tgather", ins, outs, arch, attributes, check=False)
     found = [np.flatnonzero(compare(src[row, :50], ks[0, row])) for row in range(3)]
     assert_corner(
         counts, np.array([[len(columns) * (4 if arch == "a5" else 1) for columns in found]])
@@ -96,7 +96,7 @@ def test_compare_lists_the_positions_that_match(arch, mode, compare, for_each_ro
 def test_compare_faults_if_the_matches_do_not_fit():
     outs = [blank("ui32", None, (1, 8)), blank("ui32", None, (1, 8))]
     with pytest.raises(ptoc.KernelFault, match="32 matches in a row, but dst holds 8"):
-        execute("tgather", [np.ones((1, 32), np.float32), ("1.0", "f32")], outs)
+        execute("tgather", [np.ones((1, 32), np.float32), ("1.0", "f32")], outs, check=False)
 
 
 @pytest.mark.parametrize("dtype", ["i8", "f16", "f32"])

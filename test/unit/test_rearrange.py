@@ -60,7 +60,7 @@ def test_interleave_and_both_forms_of_its_inverse(dtype):
     [("f32", 1, 0), ("f16", 2, np.inf), ("bf16", 3, -np.inf), ("i8", 3, -128), ("ui16", 2, 65535)],
 )
 @pytest.mark.parametrize("form", ["copy", "grow", "in place"])
-def test_fillpad_fills_the_whole_of_dst(dtype, pad, value, form):
+def test_fillpad_fills_the_valid_rows_of_dst(dtype, pad, value, form):
     src, shape = sample(dtype, 0), (40, 64) if form == "grow" else (32, 32)
     if form == "in place":
         got = run(
@@ -70,6 +70,8 @@ def test_fillpad_fills_the_whole_of_dst(dtype, pad, value, form):
         (got,) = execute("tfillpad", [Tile(src, VALID)], [blank(dtype, None, shape, f"pad={pad}")])
     expected = np.full(shape, value, src.dtype)
     expected[:ROWS, :COLS] = src[:ROWS, :COLS]
+    if form == "in place":
+        expected[ROWS:] = src[ROWS:]
     assert got.tobytes() == expected.tobytes()
 
 

@@ -132,7 +132,7 @@ def _in_values(tile: TileBufType, shape: tuple[Extent, Extent]) -> tuple[Extent,
 class TCvtOp(TileOp):
     """dst[i, j] = src[i, j] in dst's type; from f32 to f32, rounded to a whole number.
 
-    By default it rounds to even and saturates.
+    By default it rounds to even and saturates, but on A3 a float result never saturates.
     """
 
     name = "pto.tcvt"
@@ -156,9 +156,10 @@ class TCvtOp(TileOp):
             return RoundMode.ROUND if dtype is DType.HIF8 else RoundMode.RINT
         return RoundMode.RINT if mode in (RoundMode.NONE, RoundMode.CAST_RINT) else mode
 
-    @property
-    def saturates(self) -> bool:
-        return self.satmode is None or self.satmode.data is Saturation.ON
+    def saturates(self, target: Target) -> bool:
+        """A3's switch for that serves only integer results."""
+        is_on = self.satmode is None or self.satmode.data is Saturation.ON
+        return is_on and (target.works_in_registers or self.dst.type.dtype.is_integer)
 
     def check(self, target: Target) -> None:
         src, dst = self.src.type, self.dst.type
@@ -221,7 +222,7 @@ class TCvtOp(TileOp):
     def uses_scratch(self, target: Target) -> bool:
         """A3 has no instruction that keeps the low bits for these pairs, and goes through i32."""
         pair = self.src.type.dtype, self.dst.type.dtype.signless
-        return not target.works_in_registers and not self.saturates and pair in _THROUGH_I32
+        return pair in _THROUGH_I32 and not (target.works_in_registers or self.saturates(target))
 
     def _scratch_bytes(self) -> int:
         src, dst, lanes = self.src.type, self.dst.type, REPEAT_BYTES // 4

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, ClassVar, Self, cast
 
-from xdsl.dialects.builtin import I32, AnyFloat, IntegerAttr, IntegerType, StringAttr
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import I32, AnyFloat, FloatAttr, IntegerAttr, IntegerType, StringAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -19,8 +20,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import rules, syntax
 from ptoc.dialects.pto.attributes import BracketedEnum
+from ptoc.dialects.pto.conditions import Facts, condition, units
 from ptoc.dialects.pto.dtypes import UP_TO_32_BITS, UP_TO_64_BITS, DType, by_arch, dtype_of
-from ptoc.dialects.pto.extents import NOTHING, WHOLE, Corner, known
+from ptoc.dialects.pto.extents import NOTHING, WHOLE, Corner, constant_of, known
 from ptoc.dialects.pto.op import (
     SCALAR_DETOUR,
     Effect,
@@ -34,13 +36,19 @@ from ptoc.dialects.pto.op import (
     scratch,
     writes,
 )
+from ptoc.dialects.pto.ops.buffers import ReinterpretOp, SubviewOp
 from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr
 from ptoc.dialects.pto.rules import differ, require
-from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_row
+from ptoc.dialects.pto.scratch_tiles import scratch_like, scratch_of
 from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType, show_shape
 from ptoc.dialects.pto.work import ValidRegions, Work
-from ptoc.target import BLOCK_BYTES, Pipe, Target, round_up
+from ptoc.target import A3, A5, BLOCK_BYTES, REPEAT_BYTES, Pipe, Target, round_up
+
+_POSITIONS = REPEAT_BYTES // 4
+"""How many of them a register holds."""
+
+_COMPARE_FIRST = "make 32-bit ones and zeros with pto.tcmps and pto.tsels, and list the ones"
 
 
 class MaskPattern(StrEnum):
@@ -236,6 +244,23 @@ class TGatherOp(MaskableOp):
         yield from super().declared_effects(target)
         if self.k is not None and isinstance(self.k.type, TileBufType):
             yield Effect(self.k, EffectKind.READ)
+        if self.uses_scratch(target) and (whole := self._whole_scratch) is not None:
+            yield Effect(whole, EffectKind.SCRATCH)
+
+    @property
+    def _whole_scratch(self) -> TileValue | None:
+        """The tile of which the compare form's tmp is the first rows, if it has no other use."""
+        cut = self.k and self.tmp and self.tmp.owner
+        if not isinstance(cut, SubviewOp) or cut.source.type.cols != cut.result.type.cols:
+            return None
+        is_first = all(constant_of(offset) == 0 for offset in cut.offsets)
+        return cut.source if is_first and cut.source.has_one_use() else None
+
+    @property
+    def bytes_after_scratch(self) -> int:
+        """A3 keeps a position for each element there, and then k for each row."""
+        rows, cols = self.src.type.shape
+        return 4 * rows * cols + round_up(4 * rows, REPEAT_BYTES)
 
     def uses_scratch(self, target: Target) -> bool:
         return not target.works_in_registers
@@ -245,13 +270,69 @@ class TGatherOp(MaskableOp):
             return None
         if self.indices:
             return scratch_like(self.indices.type)
-        # A bit and a position for each element, then k for each row.
-        rows, cols = self.src.type.shape
-        size = rows * (round_up(cols, 8 * BLOCK_BYTES) // 8 + 4 * cols + 4)
-        return scratch_row(DType.UI8, size if self.uses_scratch(target) else BLOCK_BYTES)
+        rows, cols = self.src.type.shape if self.uses_scratch(target) else (1, 1)
+        return scratch_of(DType.UI8, rows, units(cols, 8))  # A bit for each element.
 
     def internal_flags(self, target: Target) -> tuple[Flag, ...]:
         return SCALAR_DETOUR if self.k and not target.works_in_registers else ()
+
+    @condition(
+        "writes a row of {dst} for every valid row of {src}, and so overruns it",
+        "give dst as many physical rows as src has valid ones",
+    )
+    def overruns_result(self, facts: Facts) -> bool:
+        is_down = self.mask is not None and not self.along_rows
+        return is_down and facts.tile(self.src).rows > self.dst.type.rows
+
+    @condition("does not build for {src} on A5, where k must be unsigned", _COMPARE_FIRST, on=A5)
+    def lacks_type(self, facts: Facts) -> bool:
+        if (k := self.k) is None or self.src.type.dtype.is_unsigned:
+            return False
+        # PyPTO gives the library an unsigned k as it is, where the text must reinterpret it.
+        return not (isinstance(k.owner, ReinterpretOp) and k.owner.source.type.dtype.is_unsigned)
+
+    @condition("reads the bits of k as an integer, and compares {src} with that", _COMPARE_FIRST)
+    def takes_k_for_an_integer(self, facts: Facts) -> bool:
+        if self.k is None or self.src.type.dtype.is_integer:
+            return False
+        given = self.k.owner.value if isinstance(self.k.owner, arith.ConstantOp) else None
+        return not (isinstance(given, FloatAttr) and str(given.value.data) == "0.0")
+
+    @condition(
+        "compares the 16-bit {src} in whole groups of 64 on A5, and ui16 only for equality",
+        _COMPARE_FIRST,
+        on=A5,
+    )
+    def miscompares_16_bits(self, facts: Facts) -> bool:
+        dtype = self.src.type.dtype
+        if self.k is None or dtype.size != 2:
+            return False
+        is_ordered = dtype.is_unsigned and self.mode is CmpMode.GT
+        return is_ordered or facts.tile(self.src).cols % _POSITIONS != 0
+
+    @condition(
+        "numbers the rows of {src} by their valid width, rounded up to 64, on A5",
+        "make src wholly valid, and a multiple of 64 columns wide",
+        on=A5,
+    )
+    def misnumbers_rows(self, facts: Facts) -> bool:
+        src = facts.tile(self.src)
+        if self.k is None or src.rows < 2:
+            return False
+        return units(src.cols, _POSITIONS) * _POSITIONS != src.type.cols
+
+    @condition(
+        "keeps a bit for each element of {src} in tmp on A3, and their positions beyond its end",
+        "use auto mode, or make tmp the first rows of a tile with 4 more bytes for each element "
+        "and 256 for each 64 rows",
+        on=A3,
+    )
+    def overruns_scratch(self, facts: Facts) -> bool:
+        if self.k is None or self.tmp is None or (whole := self._whole_scratch) is None:
+            return self.k is not None
+        src, tmp = facts.tile(self.src), self.tmp.type
+        has_room = whole.type.size >= tmp.rows * tmp.cols + self.bytes_after_scratch
+        return not has_room or tmp.rows < src.rows or 8 * tmp.cols < src.cols
 
     def written(self, in_outs: bool) -> list[SSAValue]:
         values = (self.dst, self.counts) if in_outs else (self.src, self.indices, self.k, self.tmp)

@@ -24,7 +24,7 @@ from ptoc.dialects.pto.rules import exceeds, require
 from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import Pad, show_shape
 from ptoc.dialects.pto.vector import AS_ROWS, has_columns
-from ptoc.target import A3, MAX_REPEATS, Pipe, Space, Target
+from ptoc.target import A3, A5, MAX_REPEATS, Pipe, Space, Target
 
 
 class PadName(StrEnum):
@@ -95,6 +95,28 @@ class TFillPadOp(TileOp):
     @condition("steps through {src} and {dst} as if both were row-major", AS_ROWS)
     def takes_only_rows(self, facts: Facts) -> bool:
         return not self._in_mat and has_columns([self.src, self.dst])
+
+    @condition(
+        "pads only the valid rows of {dst}",
+        "make all its rows valid, if the others are read later",
+        is_fault=False,
+    )
+    def leaves_rows(self, facts: Facts) -> bool:
+        dst = facts.tile(self.dst)
+        return not self._in_mat and (dst.rows < self.dst.type.rows or not dst.cols)
+
+    @condition(
+        "pads a negative number of rows on A5, as {dst} has fewer valid ones than {src}",
+        "make all the rows of dst valid",
+        on=A5,
+    )
+    def counts_backwards(self, facts: Facts) -> bool:
+        return not self._in_mat and facts.tile(self.dst).rows < facts.tile(self.src).rows
+
+    @condition("pads whole rows of the parent of {dst}", "pad a tile of its own, and copy that")
+    def pads_parent(self, facts: Facts) -> bool:
+        is_narrow = facts.tile(self.dst).type.cols > self.dst.type.cols
+        return not self._in_mat and self.dst.type.is_row_major and is_narrow
 
     @condition(
         "leaves the rest of each row's last block on A3, as {src} has the pad of {dst}",

@@ -118,7 +118,7 @@ def _convert_small(op: ops.TCvtOp, bind: Binder) -> Action:
         return lambda: dst.set(small_floats.decode(src.get(), given))
     if wanted.is_packed:
         dst = small_floats.PackedAccessor(dst, axis + 1, count)
-    how, stored = (wanted, WHOLE[op.rounding], op.saturates), NUMPY_TYPES[wanted]
+    how, stored = (wanted, WHOLE[op.rounding], op.saturates(bind.target)), NUMPY_TYPES[wanted]
     (rows, cols), zeroes_rest = bind.tile(op.dst).valid, wanted.is_packed and axis
     rest = bind.writer(op.dst, (rows, op.dst.type.cols - cols), (0, cols)) if zeroes_rest else None
 
@@ -137,7 +137,7 @@ def convert(op: ops.TCvtOp, bind: Binder) -> Action:
     src, dst = bind.reader(op.src, bind.tile(op.dst).valid), bind.writer(op.dst)
     bind.scratch(op.tmp)
     types = NUMPY_TYPES[op.src.type.dtype], NUMPY_TYPES[op.dst.type.dtype]
-    converted = _converter(*types, op.rounding, op.saturates)
+    converted = _converter(*types, op.rounding, op.saturates(bind.target))
     return lambda: dst.set(converted(src.get()))
 
 

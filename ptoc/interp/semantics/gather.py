@@ -87,9 +87,11 @@ def _list_matches(op: ops.TGatherOp, bind: Binder) -> Action:
     compare = np.greater if op.mode is CmpMode.GT else np.equal
     offset = op.offset.value.data if op.offset else 0
     unit = dst.itemsize if bind.target.works_in_registers else 1  # It stores a register of bytes.
+    is_unsigned = bind.target.works_in_registers and op.src.type.dtype.is_integer
 
     def action() -> None:
-        matches = compare(src, k.astype(src.dtype))
+        operands = src, k.astype(src.dtype)
+        matches = compare(*(map(bits, operands) if is_unsigned else operands))
         counts[...] = matches.sum(axis=2) * unit
         core, row, col = matches.nonzero()
         place = matches.cumsum(axis=2)[core, row, col] - 1
