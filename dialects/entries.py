@@ -23,6 +23,7 @@ _IDENTITIES: dict[str | None, type[IdentityOp]] = {
     "__pypto_spmd_block_num": GetBlockNumOp,
     "__pypto_spmd_subblock_idx": GetSubblockIdxOp,
 }
+_OF_BLOCKS = GetBlockIdxOp, GetBlockNumOp
 _HALVES = "_aic", "_aiv"
 
 
@@ -76,7 +77,7 @@ def kernels(module: ModuleOp) -> list[FuncOp]:
     named = {function.sym_name.data: function for function in roots}
     for stem in [name.removesuffix(_HALVES[0]) for name in named if name.endswith(_HALVES[0])]:
         if stem + _HALVES[1] in named and stem not in named:
-            named[stem] = _joined(module, stem, [named.pop(stem + half) for half in _HALVES])
+            named[stem] = joined(module, stem, [named.pop(stem + half) for half in _HALVES])
     return [*named.values()] if len(named) < len({f.sym_name for f in roots}) else roots
 
 
@@ -99,11 +100,16 @@ def entry_function(module: ModuleOp, name: str | None = None) -> FuncOp:
     )
 
 
-def _joined(module: ModuleOp, name: str, halves: list[FuncOp]) -> FuncOp:
-    """What PyPTO's wrapper does: it gives each block a ring of its own, and each core its index."""
+def joined(module: ModuleOp, name: str, halves: list[FuncOp], takes_blocks: bool = False) -> FuncOp:
+    """What PyPTO's wrapper does: it gives each block a ring of its own, and each core its index.
+
+    If it `takes_blocks`, a launch may give the block's index and count, as it may to a half.
+    """
     home = ModuleOp([], dict(module.attributes))
     home.body.block.add_ops(clone(function, {}) for function in functions(module))
     given = max(([a for a in half.args if not identity_of(a)] for half in halves), key=len)
+    counting = {k: a for half in halves for a in half.args if (k := identity_of(a)) in _OF_BLOCKS}
+    given += counting.values() if takes_blocks else ()
     block = Block(arg_types=[argument.type for argument in given])
     for argument, model in zip(block.args, given, strict=True):
         set_name(argument, model.name_hint)
@@ -118,15 +124,21 @@ def _joined(module: ModuleOp, name: str, halves: list[FuncOp]) -> FuncOp:
         return value if type == IndexType() else emit(arith.IndexCastOp(value, type))
 
     shared: list[SSAValue] = [*block.args]
-    for position, size in _ring_bytes(halves[0]).items():
+    for position, size in ring_bytes(halves[0]).items():
         ring = shared[position]
         assert isinstance(ring.type, PtrType)
         step = emit(arith.ConstantOp(IntegerAttr(-(-size // ring.type.dtype.size), IndexType())))
         offset = emit(arith.MuliOp(identity(GetBlockIdxOp, IndexType()), step))
         shared[position] = emit(AddPtrOp.create(operands=[ring, offset], result_types=[ring.type]))
+    taken = {identity_of(argument): argument for argument in block.args}
     for half in halves:
         passed = iter(shared)
-        values = [identity(k, a.type) if (k := identity_of(a)) else next(passed) for a in half.args]
+        values = [
+            (taken.get(kind) or identity(kind, a.type))
+            if (kind := identity_of(a))
+            else next(passed)
+            for a in half.args
+        ]
         if [value.type for value in values] != [argument.type for argument in half.args]:
             message = f"@{name}_aic and @{name}_aiv must start with the same arguments"
             raise CompileError(location_of(half), message)
@@ -138,7 +150,7 @@ def _joined(module: ModuleOp, name: str, halves: list[FuncOp]) -> FuncOp:
     return entry
 
 
-def _ring_bytes(function: FuncOp) -> dict[int, int]:
+def ring_bytes(function: FuncOp) -> dict[int, int]:
     """For each argument that holds rings in GM, how many bytes of it one block uses."""
     sizes, target = dict[int, int](), target_of(function)
     for op in function.walk():

@@ -18,15 +18,15 @@ from ptoc.interp.runtime.launch import Interpreter, Launch, Results
 
 class CheckingInterpreter(Interpreter):
     @cached_property
-    def _index(self) -> AccessIndex:
+    def index(self) -> AccessIndex:
         return AccessIndex(self.program)
 
     @cached_property
-    def _arrays(self) -> ArrayUses:
+    def arrays(self) -> ArrayUses:
         return ArrayUses(self.program)
 
     @cached_property
-    def _is_steered_by_tiles(self) -> bool:
+    def is_steered_by_tiles(self) -> bool:
         return any(
             isinstance(op, PipeOp)
             and op.results
@@ -38,9 +38,9 @@ class CheckingInterpreter(Interpreter):
     def run_checked(self, launch: Launch) -> Results:
         """Raises the first fault."""
         log, suspects = self._new_log(launch), Suspects()
-        with snapshot(self._arrays.updated(launch.values)) as before:
+        with snapshot(self.arrays.updated(launch.values)) as before:
             try:
-                results = self.run(launch, lambda: Checker(self._index, log, suspects))
+                results = self.run(launch, lambda: Checker(self.index, log, suspects))
             except (KernelFault, ExecutionError):
                 log.check()  # A race in GM is found late, but it came first.
                 raise
@@ -50,7 +50,7 @@ class CheckingInterpreter(Interpreter):
         return results
 
     def _new_log(self, launch: Launch) -> AccessLog:
-        return AccessLog(self.program, self._arrays.watched(launch.values))
+        return AccessLog(self.program, self.arrays.watched(launch.values))
 
     def _try_suspects(
         self,
@@ -67,7 +67,7 @@ class CheckingInterpreter(Interpreter):
             before.restore()
             try:
                 returned = self.run(
-                    launch._replace(prints=False), lambda: Checker(self._index, again, poisoning)
+                    launch._replace(prints=False), lambda: Checker(self.index, again, poisoning)
                 )
                 changed = after.first_change()
             except (KernelFault, ExecutionError) as error:
@@ -85,10 +85,10 @@ class CheckingInterpreter(Interpreter):
 
         def harm(count: int) -> str | None:
             ops = {suspect.at.op for suspect in suspects[:count]}
-            poisons = range(len(POISONS) if self._is_steered_by_tiles else 1)
+            poisons = range(len(POISONS) if self.is_steered_by_tiles else 1)
             return next(filter(None, (harm_of(Suspects(ops, poison)) for poison in poisons)), None)
 
-        with snapshot(self._arrays.written(launch.values)) as after:
+        with snapshot(self.arrays.written(launch.values)) as after:
             if outcome := harm(len(suspects)):
                 counts = range(1, len(suspects))
                 guilty = bisect_left(counts, True, key=lambda count: bool(harm(count)))

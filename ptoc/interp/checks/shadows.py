@@ -17,7 +17,7 @@ _UNMERGED_SPANS = 1 << 18
 _BATCH_CELLS = 1 << 22
 
 
-def _merged(spans: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+def merged_spans(spans: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     """The starts and ends of the stretches that some spans cover."""
     starts, ends = (np.sort(np.concatenate(side)) for side in zip(*spans, strict=True))
     apart = starts[1:] > ends[:-1]
@@ -40,8 +40,8 @@ class ShadowMap:
             spans.append((starts, starts + pattern.extent))
             cell = math.gcd(cell, np.gcd.reduce(starts - anchor))
             if (waiting := waiting + len(starts)) > max(_UNMERGED_SPANS, len(spans[0][0])):
-                spans, waiting = [_merged(spans)], 0
-        starts, self._ends = _merged(spans)
+                spans, waiting = [merged_spans(spans)], 0
+        starts, self._ends = merged_spans(spans)
         covered = np.cumsum(self._ends - starts)
         self._skipped = self._ends - covered
         self._hulls_meet = hull_bytes > int(covered[-1])
