@@ -29,7 +29,7 @@ from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.concrete import Concrete
 from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.extents import WHOLE, Corner, fills, valid_shape_at
-from ptoc.dialects.pto.synchronisation import Flag
+from ptoc.dialects.pto.synchronisation import Flag, Handshake
 from ptoc.dialects.pto.types import PartitionType, TileBufType
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Space, Target
@@ -229,6 +229,15 @@ class PipeOp(PTOOp):
         return () if target.works_in_registers else self.A3_FLAGS
 
     @property
+    def handshake(self) -> Handshake | None:
+        return None
+
+    @property
+    def drains_core(self) -> bool:
+        """Whether the library waits for every pipe first, and has finished when it returns."""
+        return False
+
+    @property
     def first_tile(self) -> TileValue | None:
         tiles = (value for value in self.operands if isinstance(value.type, TileBufType))
         return cast(TileValue | None, next(tiles, None))
@@ -326,6 +335,10 @@ class PipeOp(PTOOp):
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         """Whether a destination may lie exactly on a source. Scratch never shares."""
         return self.IN_PLACE
+
+    def differs_in_place(self, target: Target) -> bool:
+        """Whether its result has other bits if it lies on its source."""
+        return False
 
     def may_overlap(self, written: SSAValue, read: SSAValue) -> bool:
         """Whether a destination that may share a source may also lie on it at an offset."""

@@ -76,3 +76,14 @@ class Sync(NamedTuple):
     resource: Resource | None = None
     """None for a barrier within one pipe, or of all the pipes of a core."""
     id: int | SSAValue = 0
+
+
+class Handshake(NamedTuple):
+    """How an op with a `phase` uses the unit flags, of which an accumulator has one for each box.
+
+    A product waits until they are down, and a store until they are up. A final one then flips them.
+    """
+
+    accumulator: SSAValue
+    is_product: bool
+    is_final: bool

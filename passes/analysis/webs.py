@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from xdsl.ir import SSAValue
 from xdsl.utils.disjoint_set import DisjointSet
 
-from ptoc.dialects.pto.op import EffectKind, TileValue
+from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import is_resized, static_valid_shape
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node
 from ptoc.passes.analysis.footprints import Footprint
@@ -55,6 +55,7 @@ class _ReachingData(ForwardAnalysis[_Memory]):
     def __init__(self, addresses: dict[SSAValue, int], tree: AccessTree) -> None:
         super().__init__()
         self._addresses = addresses
+        self._target = tree.target
         self.sets = DisjointSet(list(addresses))
         self.carriers = defaultdict[SSAValue, set[Node]](set)
         self._leftovers = dict[Node, _Memory]()
@@ -93,11 +94,17 @@ class _ReachingData(ForwardAnalysis[_Memory]):
         for access, place in accesses:
             if access.writes:
                 memory = self._write(access, place, memory)
-                # The cube accumulates in place, so what the author laid together stays together.
-                for _, other in accesses if node.pipe is not Pipe.V else ():
+                for _, other in accesses if self._stays_in_place(node) else ():
                     if self._touched(other) & self._touched(place):
                         self.sets.union(other.root, place.root)
         return memory
+
+    def _stays_in_place(self, node: Node) -> bool:
+        """Whether what the author laid together must remain so. The cube accumulates in place."""
+        op = node.op
+        return node.pipe is not Pipe.V or (
+            isinstance(op, PipeOp) and op.differs_in_place(self._target)
+        )
 
     def _read(self, root: SSAValue, blocks: int, memory: _Memory) -> None:
         for (writer, carrier), data in memory.items():

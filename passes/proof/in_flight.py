@@ -12,7 +12,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from ptoc.dialects.pto.attributes import KernelKind
-from ptoc.dialects.pto.ops.sync import BUFFER_IDS
+from ptoc.dialects.pto.ops.cross_core import SyncAllOp
+from ptoc.dialects.pto.ops.sync import BUFFER_IDS, SyncOp
 from ptoc.dialects.pto.synchronisation import (
     BufferLock,
     CrossCoreCounter,
@@ -38,7 +39,7 @@ from ptoc.passes.proof.model import (
 from ptoc.passes.proof.terms import Atom, symbols_of
 from ptoc.target import CROSS_CORE_IDS, EVENT_IDS, MAX_CROSS_CORE_COUNT, PIPES, Pipe
 
-_CACHED, _STALE, _DIRTY = range(3)
+_CACHED, _STALE, _DIRTY, _FLUSHED = _SETS = range(4)
 
 
 class Channel(NamedTuple):
@@ -67,7 +68,8 @@ class InFlight:
         self.locks = locks
         """For each lock that has been released."""
         self.caches = caches
-        """For each core: the lines it may hold, the writes that those may miss, and its stores."""
+        """For each core: the lines that it may hold, the writes that those may miss, the stores in
+        them, and the stores that it has flushed since its last fence."""
 
     def copy(self) -> InFlight:
         return InFlight(
@@ -115,12 +117,17 @@ class Rules:
         """What last made each token, for reports."""
         self._senders = dict[tuple[int, Hashable], Sequence[int]]()
         """For a core's counter, the cores that must all signal it to count it up."""
+        ops = (step.op for code in model.code for step in code)
+        barriers = (op for op in ops if isinstance(op, SyncAllOp))
+        self._reserved = {counter for op in barriers for counter in op.own_counters(model.target)}
         self._pipes = defaultdict[Channel, set[Pipe]](set)
         self._waits = dict[Channel, int]()
         """The first of the bits that stand for a channel's latest waits."""
 
     def start(self) -> InFlight:
-        return InFlight([0] * len(PIPES) * len(self._cores), {}, {}, [0] * 3 * len(self._cores))
+        return InFlight(
+            [0] * len(PIPES) * len(self._cores), {}, {}, [0] * len(_SETS) * len(self._cores)
+        )
 
     def finish(self, pending: InFlight) -> None:
         for token in pending.tokens:
@@ -154,10 +161,12 @@ class Rules:
         self, pending: InFlight, access: GlobalAccess, unfinished: int, facts: Constraints
     ) -> int:
         accesses, (touch, thread, use, _), caches = self.accesses, access, pending.caches
-        own, bits = thread // len(PIPES) * 3, accesses.in_gm(access)
-        others = [at for at in range(0, len(caches), 3) if not (use.is_cached and at == own)]
+        own, bits = thread // len(PIPES) * len(_SETS), accesses.in_gm(access)
+        others = [
+            at for at in range(0, len(caches), len(_SETS)) if not (use.is_cached and at == own)
+        ]
         for at in others:
-            unfinished |= caches[at + _DIRTY]
+            unfinished |= caches[at + _DIRTY] | caches[at + _FLUSHED]
         if use.is_cached and not use.is_fresh:
             unfinished |= caches[own + _STALE]
         conflicts = unfinished if use.writes else unfinished & accesses.gm_writes
@@ -189,10 +198,10 @@ class Rules:
             raise Obstacle(kind, message, touch.op, other.op, symbols=symbols_of(places))
 
     def flush(self, pending: InFlight, core: int, flush: FlushStep, facts: Constraints) -> None:
-        caches, own = pending.caches, core * 3
+        caches, own = pending.caches, core * len(_SETS)
         held = caches[own + _CACHED] | caches[own + _DIRTY]
         dropped = self.accesses.within_line(held, flush.line, facts) if flush.line else held
-        pending.update((caches[own + _DIRTY] & dropped).__or__)  # Only now do they start to land.
+        caches[own + _FLUSHED] |= caches[own + _DIRTY] & dropped
         caches[own + _DIRTY] &= ~dropped
         caches[own + _CACHED] &= ~dropped
         caches[own + _STALE] *= bool(caches[own + _CACHED])
@@ -227,6 +236,10 @@ class Rules:
 
     def synchronise(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         threads = self._threads(core, sync.pipe)
+        if isinstance(sync.op, SyncOp) and sync.op.finishes_flushes:
+            flushed = core * len(_SETS) + _FLUSHED
+            pending.update(pending.caches[flushed].__or__)  # From here on, like any access on S.
+            pending.caches[flushed] = 0
         match resource := sync.resource:
             case Flag() if Pipe.ALL not in resource and {*resource} != {Pipe.S}:
                 _check_id(sync, id, EVENT_IDS)
@@ -291,6 +304,8 @@ class Rules:
         assert isinstance(resource, CrossCoreCounter)
         reach, is_cube = resource.on(self._target), own.kind is KernelKind.CUBE
         _check_id(sync, id, CROSS_CORE_IDS * (1 + (reach is Reach.DIRECT and is_cube)))
+        if (reach is Reach.DIRECT, id % CROSS_CORE_IDS) in self._reserved:
+            raise unmatched(f"shares cross-core flag {id} with a hard pto.syncall", sync)
         if reach is Reach.DIRECT:
             peer = 1 + id // CROSS_CORE_IDS if is_cube else 0
             pair = (core, peer) if sync.kind is SyncKind.SIGNAL else (peer, core)

@@ -10,7 +10,6 @@ from xdsl.parser import Parser
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto.op import PipeOp, TileOp
-from ptoc.dialects.pto.ops.fixpipe import is_phased
 from ptoc.dialects.registry import context
 from ptoc.language.emitter import emitter, expect
 from ptoc.language.locks import emit_holding
@@ -68,7 +67,7 @@ def issue_named(name: str, operands: Mapping[str, _Operand], **entries: str | No
 def emit_on(op: PipeOp, *operands: object) -> None:
     """Emits an op that works on these operands."""
     tiles = [each for each in operands if isinstance(each, Tile)]
-    emit_holding(op, tiles, is_phased(getattr(op, "phase", None)))
+    emit_holding(op, tiles)
 
 
 def _values(operands: Sequence[_Operand]) -> list[SSAValue]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import IntegerAttr, i32
 from xdsl.ir import Attribute
 
-from ptoc.dialects.pto.attributes import AddressSpaceAttr, PipeAttr
+from ptoc.dialects.pto.attributes import PipeAttr
 from ptoc.dialects.pto.ops import cross_core as ops
 from ptoc.dialects.pto.ops.sections import SectionCubeOp
 from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
@@ -13,7 +13,7 @@ from ptoc.language.names import CacheLine, CrossCoreSyncMode, DcciDst, SyncCoreT
 from ptoc.language.scalars import Whole, as_type, index, is_number, static
 from ptoc.language.tensors import Ptr, Tensor, addptr
 from ptoc.language.tiles import Tile
-from ptoc.target import CROSS_CORE_IDS, Pipe, Space
+from ptoc.target import CROSS_CORE_IDS, Pipe
 
 
 def _flag(name: str, direct: type[ops.CrossCoreOp], shared: type[ops.CrossCoreOp]):
@@ -81,13 +81,13 @@ def _dcci(
     if DcciDst(dst) is DcciDst.CACHELINE_UB or (is_tile and dst is DcciDst.AUTO):
         return  # Scalar accesses to UB are not cached.
     if CacheLine(cache_line) is CacheLine.ENTIRE_DATA_CACHE:
-        emit(ops.CacheFlushOp.create(properties={"space": AddressSpaceAttr(Space.GM)}))
+        line = None
     elif isinstance(offset, Sequence):
-        emit(ops.CacheFlushOp.of(expect(target, Tensor).at(offset)))
+        line = expect(target, Tensor).at(offset)
     else:
-        emit(
-            ops.CacheFlushOp.of(addptr(expect(target, Ptr), 0 if offset is None else offset).value)
-        )
+        line = addptr(expect(target, Ptr), 0 if offset is None else offset).value
+    emit(ops.CacheFlushOp.of(line))
+    emit(ops.FenceOp.on_gm())  # The language has no other way to await the write-back.
 
 
 sync_all, dcci = intrinsic(_sync_all, "system.sync_all"), intrinsic(_dcci, "system.dcci")

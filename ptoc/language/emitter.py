@@ -42,7 +42,6 @@ class PyptoBuild:
         """The kinds that have been met, whether they were read or passed over."""
         self.mutexes = dict[int, tuple["Tile", tuple[int, ...]]]()
         """The slots of groups, by number, with their ids."""
-        self.named_ids = set[int]()
 
 
 class Emitter:

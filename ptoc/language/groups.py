@@ -147,7 +147,6 @@ def make_tile_group(
         return TileGroup(type, addrs, depth)
     group = PyptoGroup(type, addrs or [None] * depth)
     pypto.mutexes |= {t.number: (t, ids) for t, ids in zip(group.tiles, locks, strict=False)}
-    pypto.named_ids.update(*locks)
     return group
 
 

@@ -62,8 +62,8 @@ def _own_ids(tile: Tile, pypto: PyptoBuild) -> tuple[int, ...]:
     return pypto.mutexes.get(tile.number, (tile, ()))[1]
 
 
-def emit_holding(op: PipeOp, tiles: Sequence[Tile], is_phased: bool = False) -> None:
-    """Emits an op, and under PyPTO's rules the locks round it."""
+def emit_holding(op: PipeOp, tiles: Sequence[Tile]) -> None:
+    """Emits an op, and under PyPTO's rules the locks round it. A `phase` stands for one."""
     if (pypto := emitter().pypto) is None:
         emit(op)
         return
@@ -73,7 +73,7 @@ def emit_holding(op: PipeOp, tiles: Sequence[Tile], is_phased: bool = False) -> 
         pipe = op.PIPE
     held = list[tuple[Truth, _Lock]]()
     for tile in {id(tile): tile for tile in tiles if pypto.takes_locks}.values():
-        for lock in [] if is_phased and tile.space is Space.ACC else _locks_of(tile, pypto):
+        for lock in [] if op.handshake and tile.space is Space.ACC else _locks_of(tile, pypto):
             # To take one lock twice would hang the pipe.
             rivals = [other.id for _, other in held if other.possible & lock.possible]
             rivals += lock.possible & {_NO_LOCK}
@@ -83,13 +83,3 @@ def emit_holding(op: PipeOp, tiles: Sequence[Tile], is_phased: bool = False) -> 
             emit(op)
         for is_new, lock in held:
             when(is_new, partial(emit_lock, acquires, pipe, lock.id))
-        if is_phased:
-            emitter().last_checks.append(
-                partial(_give_spare_id, emit_lock(acquires, pipe, 0), pypto)
-            )
-
-
-def _give_spare_id(lock: sync.BufferLockOp, pypto: PyptoBuild) -> None:
-    """Ops with a `phase` wait for each other in hardware. A lock of their own stands for that."""
-    spare = max({*range(sync.BUFFER_IDS)} - pypto.named_ids, default=0)
-    lock.properties["buf_id"] = IntegerAttr(spare, i32)

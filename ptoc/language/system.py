@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ptoc.dialects.pto.ops import sync
 from ptoc.language import cross_core
-from ptoc.language.emitter import emit, emitter, expect, intrinsic, require
+from ptoc.language.emitter import emit, expect, intrinsic, require
 from ptoc.language.locks import emit_lock
 from ptoc.language.scalars import Whole, any_of, index, static, stop_if
 from ptoc.target import EVENT_IDS, Pipe
@@ -37,12 +37,10 @@ def _lock(name: str, acquires: bool):
         mutex_ids: Sequence[int] | None = None,
     ) -> None:
         """A run-time id must be among `mutex_ids`, or else below `max_mutex_id`, if given."""
-        known, pypto = static(mutex_id), emitter().pypto
+        known = static(mutex_id)
         listed = mutex_ids or range(max_mutex_id or 0)
         if known is None and listed:
             stop_if(any_of(mutex_id == id for id in listed) ^ True, f"the id is not in {[*listed]}")
-        if pypto:
-            pypto.named_ids.update(listed if known is None else [known])
         emit_lock(acquires, Pipe(pipe), mutex_id, mode)
 
     return intrinsic(lock, f"system.{name}")

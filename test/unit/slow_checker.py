@@ -21,7 +21,7 @@ class Event:
     after: frozenset
     """What has finished before it starts: events of its own block, and (event, block) pairs."""
     flushed: object = None
-    """For a flush of the scalar cache: a pointer into the line, or "all"."""
+    """For a flush of the scalar cache: a pointer into the line, or "all". "fence" awaits them."""
 
 
 @dataclass
@@ -92,6 +92,9 @@ class Recorder:
         event = Event(None, thread, [], self.waited[thread], pointer or "all")
         self.events.append((event, batch.blocks.tolist()))
 
+    def finish_flushes(self, batch):
+        self.flush(batch, "fence")
+
     def finish(self, blocks):
         for block in blocks.tolist():
             self.finished[block] = [(e, batch.index(block)) for e, batch in self.events]
@@ -140,16 +143,19 @@ def line_of(thread, array, offset, position):
 
 
 def uses_of(block, events):
-    fills, dirty = {}, defaultdict(list)
+    fills, dirty, flushed = {}, defaultdict(list), defaultdict(list)
     for event, position in events:
+        if event.flushed == "fence":
+            for use in flushed.pop(event.thread, ()):
+                use.end = event
+            continue
         if event.flushed == "all":
             lines = [line for line in fills if line[0] == event.thread]
         else:
             lines = [line_of(event.thread, *event.flushed, position)] if event.flushed else []
         for line in lines:
             fills.pop(line, None)
-            for use in dirty.pop(line, ()):
-                use.end = event
+            flushed[event.thread] += dirty.pop(line, ())
         for access in event.accesses:
             yield (
                 use := Use(

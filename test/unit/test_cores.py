@@ -228,6 +228,44 @@ def test_scalar_cache():
         assert caught.value.kind == "race"
 
 
+@pytest.mark.parametrize(("fence", "mode"), [(FENCE, "hard"), ("", "soft"), ("", "hard")])
+def test_a_flush_has_finished_only_after_a_fence(fence, mode):
+    body = f"""
+      %low = arith.muli %lane, %c32 : index
+      pto.store_scalar %one, %work[%low] : !pto.ptr<f32>, f32
+      {FLUSH} {fence} {syncall(mode)}
+      %t = pto.alloc_tile : {ROW} {transfer("tload", "%t", ROW, "%work")}"""
+    kernel = ptoc.compile(vector_kernel(LANE + body), mode="manual")
+    if fence or mode == "soft":
+        kernel(*arrays(), 0, np.zeros(16, np.int32))
+        assert kernel.check(blocks=1).proved
+        return
+    with pytest.raises(ptoc.KernelFault, match="fence") as caught:
+        kernel.check(blocks=1)
+    assert caught.value.kind == "race"
+
+
+@pytest.mark.parametrize(
+    ("arch", "cores", "id", "clashes"),
+    [
+        ("a3", "aiv_only", 14, True),
+        ("a3", "aiv_only", 11, False),
+        ("a3", "mix", 12, True),
+        ("a5", "mix", 11, True),
+        ("a5", "mix", 12, False),
+    ],
+)
+def test_a_hard_barrier_keeps_some_ids_to_itself(arch, cores, id, clashes):
+    barrier = syncall(cores=cores)
+    ends = f"pto.sync.set <PIPE_FIX>, {id} {barrier}", f"{barrier} pto.sync.wait <PIPE_V>, {id}"
+    kernel = ptoc.compile(in_sections(*ends), arch, "manual")
+    if clashes:
+        with pytest.raises(ptoc.KernelFault, match=f"flag: .* flag {id}, and so may open"):
+            kernel.check(blocks=1)
+    else:
+        assert kernel.check(blocks=1).proved
+
+
 def random_work(rng, kind, arch):
     """One op on a core, on few enough tiles and rows that many pairs meet."""
     row = f"%row{rng.randrange(3)}"
@@ -241,6 +279,7 @@ def random_work(rng, kind, arch):
             ]
         )
         scalar = "\n".join([FLUSH * rng.randrange(2), scalar, FLUSH * (rng.random() < 0.8)])
+        scalar += f"\n{FENCE}" * (rng.random() < 0.8)
         t, u = (f"%t{rng.randrange(2)}" for _ in range(2))
         return rng.choice(
             [

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from chip_kernels import PRELUDE, SIGNATURE, arrays, expected, product, transfer
+from chip_kernels import tile as chip_tile
 from harness import DTYPES, Tile, kernel_text
 from numpy.testing import assert_array_equal
 from official import assert_accepted
@@ -13,6 +15,7 @@ from staged import NZ, ZN, load, move, random, run, store, tile
 import ptoc
 from ptoc.dialects.pto.bounded import Forks
 from ptoc.passes.legalize.legalize import LegalizePass
+from ptoc.passes.replan import ReplanPass
 
 BY_COLUMN = "blayout=col_major"
 FILL_PAD = "pto.tfillpad ins(%a : !a) outs(%b : !b)"
@@ -247,6 +250,70 @@ def test_only_the_author_divides_in_place(dst):
     lines = ["%s = arith.constant 7.0 : f32", load("x", "a"), divide, store(dst, "out")]
     run(lines, x=x, out=out, a=tile("vec", "8x64xf32"), b=tile("vec", "8x64xf32"))
     assert_array_equal(out, x * np.float32(1 / 7) if dst == "a" else x / np.float32(7))
+
+
+def test_replanning_keeps_a_division_in_place():
+    x = random((8, 64), np.float32)
+    body = """
+        %s = arith.constant 7.0 : f32
+        %b = pto.alloc_tile addr = %a.addr : !a
+        pto.tdivs ins(%a, %s : !a, f32) outs(%b : !a)
+        pto.tstore ins(%b : !a) outs(%a.window : !pto.partition_tensor_view<8x64xf32>)
+    """
+    text = re.sub(r"pto.tstore ins\(%a.whole.*", "", kernel_text(body, {"a": Tile(x)}))
+    ReplanPass().run(module := ptoc.parse(text))
+    ptoc.compile(str(module))(got := x.copy())
+    assert_array_equal(got, x * np.float32(1 / 7))
+
+
+def phased(*steps):
+    """Products and stores of one accumulator, with no flag between them."""
+    drain = "pto.barrier <PIPE_ALL>"
+    body = "%top = arith.constant 0 : index" + product("a5").split("pto.tmatmul")[0]
+    body = body.replace("pto.tmov", f"{drain} pto.tmov") + drain
+    for kind, phase in map(str.split, steps):
+        if kind == "product":
+            body += f"\npto.tmatmul{product('a5').split('pto.tmatmul')[1]}"
+            body += f" {{accPhase = #pto<acc_phase {phase}>}}"
+        else:
+            given = f"{{stPhase = #pto<st_phase {phase}>}}"
+            body += transfer("tstore", "%acc", chip_tile("acc"), "%out", attributes=given)
+    text = f"func.func @kernel({SIGNATURE}) {{ {PRELUDE} {body} return }}"
+    return ptoc.compile(text, "a5", "manual")
+
+
+def test_phases_order_products_and_stores_with_no_flag():
+    kernel = phased(*["product partial", "product final", "store partial", "store final"] * 2)
+    a, b, out, *rest = arrays()
+    kernel(a, b, out, *rest, 1)
+    assert_array_equal(out[:32], expected(a, b, 32))
+    assert kernel.profile(a, b, out, *rest, 1).cycles > 0
+
+
+@pytest.mark.parametrize(
+    ("steps", "awaited"),
+    [
+        (["product partial", "store final"], "product"),
+        (["product final", "store final", "store final"], "product"),
+        (["product final", "store partial", "product final"], "store"),
+    ],
+)
+def test_phases_that_do_not_match_hang(steps, awaited):
+    with pytest.raises(ptoc.KernelFault, match=f"deadlock.*for ever for a {awaited}"):
+        phased(*steps)(*arrays(), 1)
+
+
+def test_a_print_follows_all_earlier_work_and_sees_the_scalar_cache(capsys):
+    x = np.zeros((1, 8), np.float32)
+    body = """
+        %v = arith.constant 3.0 : f32
+        pto.store %v, %a.gm[%one] : !pto.ptr<f32>, f32
+        pto.tprint ins(%a.window : !pto.partition_tensor_view<1x8xf32>)
+    """
+    text = re.sub(r"pto.tstore.*", "pto.tprint ins(%a : !a)", kernel_text(body, {"a": Tile(x)}))
+    text = text.replace("pto.barrier <PIPE_ALL>", "pto.tprint ins(%a : !a)", 1)
+    ptoc.compile(text.replace("pto.barrier <PIPE_ALL>", ""), mode="manual")(x)
+    assert "0.0000   3.0000" in capsys.readouterr().out
 
 
 def test_a_flag_of_id_0_cannot_be_held_across_an_op_that_uses_it():

@@ -232,6 +232,19 @@ class SyncAllOp(SyncOp):
     def sync(self) -> Sync:
         return Sync(SyncKind.BARRIER, Pipe.ALL, Rendezvous(self.kinds), self.used_cores or 0)
 
+    @property
+    def finishes_flushes(self) -> bool:
+        return self.mode.data is SyncAllMode.SOFT
+
+    def own_counters(self, target: Target) -> set[tuple[bool, int]]:
+        """Those that the library takes for it: whether each is a direct one, and its id."""
+        if self.mode.data is SyncAllMode.SOFT:
+            return set()
+        if self.core_type.data is Participants.VECTOR:
+            return {(False, 14)}
+        within_block = (12, 13) if self.core_type.data is Participants.MIXED else ()
+        return {(False, 11), *((target.has_direct_links, id) for id in within_block)}
+
     def check(self, target: Target) -> None:
         if self.mode.data is SyncAllMode.HARD:
             require(not self.operands, "takes no operands in hard mode")
@@ -295,6 +308,10 @@ class FenceOp(SyncOp):
     def sync(self) -> Sync:
         return Sync(SyncKind.BARRIER, Pipe.ALL, Fence((Pipe.S, Pipe.MTE2, Pipe.MTE3, Pipe.FIX)))
 
+    @property
+    def finishes_flushes(self) -> bool:
+        return True
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         scope = parse_enum(parser, FenceScopeAttr)
@@ -307,7 +324,7 @@ class FenceOp(SyncOp):
 
 @irdl_op_definition
 class CacheFlushOp(PipeOp):
-    """Writes back and drops the scalar cache's line at an address, or all of its lines."""
+    """Writes back and drops one line of the scalar cache, or all. A fence waits for the writes."""
 
     name = "pto.cmo.cacheinvalid"
 

@@ -46,6 +46,14 @@ class TPrintOp(TileOp):
     def depends_on_block_order(self) -> bool:
         return True
 
+    @property
+    def drains_core(self) -> bool:
+        return True
+
+    def pipe(self, target: Target) -> Pipe:
+        """ptoas orders a tile's print on V. A window is read through the scalar cache."""
+        return Pipe.V if isinstance(self.src.type, TileBufType) else Pipe.S
+
     def check(self, target: Target) -> None:
         tile = self.src.type
         if not isinstance(tile, TileBufType):

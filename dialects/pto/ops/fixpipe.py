@@ -16,6 +16,7 @@ from ptoc.dialects.pto.conditions import TileFacts, units
 from ptoc.dialects.pto.dtypes import ByArch, DType
 from ptoc.dialects.pto.op import TileOp, TileValue, may_read
 from ptoc.dialects.pto.rules import in_space, require
+from ptoc.dialects.pto.synchronisation import Handshake
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import Space, Target
 
@@ -48,8 +49,12 @@ class StorePhaseAttr(SpacedEnum[Phase]):
     name = "pto.st_phase"
 
 
-def is_phased(phase: StorePhaseAttr | None) -> bool:
-    return phase is not None and phase.data is not Phase.UNSPECIFIED
+def handshake_of(
+    phase: SpacedEnum[Phase] | None, accumulator: SSAValue, *, is_product: bool = False
+) -> Handshake | None:
+    if phase is None or phase.data is Phase.UNSPECIFIED:
+        return None
+    return Handshake(accumulator, is_product, phase.data is Phase.FINAL)
 
 
 Conversions = dict[DType, ByArch]

@@ -15,9 +15,10 @@ from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import Corner, at_least
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
 from ptoc.dialects.pto.op import TileOp, TileValue, reads, writes
-from ptoc.dialects.pto.ops.fixpipe import FRACTAL_ROWS, FixpipeOp, Phase
+from ptoc.dialects.pto.ops.fixpipe import FRACTAL_ROWS, FixpipeOp, Phase, handshake_of
 from ptoc.dialects.pto.ops.move import MoveOp
 from ptoc.dialects.pto.rules import differ, dtype_in, exceeds, in_space, require, same_dtype
+from ptoc.dialects.pto.synchronisation import Handshake
 from ptoc.dialects.pto.types import Compact, Extent, show_shape
 from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import A3, BLOCK_BYTES, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
@@ -59,6 +60,10 @@ class ProductOp(TileOp):
     ONE_ROW: ClassVar[bool] = False
     IS_STRICT: ClassVar = PerTarget(a3=False, a5=True)
     """Whether the operands' layouts are fixed, and one row is held to the rules for many."""
+
+    @property
+    def handshake(self) -> Handshake | None:
+        return handshake_of(self.phase, self.dst, is_product=True)
 
     def produced(self, dst: TileValue) -> Corner:
         rows = self.valid_shape(self.lhs)[0]

@@ -27,9 +27,10 @@ from ptoc.dialects.pto.ops.fixpipe import (
     Relu,
     StorePhaseAttr,
     check_moved,
-    is_phased,
+    handshake_of,
 )
 from ptoc.dialects.pto.rules import dtype_in, in_space, require, same_dtype
+from ptoc.dialects.pto.synchronisation import Handshake
 from ptoc.dialects.pto.types import Compact, show_shape
 from ptoc.dialects.pto.vector import AS_ROWS
 from ptoc.dialects.pto.work import ValidRegions, Work
@@ -206,6 +207,10 @@ class TMovOp(MoveOp):
         return self.dst
 
     @property
+    def handshake(self) -> Handshake | None:
+        return handshake_of(self.phase, self.src)
+
+    @property
     def has_custom_syntax(self) -> bool:
         return self.pre_quant is None
 
@@ -228,9 +233,7 @@ class TMovOp(MoveOp):
         return WHOLE if self.src.type.space is MAT else self.valid_shape(self.src)
 
     def check(self, target: Target) -> None:
-        require(
-            self.src.type.space is ACC or not is_phased(self.phase), "takes stPhase only from acc"
-        )
+        require(self.src.type.space is ACC or not self.handshake, "takes stPhase only from acc")
         if self.exponent_scratch is not None:
             self._check_exponents(self.exponent_scratch, target)
             return

@@ -107,6 +107,11 @@ class SyncOp(PTOOp):
     def sync(self) -> Sync:
         raise NotImplementedError
 
+    @property
+    def finishes_flushes(self) -> bool:
+        """Whether it waits for the lines that the scalar cache has begun to write back."""
+        return False
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         operands, entries = list[SSAValue](), dict[str, Attribute]()

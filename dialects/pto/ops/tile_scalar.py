@@ -135,11 +135,14 @@ class TDivSOp(OneSourceOp):
             e for e in super().declared_effects(target) if isinstance(e.value.type, TileBufType)
         )
 
+    def differs_in_place(self, target: Target) -> bool:
+        """A3 first fills dst with the scalar. In place it multiplies by the reciprocal instead."""
+        return not (target.works_in_registers or self.dst.type.dtype.is_integer)
+
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
-        if target.works_in_registers or self.dst.type.dtype.is_integer:
+        if not self.differs_in_place(target):
             return True
-        # A3 first fills dst with the scalar. A dividend in place is multiplied by the reciprocal
-        # instead, which rounds differently, so only the author may ask for that.
+        # That rounds differently, so only the author may ask for it.
         return read is self.dividend and (written is read or not is_left_to_planner(written, read))
 
     def internal_flags(self, target: Target) -> tuple[Flag, ...]:

@@ -32,9 +32,10 @@ from ptoc.dialects.pto.ops.fixpipe import (
     StorePhaseAttr,
     check_conversion,
     check_moved,
-    is_phased,
+    handshake_of,
 )
 from ptoc.dialects.pto.rules import differ, exceeds, require
+from ptoc.dialects.pto.synchronisation import Handshake
 from ptoc.dialects.pto.types import Compact, Extent, Pad, show_shape
 from ptoc.target import A3, A5, MAX_CUBE_EXTENT, PerTarget, Pipe, Space, Target
 
@@ -323,6 +324,10 @@ class TStoreOp(FixpipeOp, TransferOp):
     }
 
     @property
+    def handshake(self) -> Handshake | None:
+        return handshake_of(self.phase, self.src) if self.src.type.space is Space.ACC else None
+
+    @property
     def is_atomic(self) -> bool:
         return self.atomic_type is not None and self.atomic_type.data is AtomicType.ADD
 
@@ -338,7 +343,7 @@ class TStoreOp(FixpipeOp, TransferOp):
             hint = self.l2_hint.data
             require(hint not in (CacheHint.KEEP, CacheHint.DROP), f"leaves {hint} to loads")
         if self.fp is not None:
-            require(not is_phased(self.phase), "takes no stPhase with fp")
+            require(not self.handshake, "takes no stPhase with fp")
         elif differ(_count(tile.valid) or None, _count(window.shape)):
             require(
                 False,

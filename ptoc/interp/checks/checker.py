@@ -90,6 +90,10 @@ class Checker(VectorClocks):
         self.now += 1
         self._log.flush(batch, pointer, self.now)
 
+    def finish_flushes(self, batch: Batch) -> None:
+        self.now += 1
+        self._log.finish_flushes(batch, self.now)
+
     def meet(self, op: Operation, thread: int, meeting: Meeting, block: int) -> None:
         self._log.meetings[meeting] = None
         super().meet(op, thread, meeting, block)

@@ -18,7 +18,7 @@ from ptoc.interp.checks.byte_sets import ByteSet, shared_bytes
 from ptoc.interp.checks.epochs import phases
 from ptoc.interp.checks.records import AccessForm, ArrayLog, Record, RecordSet
 from ptoc.interp.checks.reports import RacingAccess
-from ptoc.interp.checks.scalar_cache import EVERY_LINE, Flush, line_at, through_caches
+from ptoc.interp.checks.scalar_cache import EVERY_LINE, FENCE, Flush, line_at, through_caches
 from ptoc.interp.checks.shadows import ShadowMap
 from ptoc.interp.checks.vector_clocks import VectorClock
 from ptoc.interp.machine.batch import Batch
@@ -67,6 +67,9 @@ class AccessLog:
     def flush(self, batch: Batch, pointer: Pointer | None, time: int) -> None:
         lines = line_at(pointer.buffer.address, pointer.offset) if pointer else EVERY_LINE
         self._flushes.append(Flush(time, batch.core.index, batch.blocks, lines))
+
+    def finish_flushes(self, batch: Batch, time: int) -> None:
+        self._flushes.append(Flush(time, batch.core.index, batch.blocks, FENCE))
 
     def written_otherwise(self, other: "AccessLog") -> HostArray | None:
         """An array of which another run of the same launch wrote other bytes."""

@@ -122,8 +122,9 @@ def through_cache(race: Finding) -> Finding:
         "so a load may see stale data, and a store lands late and takes its whole line with it",
     )
     help = (
-        f"give each core its own {CACHE_LINE_BYTES}-byte lines, and put `pto.cmo.cacheinvalid` "
-        "after a store that something else reads, and before a load of what something else wrote"
+        f"give each core its own {CACHE_LINE_BYTES}-byte lines; put `pto.cmo.cacheinvalid` and "
+        "`pto.fence.barrier_all` after a store that something else reads, and the first of those "
+        "before a load of what something else wrote"
     )
     report = race.error.diagnostic
     race.error.diagnostic = replace(report, notes=[*report.notes, cause], help=help)

@@ -1,7 +1,8 @@
 """Stretches the scalar accesses of a log over the time for which their lines are in the cache.
 
 A load sees memory as it was when its line was filled. A store lands when the line is written back,
-at a flush or at the end, and the rest of the line then returns to what it was at the fill.
+by the fence after a flush or by the end, and the rest of the line then returns to what it was at
+the fill.
 """
 
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from ptoc.interp.machine.cores import MIXED, THREADS_PER_CORE
 from ptoc.interp.machine.values import Array
 from ptoc.target import CACHE_LINE_BYTES
 
-EVERY_LINE = -1
+EVERY_LINE, FENCE = -1, -2
 
 _LINE = pattern_of((), (), CACHE_LINE_BYTES)[1]
 
@@ -26,7 +27,7 @@ class Flush(NamedTuple):
     core: int
     blocks: Array
     lines: Array | int
-    """The address of each block's line on the host, or `EVERY_LINE`."""
+    """The address of each block's line on the host, or `EVERY_LINE`. `FENCE` awaits the others."""
 
 
 def line_at(array_address: int, offset: Array | int) -> Array | int:
@@ -38,12 +39,13 @@ def through_caches(log: ArrayLog, flushes: Sequence[Flush]) -> ArrayLog:
     rows = log.rows()
     at, caches, lines = _scalar_accesses(log, rows)
     times, end = rows[at, TIME], max([log.last_time, *(flush.time for flush in flushes)]) + 1
-    written_back = np.minimum(
+    dropped = np.minimum(
         _next_flush(caches, lines, times, flushes, end),
         _next_flush(caches, np.full_like(lines, EVERY_LINE), times, flushes, end),
     )
+    written_back = _next_flush(caches, np.full_like(lines, FENCE), dropped, flushes, end)
     # Where the blocks of a batch differ, the longest stay in the cache stands for all.
-    stay = _numbered(caches, lines, written_back)
+    stay = _numbered(caches, lines, dropped)
     first_of_stay = np.full(stay.max() + 1, len(rows))
     np.minimum.at(first_of_stay, stay, at)
     fill, landing = np.arange(len(rows)), rows[:, TIME].copy()
@@ -93,10 +95,10 @@ def _next_flush(
         np.stack(np.broadcast_arrays(_cache(f.core, f.blocks), f.lines, f.time)) for f in flushes
     ]
     cache, line, time = np.concatenate([np.stack([caches, lines, times]), *flushed], axis=1)
-    keys = _numbered(cache, line) * end + time
-    ours, theirs = keys[: len(times)], np.append(np.sort(keys[len(times) :]), keys.max() + end)
+    keys = _numbered(cache, line) * (span := end + 1) + time
+    ours, theirs = keys[: len(times)], np.append(np.sort(keys[len(times) :]), keys.max() + span)
     following = theirs[theirs.searchsorted(ours)]
-    return np.where(following // end == ours // end, following % end, end)
+    return np.where(following // span == ours // span, following % span, end)
 
 
 def _as_whole_lines(log: ArrayLog, stores: Array) -> tuple[Array, list[AccessForm]]:

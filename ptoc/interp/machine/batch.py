@@ -26,7 +26,9 @@ class Monitor(SyncListener, Protocol):
         """The tile starts a new generation, and so holds no value."""
 
     def flush(self, batch: "Batch", pointer: Pointer | None) -> None:
-        """The scalar cache writes back and drops one line, or all of them."""
+        """The scalar cache drops one line, or all of them, and starts to write them back."""
+
+    def finish_flushes(self, batch: "Batch") -> None: ...
 
     def finish(self, blocks: Array) -> None:
         """Every core has returned."""

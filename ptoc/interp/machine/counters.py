@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 
 from ptoc.diagnostics import FaultKind
 from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.ops.cross_core import SyncAllOp
 from ptoc.dialects.pto.synchronisation import Reach
 from ptoc.interp.machine.cores import CUBE, VECTORS, Core
 from ptoc.interp.machine.findings import ExecutionPoint, Position, finding
@@ -61,6 +62,9 @@ class Counters:
         self._rounds = Counter[tuple[Core, _Venue]]()
         self._meetings = defaultdict[tuple[Core, _Venue], deque[tuple[Meeting, Signal]]](deque)
         """Those that a core has signalled, and has yet to wait for."""
+        self._signallers = dict[tuple[bool, int], ExecutionPoint]()
+        """The first op to signal each counter, by whether it is a direct one and its id."""
+        self._barriers = dict[SyncAllOp, ExecutionPoint]()
         self.deliveries = 0
         """While it stays the same, no core that is blocked can move."""
 
@@ -69,6 +73,7 @@ class Counters:
         twin._listener, twin._rounds = listener, self._rounds.copy()
         twin._counts, twin._halves = _copied(self._counts), _copied(self._halves)
         twin._meetings = _copied(self._meetings)
+        twin._signallers, twin._barriers = self._signallers.copy(), self._barriers.copy()
         return twin
 
     def signal(
@@ -83,6 +88,7 @@ class Counters:
         core, signal = at.core, self._send(op, pipe, at, message)
         for id in ids:
             self._check_id(op, reach, id, at)
+            self._signallers.setdefault((reach is Reach.DIRECT, id % CROSS_CORE_IDS), signal.point)
             if reach is Reach.CHIP:
                 self._arrive((core.kind, id), (core.kind,), 0, signal, at)
             elif reach is Reach.DIRECT and core.kind is KernelKind.CUBE:
@@ -150,11 +156,12 @@ class Counters:
             self._listener.wait(op, thread, ids[0], [signal.carried for signal in signals])
         return signals
 
-    def arrive(self, op: Operation, kinds: tuple[KernelKind, ...], count: int, at: Position) -> int:
+    def arrive(self, op: SyncAllOp, kinds: tuple[KernelKind, ...], count: int, at: Position) -> int:
         """At a barrier of `count` cores, or of all. Returns how many that is."""
         if self._listener:
             self._listener.barrier(op, at.core.thread(Pipe.ALL))
         signal = self._send(op, Pipe.ALL, at)
+        self._barriers.setdefault(op, signal.point)
         meeting = self._arrive(kinds, kinds, count, signal, at)
         if meeting.arrived > meeting.expected:
             message = f"is for {meeting.expected} cores, but at least {meeting.arrived} reach it"
@@ -189,12 +196,22 @@ class Counters:
 
     def finish(self) -> None:
         """Every core of the block has returned."""
+        for barrier, point in self._barriers.items():
+            for counter in sorted(barrier.own_counters(self._target) & self._signallers.keys()):
+                message = f"signals cross-core flag {counter[1]}, and so may open a barrier early"
+                help = "use ids from 0 to 10 beside a hard pto.syncall, or make that a soft one"
+                self._report(
+                    "flag", self._signallers[counter], message, help, (point, "uses it inside")
+                )
         left = [(id, queue[0][0]) for (_, _, id), queue in self._counts.items() if queue]
         left += [(id, queue[0][0]) for (_, id, _), queue in self._halves.items() if queue]
         left += [(key[-1], queue[0][1]) for (_, key), queue in self._meetings.items() if queue]
         for id, signal in left:
             message = f"signals cross-core flag {id}, and no wait takes that before the kernel ends"
-            help = "match each set with a wait, and each push with a pop: counts outlive a kernel"
+            help = (
+                "match each set with a wait, and each push with a pop: this launch may give the "
+                "right values, but the count outlives it, and lets a wait of the next pass too soon"
+            )
             self._report("leak", signal.point, message, help)
 
     def _check_id(self, op: Operation, reach: Reach, id: int, at: Position) -> None:
@@ -203,9 +220,16 @@ class Counters:
             message = f"is given id {id}, but ids run from 0 to {count - 1}"
             raise finding("flag", ExecutionPoint.of(op, at), message).error
 
-    def _report(self, kind: FaultKind, point: ExecutionPoint, message: str, help: str) -> None:
+    def _report(
+        self,
+        kind: FaultKind,
+        point: ExecutionPoint,
+        message: str,
+        help: str,
+        *others: tuple[ExecutionPoint, str],
+    ) -> None:
         if self._listener:
-            self._listener.report(finding(kind, point, message, help=help))
+            self._listener.report(finding(kind, point, message, others, help))
 
 
 def _copied(queues: defaultdict[Any, deque[Any]]) -> defaultdict[Any, deque[Any]]:

@@ -7,13 +7,14 @@ signal carries, such as a vector clock or a time, is the listener's own.
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import FaultKind
+from ptoc.dialects.asm.locations import name_of
 from ptoc.dialects.pto.ops.sync import BUFFER_IDS
-from ptoc.dialects.pto.synchronisation import BufferLock, Fence, Flag, Sync, SyncKind
+from ptoc.dialects.pto.synchronisation import BufferLock, Fence, Flag, Handshake, Sync, SyncKind
 from ptoc.interp.machine.cores import THREAD, Core, pipe_of
 from ptoc.interp.machine.findings import ExecutionPoint, Finding, LoopFrame, Position, finding
 from ptoc.interp.machine.wave import Meeting
@@ -51,6 +52,14 @@ class SyncSite:
     """The number of its first flag."""
 
 
+class _Flip(NamedTuple):
+    boxes: int
+    """A bit for each box of the accumulators' memory."""
+    is_up: bool
+    signal: Any
+    point: ExecutionPoint
+
+
 def flag_text(source: Pipe, destination: Pipe, event: int) -> str:
     return f"[<{source}>, <{destination}>, <EVENT_ID{event}>]"
 
@@ -66,6 +75,8 @@ class Synchroniser:
         self._releases = dict[int, dict[int, Any]]()
         """For each lock, the last signal of each thread that a taker must wait for."""
         self._held = dict[tuple[int, int], ExecutionPoint]()
+        self._flips: Sequence[_Flip] = ()
+        """The last to flip each unit flag."""
 
     def copy(self, listener: SyncListener) -> Self:
         twin = copy(self)
@@ -113,6 +124,30 @@ class Synchroniser:
                 "give that flag another id",
                 (ExecutionPoint(raised[1].op, raised[2]), "set it, and no wait has lowered it"),
             )
+
+    def await_unit_flags(self, op: Operation, use: Handshake, boxes: int, at: Position) -> None:
+        flips = [flip for flip in self._flips if flip.boxes & boxes]
+        raised = [(flip.point, "handed it to the stores") for flip in flips if flip.is_up]
+        if bool(raised) != use.is_product:
+            self._listener.wait(op, self._unit_thread(use), 0, [flip.signal for flip in flips])
+            return
+        awaited = "store" if use.is_product else "product"
+        message = (
+            f"waits for ever for a {awaited} with the phase `final` on {name_of(use.accumulator)}"
+        )
+        help = "give `final` to the last product into an accumulator, and to the last store from it"
+        point = ExecutionPoint.of(op, at)
+        self._listener.report(finding("deadlock", point, message, raised[:1], help))
+
+    def flip_unit_flags(self, op: Operation, use: Handshake, boxes: int, at: Position) -> None:
+        signal = self._listener.signal(self._unit_thread(use))
+        others = (
+            flip._replace(boxes=left) for flip in self._flips if (left := flip.boxes & ~boxes)
+        )
+        self._flips = *others, _Flip(boxes, use.is_product, signal, ExecutionPoint.of(op, at))
+
+    def _unit_thread(self, use: Handshake) -> int:
+        return self._first + THREAD[Pipe.M if use.is_product else Pipe.FIX]
 
     def take_lock(self, site: SyncSite, id: int, at: Position) -> None:
         if not 0 <= id < BUFFER_IDS:

@@ -109,6 +109,9 @@ class Recorder:
             self._lines = {line for line in self._lines if line[0] != batch.core.index}
         self._add((kinds.RUN, batch.core.thread(Pipe.S), self._tick, 0, (), None))
 
+    def finish_flushes(self, batch: Batch) -> None:
+        """The fence itself takes the time."""
+
     def compute(self, batch: Batch, ops: ScalarWork, cycles: float) -> None:
         """A loop of nothing else adds a single event."""
         thread = batch.core.index * THREADS_PER_CORE

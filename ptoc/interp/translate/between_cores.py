@@ -61,3 +61,8 @@ def cache_flush(code: Code, op: CacheFlushOp) -> Instruction:
             batch.monitor.flush(batch, None if address is None else Pointer(*r[address][:2]))
 
     return execute
+
+
+def finish_flushes(batch: Batch, r: list[Any]) -> None:
+    if batch.monitor:
+        batch.monitor.finish_flushes(batch)

@@ -1,6 +1,8 @@
 """The instructions that hand ops to the pipes, and show them to the monitor."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import lru_cache
+from itertools import product
 from operator import itemgetter
 from typing import Any
 
@@ -9,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.op import EffectKind, PipeOp
+from ptoc.dialects.pto.ops.fixpipe import FRACTAL_ROWS
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.synchronisation import Sync, SyncKind
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
@@ -21,11 +24,12 @@ from ptoc.interp.machine.values import uniform
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.semantics.binder import Binder
 from ptoc.interp.translate.code import Code, Instruction
-from ptoc.target import Target
+from ptoc.target import Pipe, Space, Target
 
 _CACHED_OPS = 1 << 15
 _LEGAL_KEYS = 64
 _LOOKAHEAD = 32
+_BOX_BYTES = 1024
 
 
 def _key_function(
@@ -115,7 +119,43 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
     site, varies = cache.site, bool(cache.varying)
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
     has_scalars = any(not isinstance(value.type, TileBufType) for value in cache.varying)
-    return with_internal_flags(op, execute if results or in_gm or has_scalars else execute_on_chip)
+    chosen = execute if results or in_gm or has_scalars else execute_on_chip
+    return with_internal_flags(op, _with_handshake(code, op, _with_drains(op, chosen)))
+
+
+def _with_drains(op: PipeOp, execute: Instruction) -> Instruction:
+    def drain_and_execute(batch: Batch, r: list[Any]) -> None:
+        if batch.monitor:
+            batch.monitor.barrier(op, batch.core.thread(Pipe.ALL))
+        execute(batch, r)
+        if batch.monitor:
+            batch.monitor.barrier(op, batch.core.thread(Pipe.ALL))
+
+    return drain_and_execute if op.drains_core else execute
+
+
+def _with_handshake(code: Code, op: PipeOp, execute: Instruction) -> Instruction:
+    if (use := op.handshake) is None:
+        return execute
+    register, capacity = code.register(use.accumulator), target_of(op).capacity[Space.ACC]
+
+    def wait_and_execute(batch: Batch, r: list[Any]) -> None:
+        tile = r[register]
+        boxes = _boxes_of(tile.type, tile.layout) << tile.address % capacity // _BOX_BYTES
+        if batch.synchroniser:
+            batch.synchroniser.await_unit_flags(op, use, boxes, batch)
+        execute(batch, r)
+        if batch.synchroniser and use.is_final:
+            batch.synchroniser.flip_unit_flags(op, use, boxes, batch)
+
+    return wait_and_execute
+
+
+@lru_cache(maxsize=256)
+def _boxes_of(tile: TileBufType, layout: TileBufType) -> int:
+    """A bit for each box of an accumulator at address 0."""
+    corners = product(*(range(0, size, FRACTAL_ROWS) for size in tile.shape))
+    return sum({1 << layout.offset(*corner) // _BOX_BYTES for corner in corners})
 
 
 def with_internal_flags(op: PipeOp, execute: Instruction) -> Instruction:

@@ -161,6 +161,8 @@ class Program:
 
     def translate(self, op: Operation) -> None:
         code = self.code
+        if isinstance(op, sync.SyncOp) and op.finishes_flushes:
+            code.emit(between_cores.finish_flushes)
         match op:
             case PipeOp() if type(op) in SEMANTICS:
                 if isinstance(op, PrintingOp):
