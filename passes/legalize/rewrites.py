@@ -70,6 +70,7 @@ REWRITES: dict[Predicate, tuple[Rewrite, ...]] = {
     **{op.takes_only_rows: (vector.copy_to_rows,) for op in _ROW_WISE},
     indexed.IndexedOp.takes_only_rows: (vector.indices_as_row,),
     move.TMovOp.changes_layout: (vector.move_by_transposing,),
+    move.MoveOp.does_not_box: (vector.box_first,),
     move.TMovOp.has_unlike_shapes: (vector.move_as_part, vector.row_by_row),
     # Valid shapes and pitches.
     ElementwiseOp.skips_unlike_shapes: (vector.match_valid,),

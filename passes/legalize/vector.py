@@ -1,5 +1,6 @@
 """Rewrites of ops on the vector unit."""
 
+from dataclasses import replace
 from typing import cast
 
 from xdsl.dialects import arith, scf
@@ -7,16 +8,17 @@ from xdsl.dialects.builtin import BoolAttr, UnrealizedConversionCastOp, f32
 from xdsl.ir import Block, Region, SSAValue
 
 from ptoc.dialects.pto.dtypes import DType, per_block
-from ptoc.dialects.pto.extents import known
+from ptoc.dialects.pto.extents import constant_of, known
+from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.op import EffectKind, PipeOp, TileValue
-from ptoc.dialects.pto.ops.buffers import ReinterpretOp
+from ptoc.dialects.pto.ops.buffers import ReinterpretOp, SubviewOp
 from ptoc.dialects.pto.ops.compare import CmpMode, CmpModeAttr, CompareOp, TCmpOp, TCmpSOp
 from ptoc.dialects.pto.ops.convert import TCvtOp, TQuantOp
 from ptoc.dialects.pto.ops.elementwise import TAddOp, TAddReluOp, TMaxOp, TMinOp
 from ptoc.dialects.pto.ops.expansions import RowExpandOp, TRowExpandOp
 from ptoc.dialects.pto.ops.generate import TCIOp
 from ptoc.dialects.pto.ops.indexed import Coalesce, CoalesceAttr, MGatherOp, MScatterOp
-from ptoc.dialects.pto.ops.move import TMovOp
+from ptoc.dialects.pto.ops.move import MoveOp, TMovOp
 from ptoc.dialects.pto.ops.pad import TFillPadOp
 from ptoc.dialects.pto.ops.part_move import PartMoveOp, TExtractOp, TInsertOp
 from ptoc.dialects.pto.ops.sort import TSort32Op
@@ -126,6 +128,15 @@ def move_as_part(op: TMovOp, edit: Editor) -> None:
         edit.emit(TInsertOp, [edit.with_valid(src, (rows, cols)), zero, zero], dst)
 
 
+def box_first(op: MoveOp, edit: Editor) -> None:
+    """First boxes its source within vec."""
+    src, mat = op.source, op.destination.type
+    need(TileFormat.of(src.type) is TileFormat.ND and TileFormat.of(mat) is TileFormat.NZ)
+    boxed = edit.new(replace(src.type, blayout=mat.blayout, slayout=mat.slayout), edit.valid(src))
+    edit.emit(TMovOp, [src], boxed)
+    edit.again(src=boxed)
+
+
 def row_by_row(op: PipeOp, edit: Editor) -> None:
     """Works a row at a time."""
     tiles, zero, one = _tiles(op), edit.constants(0), edit.constants(1)
@@ -225,6 +236,8 @@ def unpadded_source(op: TFillPadOp, edit: Editor) -> None:
 
 def pad_every_row(op: TFillPadOp, edit: Editor) -> None:
     """Makes the whole of dst valid."""
+    cut = op.dst.owner  # At a run-time offset, only its valid rows need lie within its parent.
+    need(not isinstance(cut, SubviewOp) or None not in map(constant_of, cut.offsets))
     rows, cols = map(edit.constants, op.dst.type.shape)
     edit.again(dst=edit.with_valid(op.dst, (rows, cols)))
 

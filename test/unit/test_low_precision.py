@@ -6,6 +6,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+from chip_kernels import PRELUDE, tile, transfer
 from click.testing import CliRunner
 from harness import Tile, run
 from official import assert_accepted
@@ -323,3 +324,47 @@ def test_the_command_reads_and_saves_fp8_as_its_bits(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, command)
     assert result.exit_code == 0, result.output
     assert (np.load("c.npy") == 2 * K).all() and (np.load("a.npy").view(E5M2) == 1).all()
+
+
+def test_4_bit_values_are_inserted_into_mat():
+    """A product with the identity shows the bytes that arrive."""
+    pairs, mat = f"!pto.tile_buf<vec, 32x32x{FP4}, {NZ}>", tile("mat", 32, 128, FP4)
+    left, right = (tile(space, dtype="i8", arch="a5") for space in ("left", "right"))
+    flat, boxed, acc = tile("vec", dtype="i8"), tile("mat", dtype="i8"), tile("acc", dtype="i32")
+    text = f"""
+    func.func @insert(%x: !pto.ptr<i8>, %eye: !pto.ptr<i8>, %y: !pto.ptr<i32>) {{
+      {PRELUDE}
+      %c64 = arith.constant 64 : index
+      {" ".join(f"%at{n} = arith.constant {1024 * n} : i64" for n in range(3))}
+      pto.section.vector {{
+        %flat = pto.alloc_tile addr = %at1 : {flat}
+        %pairs = pto.alloc_tile addr = %at1 : {pairs}
+        %mat = pto.alloc_tile addr = %at0 : {mat}
+        {transfer("tload", "%flat", flat, "%x")}
+        pto.tinsert ins(%pairs, %c0, %c64 : {pairs}, index, index) outs(%mat : {mat})
+        pto.set_intra_block <PIPE_MTE3>, 0
+      }}
+      pto.section.cube {{
+        %a = pto.alloc_tile addr = %at1 : {boxed}
+        %b = pto.alloc_tile addr = %at2 : {boxed}
+        %l = pto.alloc_tile addr = %at0 : {left}
+        %r = pto.alloc_tile addr = %at0 : {right}
+        %acc = pto.alloc_tile addr = %at0 : {acc}
+        {transfer("tload", "%b", boxed, "%eye")}
+        pto.wait_intra_block <PIPE_MTE1>, 0
+        pto.tmov ins(%a : {boxed}) outs(%l : {left})
+        pto.tmov ins(%b : {boxed}) outs(%r : {right})
+        pto.tmatmul ins(%l, %r : {left}, {right}) outs(%acc : {acc})
+        {transfer("tstore", "%acc", acc, "%y")}
+      }}
+      return
+    }}"""
+    x = np.random.default_rng(0).integers(-128, 128, (32, 32), "i1")
+    arrays = x, np.eye(32, dtype="i1"), np.zeros((32, 32), "i4")
+    ptoc.compile(text, "a5")(*arrays, check=False)
+    np.testing.assert_array_equal(arrays[2], x)
+    with pytest.raises(ptoc.KernelFault, match="disagree on its 4-bit shape"):
+        ptoc.compile(text, "a5")(*arrays)
+    unboxed = text.replace(pairs, flat).replace(mat, tile("mat", 32, 128, "i8"))
+    with pytest.raises(ptoc.KernelFault, match="does not box"):
+        ptoc.compile(unboxed, "a5", "manual")(*arrays)

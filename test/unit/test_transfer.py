@@ -154,4 +154,6 @@ def test_only_the_valid_part_of_a_subview_need_fit():
     with pytest.raises(ptoc.KernelFault, match=r"takes 2x16 elements at \[7, 0\] of a 8x16"):
         corner(7)
     with pytest.raises(ptoc.KernelFault, match=r"writes 8x16 .* 2x16 where it lies within"):
-        corner(6, "pto.tfillpad ins(%s : !s) outs(%s : !s)")
+        mask = "{maskPattern = #pto.mask_pattern<P1111>}"
+        corner(6, f'pto.tscatter ins(%s, {mask} : !s, "row") outs(%s : !s)')
+    assert_array_equal(corner(6, "pto.tfillpad ins(%s : !s) outs(%s : !s)"), x[6:])

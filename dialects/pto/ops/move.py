@@ -107,6 +107,11 @@ class MoveOp(FixpipeOp):
     def reaches_second_core(self) -> bool:
         return self.acc_to_vec is not None and self.acc_to_vec.data is not AccToVec.FIRST
 
+    @property
+    def unpacks(self) -> bool:
+        """Whether its source counts pairs of 4-bit values, and its destination single ones."""
+        return self.route == (VEC, MAT) and self.source.type.dtype.is_packed
+
     def pipe(self, target: Target) -> Pipe:
         return self.ROUTES[target][self.route]
 
@@ -139,6 +144,24 @@ class MoveOp(FixpipeOp):
         """Whether it lays a factor out by its valid shape, as the cube reads it."""
         dst = self.destination.type
         return dst.compact is Compact.NORMAL or (self.transposes and dst.dtype.size == 1)
+
+    @condition(
+        "copies other bytes of {src}: ptoas 0.80 and the library disagree on its 4-bit shape",
+        "store it to GM, and load it from there",
+    )
+    def miscounts_4_bit_values(self, facts: Facts) -> bool:
+        """ptoas doubles the rows of a boxed tile. The library takes an unboxed one for bytes."""
+        return self.unpacks
+
+    @condition(
+        "copies the bytes of {src} to {dst}, and does not box them",
+        "box them first, with a pto.tmov within vec",
+        on=A5,
+    )
+    def does_not_box(self, facts: Facts) -> bool:
+        src, dst = self.source.type, self.destination.type
+        is_one_line = src.rows == dst.rows == 1 or src.cols == dst.cols == dst.box[1]
+        return self.route == (VEC, MAT) and dst.is_boxed and not (src.is_boxed or is_one_line)
 
     @condition(
         "reads {src} by its physical rows on A3, but a product packs it by its valid ones",

@@ -10,7 +10,6 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops.convert import RoundMode
 from ptoc.dialects.pto.ops.fixpipe import FixpipeOp, Relu
-from ptoc.dialects.pto.ops.move import MoveOp
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder
 from ptoc.interp.semantics.convert import WHOLE
@@ -25,8 +24,6 @@ _LARGEST_F16 = 65504
 def conversion(op: FixpipeOp, bind: Binder, result: DType, cols: int) -> Conversion:
     """Only acc and the bias table convert. Elsewhere a change of type keeps the bits."""
     source, dtype = op.source.type, NUMPY_TYPES[result]
-    if source.dtype.is_packed and isinstance(op, MoveOp) and op.route == (Space.VEC, Space.MAT):
-        raise Unsupported(location_of(op), f"ptoc cannot run {op.name} from vec to mat on {result}")
     if source.space is not Space.ACC and source.dtype.size == result.size:
         return lambda values: values.view(dtype)
     if op.relu not in (Relu.NONE, Relu.NORMAL):

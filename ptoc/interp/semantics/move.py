@@ -1,10 +1,12 @@
 from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TMovOp
 from ptoc.dialects.pto.ops.part_move import TExtractOp, TInsertOp
+from ptoc.interp.machine.accessors import Accessor
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.cores import SECOND_VECTOR, VECTORS
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.fixpipe import conversion
 from ptoc.interp.semantics.mx_scales import box_exponents
+from ptoc.interp.semantics.small_floats import PackedAccessor
 from ptoc.target import Space
 
 
@@ -20,7 +22,12 @@ def _copy(
 
 
 def _copy_rectangle(op: MoveOp, bind: Binder, shape: Shape, start: Shape, to: Shape) -> Action:
-    src, dst = bind.reader(op.source, shape, start), bind.writer(op.destination, shape, to)
+    if op.unpacks:
+        pairs = bind.reader(op.source, (shape[0], -(-shape[1] // 2)), start)
+        src: Accessor = PackedAccessor(pairs, 2, shape[1])
+    else:
+        src = bind.reader(op.source, shape, start)
+    dst = bind.writer(op.destination, shape, to)
     convert = conversion(op, bind, op.destination.type.dtype, shape[1])
     return lambda: dst.set(convert(src.get()))
 
@@ -38,6 +45,12 @@ def _copy_halves(
     return lambda: [action() for action in actions]
 
 
+def _available(op: MoveOp, bind: Binder) -> Shape:
+    """The valid shape of the source, as the destination counts it."""
+    rows, cols = bind.tile(op.source).valid
+    return rows, 2 * cols if op.unpacks else cols
+
+
 @semantics(TMovOp)
 def move(op: TMovOp, bind: Binder) -> Action:
     if op.exponent_scratch is not None:
@@ -46,7 +59,7 @@ def move(op: TMovOp, bind: Binder) -> Action:
     if op.splits:
         rows, cols = bind.tile(op.src).valid
     elif op.src.type.space is not Space.MAT:
-        available = bind.tile(op.src).valid
+        available = _available(op, bind)
         rows, cols = min(rows, available[0]), min(cols, available[1])
     return _copy(op, bind, (rows, cols))
 
@@ -60,4 +73,4 @@ def extract(op: TExtractOp, bind: Binder) -> Action:
 @semantics(TInsertOp)
 def insert(op: TInsertOp, bind: Binder) -> Action:
     corner = bind.integer(op.row), bind.integer(op.col)
-    return _copy(op, bind, bind.tile(op.src).valid, to=corner)
+    return _copy(op, bind, _available(op, bind), to=corner)
