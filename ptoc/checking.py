@@ -1,7 +1,8 @@
 """`check`: the verifier tries for a proof, and runs on guesses look for a fault."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -14,12 +15,13 @@ from ptoc.dialects.module import target_of
 from ptoc.dialects.placement import reachable
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.interp import explore
-from ptoc.interp.explore import STEPS, RatedFinding
+from ptoc.interp.explore import STEPS, RatedFinding, errors_of
 from ptoc.interp.machine.findings import Finding
 from ptoc.interp.runtime.arguments import argument_name
 from ptoc.interp.runtime.launch import Progress
 from ptoc.passes.proof.model import ObstacleKind
 from ptoc.passes.proof.prover import Proof, explain, prove
+from ptoc.passes.proof.witnesses import Witness
 from ptoc.target import Pipe
 
 _SETTLED_BY_A_RUN = ObstacleKind.RACE_IN_CORE, ObstacleKind.RACE_BETWEEN_CORES, ObstacleKind.SIZE
@@ -47,8 +49,7 @@ class Verdict:
     @property
     def errors(self) -> list[PtocError]:
         """The faults, with the certain ones first. Doubtful ones are left out."""
-        ranked = sorted(self.problems, key=lambda problem: not problem.is_certain)
-        return [problem.error for problem in ranked if not problem.is_doubtful]
+        return errors_of(self.problems)
 
     @property
     def proved(self) -> bool:
@@ -121,7 +122,7 @@ def check(
     proof = prove(function, {a: value for a, value in known.items() if type(value) is int}, blocks)
     obstacle = proof.obstacle or (proof.between_blocks if blocks else None)
     is_sought = _is_within_block if proof.obstacle else obstacle and _is_between_blocks
-    found = explore.explore(function, known, blocks, steps, progress, proof.witnesses(), is_sought)
+    found = explore.explore(function, known, blocks, steps, progress, proof.witnesses, is_sought)
     problems, assumptions = [*found.problems], [_ALWAYS_ASSUMED]
     if obstacle and obstacle.kind in _SETTLED_BY_A_RUN and found.is_exhaustive:
         obstacle = None
@@ -132,7 +133,7 @@ def check(
     elif _asks_its_block(function):
         scope = "within any one block"
         assumptions.append("no block touches bytes of GM that another writes (see --blocks)")
-        if GetBlockIdxOp in proof.inputs and not found.errors:
+        if GetBlockIdxOp in proof.inputs and not errors_of(problems):
             problems += _races_of_two_blocks(function, known, proof, steps)
     else:
         scope = "in a launch of 1 block"
@@ -158,7 +159,10 @@ def _races_of_two_blocks(
     function: FuncOp, known: Mapping[BlockArgument, Any], proof: Proof, steps: int
 ) -> Iterator[RatedFinding]:
     """A kernel whose windows move with the block's index is meant for more than one."""
-    hints = islice(proof.witnesses(), _HINTS_FOR_TWO_BLOCKS)
+
+    def hints(is_wanted: Callable[[Operation], bool]) -> Iterator[Witness]:
+        return islice(proof.witnesses(is_wanted), _HINTS_FOR_TWO_BLOCKS)
+
     found = explore.explore(function, known, 2, steps // 16, None, hints, _is_between_blocks)
     for problem in found.problems:
         if _is_between_blocks(problem.finding) and not problem.is_doubtful:
@@ -186,16 +190,17 @@ def refusals(function: FuncOp, is_automatic: bool) -> tuple[list[PtocError], lis
 
     What auto mode has synchronised must be right for every input, and not only for some.
     """
-    if faults := explore.certain_faults(function, _lazy_hints(function)):
+    attempt = cache(partial(prove, function))
+
+    def hints(is_wanted: Callable[[Operation], bool]) -> Iterator[Witness]:
+        yield from attempt().witnesses(is_wanted)
+
+    if faults := explore.certain_faults(function, hints):
         return faults, []
-    if not (is_automatic and (proof := prove(function)).obstacle):
+    if not (is_automatic and (proof := attempt()).obstacle):
         return [], []
     if proof.model is not None:
-        found = explore.explore(function, {}, hints=proof.witnesses(), is_sought=_is_within_block)
-        if races := [error for error in found.errors if getattr(error, "kind", "") == "race"]:
+        found = explore.explore(function, {}, hints=hints, is_sought=_is_within_block)
+        if races := [e for e in errors_of(found.problems) if getattr(e, "kind", "") == "race"]:
             return races, []
     return [], [explain(proof.obstacle)]
-
-
-def _lazy_hints(function: FuncOp) -> explore.Hints:
-    yield from prove(function).witnesses()

@@ -8,19 +8,11 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, combinations
 from math import gcd, inf, lcm
 
-from ptoc.dialects.pto.synchronisation import CrossCoreCounter
-from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
-from ptoc.passes.proof.model import (
-    Assign,
-    Jump,
-    LoopHead,
-    Model,
-    Step,
-    Synchronise,
-    Touch,
-)
+from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Flag, SyncKind
+from ptoc.passes.proof.constraints import MAX_MODULUS, Constraint, Constraints
+from ptoc.passes.proof.model import Assign, Assume, Jump, LoopHead, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
-from ptoc.passes.proof.terms import Atom, Term, TermKind, symbols_of
+from ptoc.passes.proof.terms import Atom, Term, TermKind, bits_of, remainder, symbols_of
 
 _KEPT_VALUES = 8
 """A carried value is kept exactly until it has been this many things."""
@@ -35,7 +27,7 @@ _MAX_POSSIBLE = 32
 
 def live_symbols(code: Sequence[Step]) -> list[int]:
     """Before each instruction, and at the end: those that a later one may read."""
-    reads = [0 if isinstance(i, Assign) else symbols_of(i.terms()) for i in code]
+    reads = [0 if isinstance(i, Assign | Assume) else symbols_of(i.terms()) for i in code]
     live, is_settled = [0] * (len(code) + 1), False
     while not is_settled:
         is_settled = True
@@ -80,14 +72,17 @@ def merge_points(code: Sequence[Step], exact: int) -> set[int]:
     return points
 
 
-def possible_values(model: Model) -> dict[Atom, set[int]]:
+def _possible_values(model: Model) -> dict[Atom, set[int]]:
     """For each variable that holds one of a few numbers, as a carried tile's address does."""
     assignments = (i for code in model.code for i in code if isinstance(i, Assign))
     own, copies = defaultdict[Atom, set[int]](set), defaultdict[Atom, list[Atom]](list)
     unlimited = list[Atom]()
-    for target, value in (pair for assign in assignments for pair in assign.pairs):
+    pairs = [pair for assign in assignments for pair in assign.pairs]
+    for target, value in pairs:
         if value and value.bounds.size <= _MAX_POSSIBLE:
             own[target].update(value.bounds.members())
+        elif value and value.atom and value.atom.function is TermKind.SELECT:
+            pairs += ((target, arm) for arm in value.atom.operands[1:])
         elif value and value.atom and value.atom.is_symbol and not value.symbols & model.fixed:
             copies[value.atom].append(target)
         else:
@@ -105,17 +100,25 @@ def possible_values(model: Model) -> dict[Atom, set[int]]:
     return own
 
 
-def switches(model: Model) -> list[Term]:
-    """Some conditions that never change and decide whether cores talk, and so must agree."""
-    found = dict[Term, None]()
+def _switches(model: Model) -> list[Term]:
+    """Some conditions that never change and decide whether signals are sent, and so must agree."""
+    between_cores, within_core = dict[Term, None](), dict[Term, None]()
     for code in model.code:
-        talks = list(accumulate(map(_talks, code), initial=0))
+        talks, raised = (list(accumulate(map(f, code), initial=0)) for f in (_talks, _raises))
         for position, jump in enumerate(code):
-            if isinstance(jump, Jump) and jump.target and jump.unless.symbols:
-                skips_talk = talks[jump.target.position] > talks[position]
-                if skips_talk and not jump.unless.symbols & ~model.fixed:
-                    found[jump.unless] = None
-    return [*found][:_MAX_SWITCHES]
+            if isinstance(jump, Jump) and jump.target and model.is_switch(jump.unless):
+                if talks[jump.target.position] > talks[position]:
+                    between_cores[jump.unless] = None
+                elif raised[jump.target.position] != raised[position]:
+                    within_core[jump.unless] = None
+    return [*(between_cores | within_core)][:_MAX_SWITCHES]
+
+
+def _raises(instruction: Step) -> int:
+    """What it adds to the number of flags that are up."""
+    if not (isinstance(instruction, Synchronise) and isinstance(instruction.resource, Flag)):
+        return 0
+    return 1 if instruction.kind is SyncKind.SIGNAL else -1
 
 
 def _talks(instruction: Step) -> bool:
@@ -127,8 +130,10 @@ def _talks(instruction: Step) -> bool:
 class Abstraction:
     """At a loop's head, keeps of its variables only what the kernel's own tests could tell."""
 
-    def __init__(self, model: Model, width: int) -> None:
-        self._kept_values = max(_KEPT_VALUES, width // 2)
+    def __init__(self, model: Model, is_fine: bool) -> None:
+        self._kept_values = _KEPT_VALUES * (3 if is_fine else 1)
+        self.possible = _possible_values(model)
+        self._switches = _switches(model)
         self._cuts = defaultdict[Term, set[int]](set)
         """For a form, the numbers c for which it matters whether it is at least c."""
         self._moduli = dict[Atom, int]()
@@ -145,10 +150,30 @@ class Abstraction:
             for term in deciders(instruction):
                 self._note(term, 1)
         self._relate(talking)
+        self.talking = {head for _, head in talking}
+        """The loops that signal other cores, or wait for them."""
         self._by_symbol = defaultdict[Atom, list[Term]](list)
         for form in self._cuts:
             for atom in form.atoms():
                 self._by_symbol[atom].append(form)
+        self._distinguished = dict[int, Term]()
+        """By a symbol's label, what states must agree on to merge: its value, or a residue."""
+        for symbol, modulus in self._moduli.items() if is_fine else ():
+            if symbol in self.possible:
+                self._distinguished[symbol.label] = symbol.term
+            elif modulus > 1 and not symbol.symbols & model.fixed:
+                self._distinguished[symbol.label] = remainder(symbol.term, modulus)
+
+    def partition(self, facts: Constraints) -> tuple[Constraint, ...]:
+        """States are merged only if this is the same for them."""
+        terms = filter(None, map(self._distinguished.get, bits_of(facts.symbols)))
+        ranges = ((term, facts.range(term)) for term in (*self._switches, *terms))
+        return tuple((term, range) for term, range in ranges if range.value is not None)
+
+    def join(self, a: Constraints, b: Constraints) -> Constraints:
+        """Within a partition. The hull alone would forget that a number is not some other."""
+        hull = a.join(b)
+        return hull.assume_all(self.partition(a)) or hull
 
     def _scan(self, code: Sequence[Step], exact: set[Atom]) -> Iterable[LoopHead]:
         """Finds each loop's variables, and gives the loops that talk to other cores."""
@@ -227,7 +252,9 @@ class Abstraction:
         kept = list[tuple[Term, StridedInterval]]()
         for symbol in variables:
             known, seen = facts.range(symbol.term), self._seen[head, symbol]
-            if symbol not in self._counters and (known in seen or len(seen) < self._kept_values):
+            is_finite = symbol in self.possible and symbol.label in self._distinguished
+            has_room = symbol not in self._counters and len(seen) < self._kept_values
+            if is_finite or has_room or known in seen:
                 seen.add(known)
             else:
                 modulus = gcd(known.modulus, self._moduli.get(symbol, 1))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from math import ceil
 from typing import NamedTuple
 
@@ -12,23 +13,16 @@ from xdsl.ir import BlockArgument
 
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.passes.analysis.footprints import Patch
-from ptoc.passes.proof.constraints import Constraints
+from ptoc.passes.proof.constraints import Constraint, Constraints
 from ptoc.passes.proof.model import Touch, ViewUse
 from ptoc.passes.proof.overlap import are_always_apart, are_apart
 from ptoc.passes.proof.places import SymbolicView
-from ptoc.passes.proof.strided_intervals import NATURAL, StridedInterval
-from ptoc.passes.proof.terms import Atom, Substitution, Term
+from ptoc.passes.proof.strided_intervals import NATURAL
+from ptoc.passes.proof.terms import ONE, Atom, Substitution, Term, bits_of
 from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, PIPES, Pipe, Space
 
 _PAGE_BYTES = 4096
 _MAX_PAGES = 256
-
-
-def bits_of(mask: int) -> Iterator[int]:
-    """The positions of the bits that are set, from the highest."""
-    while mask:
-        yield (position := mask.bit_length() - 1)
-        mask ^= 1 << position
 
 
 def thread_of(core: int, pipe: Pipe) -> int:
@@ -77,8 +71,8 @@ class Accesses:
         self.by_thread = defaultdict[int, int](int)
         self.feeding = defaultdict[Hashable, int](int)
         """By `LocalUse.follows`: those that make such a tile."""
-        self.in_array = defaultdict[BlockArgument, int](int)
-        self.gm_writes = self.atomic = self.cached = 0
+        self._in_array = defaultdict[BlockArgument, int](int)
+        self.gm_writes = self.atomic = 0
         self.comparisons = 0
         self._sites = dict[tuple[Hashable, Patch], LocalSite]()
         self._pages = defaultdict[Hashable, list[LocalSite]](list)
@@ -167,10 +161,9 @@ class Accesses:
             number = self._numbers[access] = self.reserve(access.touch, access.thread)
             self._in_gm[number], bit, use = access, 1 << number, access.use
             for array in use.view.arrays:
-                self.in_array[array] |= bit
+                self._in_array[array] |= bit
             self.gm_writes |= bit * use.writes
             self.atomic |= bit * use.is_atomic
-            self.cached |= bit * use.is_cached
             lost = {lag.symbol for lag in access.lags if not lag.step}
             for symbol in {atom for atom in use.view.atoms() if atom.is_symbol} - lost:
                 self._mentioning[symbol] |= bit
@@ -207,39 +200,25 @@ class Accesses:
 
     def meeting(self, mask: int, view: SymbolicView, facts: Constraints) -> Iterator[int]:
         """The positions of those accesses that may share a byte with a window."""
-        mask &= sum_of(self.in_array, view.arrays)
+        mask &= reduce(int.__or__, (self._in_array[array] for array in view.arrays), 0)
         for number in bits_of(mask & ~self._apart[view] if mask else 0):
             self.comparisons += 1
-            if _avoids(self._in_gm[number], view, Constraints({}, {})):
+            if _avoids(self._in_gm[number], view, Constraints()):
                 self._apart[view] |= 1 << number
             elif not _avoids(self._in_gm[number], view, facts):
                 yield number
-
-    def symbols(self, number: int) -> int:
-        return self._in_gm[number].use.view.symbols if number in self._in_gm else 0
-
-
-def sum_of(masks: dict[BlockArgument, int], arrays: frozenset[BlockArgument]) -> int:
-    total = 0
-    for array in arrays:
-        total |= masks[array]
-    return total
 
 
 def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
     if not earlier.lags:
         return are_apart(earlier.use.view, view, facts)
-    then, bounds, lost = (
-        dict[Atom, Term](),
-        list[tuple[Term, StridedInterval]](),
-        list[tuple[Atom, Atom]](),
-    )
+    then, bounds, lost = dict[Atom, Term](), list[Constraint](), list[tuple[Atom, Atom]]()
     for symbol, step, is_recent in earlier.lags:
         if not step:
             then[symbol] = symbol.copy(2).term
             lost += [(symbol, symbol.copy(2))] * bool(symbol.symbols & view.symbols)
         else:
-            changes = Term({}, 1) if is_recent else symbol.copy(3, NATURAL).term + 2
+            changes = ONE if is_recent else symbol.copy(3, NATURAL).term + 2
             then[symbol] = symbol.term.plus(changes, -step)
             bounds.append((then[symbol], symbol.bounds))
     window = earlier.use.view.map(Substitution(then))

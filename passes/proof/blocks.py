@@ -30,7 +30,7 @@ def check_blocks(
     identities = {source: symbol for symbol, source in model.inputs.items()}
     if (block := identities.get(GetBlockIdxOp)) is None:
         return None
-    launch = Constraints({}, {})
+    launch = Constraints()
     if count := identities.get(GetBlockNumOp):
         launch = launch.assume(count.term - block.term, POSITIVE) or launch
     fixed, by_array = (
@@ -120,7 +120,7 @@ def _are_apart(model: Model, a: _BlockWindow, b: _BlockWindow, block: Atom, fixe
     bounds = spell(block.term), block.bounds
     constraints = [(spell(term), range) for term, range in (bounds, *_ordered(a.facts))]
     constraints += ((other(spell(term)), range) for term, range in (bounds, *_ordered(b.facts)))
-    facts = Constraints({}, {}).assume_all(constraints)
+    facts = Constraints().assume_all(constraints)
     if facts is None:
         return True
     return are_always_apart(ours, theirs.map(other), facts, pairs, len(digits))

@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import inf, lcm
+from types import MappingProxyType
+from typing import Any
 
 from ptoc.passes.proof.strided_intervals import (
     ANY,
@@ -37,12 +39,15 @@ _MAX_DEPTH = 8
 """How long a chain of consequences is followed."""
 
 _ZERO = exactly(0)
+_NONE: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Constraints:
     """Immutable. A symbol that an equation settles is replaced wherever it occurs."""
 
-    def __init__(self, values: Mapping[Atom, Term], ranges: Mapping[Term, StridedInterval]) -> None:
+    def __init__(
+        self, values: Mapping[Atom, Term] = _NONE, ranges: Mapping[Term, StridedInterval] = _NONE
+    ) -> None:
         self._values = values
         self._ranges = ranges
         self.symbols = symbols_of([*values, *values.values(), *ranges])

@@ -7,11 +7,13 @@ the same flags up are merged once there are too many at one place.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
+
+from xdsl.ir import Operation
 
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Rendezvous, SyncKind
 from ptoc.passes.proof.abstraction import (
@@ -19,13 +21,12 @@ from ptoc.passes.proof.abstraction import (
     deciders,
     live_symbols,
     merge_points,
-    possible_values,
-    switches,
 )
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.in_flight import InFlight, Rules
 from ptoc.passes.proof.model import (
     Assign,
+    Assume,
     ExpectLowered,
     FlushStep,
     Jump,
@@ -38,7 +39,7 @@ from ptoc.passes.proof.model import (
     ViewUse,
     unmatched,
 )
-from ptoc.passes.proof.strided_intervals import NEGATIVE, StridedInterval, exactly
+from ptoc.passes.proof.strided_intervals import NATURAL, NEGATIVE, StridedInterval, exactly
 from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
 
 _MAX_CASES = 32
@@ -71,23 +72,23 @@ class State:
 
 class FixedPoint:
     def __init__(self, model: Model, width: int, steps: int, *, seeks_inputs: bool = False) -> None:
-        """`width` is how many states with the same flags up are kept apart.
+        """`width` is how many states with the same flags up are kept apart. Above 1, so are those
+        whose slots differ, and all that can be assumed is.
 
         A search for inputs drops the rest, and remembers the inputs to the end. It proves nothing.
         """
         self._model = model
         self._width = width
-        self.steps = steps
-        """Those that are left."""
+        self._is_fine = width > 1
+        self._allowance = steps
+        self._steps = 0
         self._seeks_inputs = seeks_inputs
         self._rules = Rules(model)
-        self._abstraction = Abstraction(model, width)
+        self._abstraction = Abstraction(model, self._is_fine)
         self._live = [live_symbols(code) for code in model.code]
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
         self._stops = [merge_points(code, symbols_of(model.exact)) for code in model.code]
-        self._possible = possible_values(model)
-        self._switches = switches(model)
         self._states = dict[Hashable, list[State]]()
         self._queue = list[tuple[int, int, Hashable, State]]()
         self._serial = count()
@@ -97,17 +98,21 @@ class FixedPoint:
         self._deduced = dict[Hashable, Any]()
         self.windows = defaultdict[tuple[Touch, ViewUse], dict[Constraints, None]](dict)
         """For each access to GM, the facts that it ran under."""
-        self.sides = dict[Hashable, Constraints]()
+        self.reached = dict[Operation, Constraints]()
+        """The first facts under which each op touched memory or synchronised."""
+        self.sides = dict[tuple[Step, bool], Constraints]()
         """The first facts under which each jump went each way."""
         self.branches = 0
         """The symbols that have decided a path or a place."""
 
+    @property
+    def spent(self) -> int:
+        return self._steps + self._rules.accesses.comparisons * _STEPS_PER_COMPARISON
+
     def obstacles(self) -> Iterator[tuple[Obstacle, Constraints]]:
         """Each ends the paths that meet it. Raises OutOfSteps."""
         cores, counts = tuple(range(len(self._model.cores))), (0,) * len(self._exact)
-        self._offer(
-            State([0] * len(cores), cores, counts, Constraints({}, {}), self._rules.start())
-        )
+        self._offer(State([0] * len(cores), cores, counts, Constraints(), self._rules.start()))
         while self._queue:
             *_, key, stored = heappop(self._queue)
             stored.is_queued = False
@@ -125,13 +130,13 @@ class FixedPoint:
         """Equal facts are one object, so what follows from them is worked out once."""
         key = function, *arguments
         if key not in self._deduced:
-            self.steps -= sum(each.weight for each in arguments if isinstance(each, Constraints))
+            self._steps += sum(each.weight for each in arguments if isinstance(each, Constraints))
             found = function(*arguments)
             self._deduced[key] = self._intern(found) if isinstance(found, Constraints) else found
         return self._deduced[key]
 
     def _spend(self, steps: int) -> None:
-        self.steps -= steps
+        self._steps += steps
 
     def _intern(self, facts: Constraints) -> Constraints:
         return self._interned.setdefault(facts.key, facts)
@@ -161,10 +166,10 @@ class FixedPoint:
             state.facts = self._deduce(self._abstraction.at_head, head, state.facts, live)
         elif unread := state.facts.symbols & ~live:
             state.facts = self._deduce(Constraints.only, state.facts, ~unread)
-        key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens)
-        key += tuple(state.facts.range(condition).value for condition in self._switches)
+        part = self._deduce(self._abstraction.partition, state.facts)
+        key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens), part
         others = self._states.setdefault(key, [])
-        self.steps -= len(others) + _STEPS_PER_MERGE
+        self._steps += len(others) + _STEPS_PER_MERGE
         for other in others:
             if other.pending.covers(state.pending) and state.facts.implies(other.facts):
                 return
@@ -175,9 +180,8 @@ class FixedPoint:
             return
         else:
             stored = (twins or others)[-1]
-            facts = (
-                stored.facts if twins else self._deduce(Constraints.join, stored.facts, state.facts)
-            )
+            join = self._abstraction.join
+            facts = stored.facts if twins else self._deduce(join, stored.facts, state.facts)
             if facts is stored.facts and stored.pending.covers(state.pending):
                 return
             stored.facts, stored.pending = facts, stored.pending.join(state.pending)
@@ -188,8 +192,8 @@ class FixedPoint:
     def _run(self, state: State) -> list[State]:
         """As far as the next place where paths merge. Returns the parts, if it has to split."""
         while True:
-            self.steps -= 1
-            if self.steps < self._rules.accesses.comparisons * _STEPS_PER_COMPARISON:
+            self._steps += 1
+            if self.spent > self._allowance:
                 raise OutOfSteps
             core = state.turns[0]
             if (instruction := self._next(state, core)) is None:
@@ -213,7 +217,7 @@ class FixedPoint:
                 continue
             # At first a part of a tile that moves stands for the whole, as does an intricate slot.
             is_rough = position % 2 or facts.simplify(term).depth > _PLAIN_DEPTH
-            if isinstance(instruction, Touch) and is_rough and self._width == 1:
+            if isinstance(instruction, Touch) and is_rough and not self._is_fine:
                 continue
             self.branches |= term.symbols
             if (parts := self._deduce(self._cases, facts, term)) is not None:
@@ -226,7 +230,7 @@ class FixedPoint:
         return None
 
     def _cases(self, facts: Constraints, term: Term) -> list[Constraints] | None:
-        if term.atom and (values := self._possible.get(term.atom)):
+        if term.atom and (values := self._abstraction.possible.get(term.atom)):
             parts = (facts.assume(term, exactly(value)) for value in sorted(values))
             cases = [part for part in parts if part]
             if all(part.range(term).value is not None for part in cases):
@@ -239,11 +243,13 @@ class FixedPoint:
         rules, pending, facts = self._rules, state.pending, state.facts
         match instruction:
             case Touch():
+                self.reached.setdefault(instruction.op, facts)
                 views = [self._resolved(use, facts) for use in instruction.views]
                 for use in views:
                     self.windows[instruction, use][facts] = None
                 rules.touch(pending, instruction, views, facts)
             case Synchronise():
+                self.reached.setdefault(instruction.op, facts)
                 id = facts.range(instruction.id).residue
                 rules.synchronise(pending, core, instruction, id)
                 if _is_between_cores(instruction, SyncKind.SIGNAL) and not instruction.is_credit:
@@ -258,6 +264,12 @@ class FixedPoint:
                 return bool(holds or target)
             case Assign():
                 self._assign(state, core, instruction)
+            case Assume(term=term) if self._is_fine:
+                if (narrowed := self._deduce(Constraints.assume, facts, term, NATURAL)) is None:
+                    return False
+                state.facts = narrowed
+            case LoopHead() if instruction in self._abstraction.talking and self._is_fine:
+                self._give_way(state, state.turns[1:])  # Even in iterations that send nothing.
             case FlushStep():
                 rules.flush(pending, core, instruction, facts)
             case ExpectLowered():
@@ -322,7 +334,10 @@ class FixedPoint:
                 first.append(partner)
             is_waiting = _is_between_cores(self._next(state, receiver), SyncKind.WAIT)
             first += [receiver] * (is_waiting or not state.positions[receiver])
-        ready = (c for c in first if self._next(state, c) and not self._is_blocked(state, c))
+        self._give_way(state, first)
+
+    def _give_way(self, state: State, cores: Iterable[int]) -> None:
+        ready = (c for c in cores if self._next(state, c) and not self._is_blocked(state, c))
         state.turns = tuple(dict.fromkeys((*ready, *state.turns)))
 
 

@@ -23,7 +23,7 @@ from ptoc.dialects.pto.synchronisation import (
     Rendezvous,
     SyncKind,
 )
-from ptoc.passes.proof.accesses import Accesses, GlobalAccess, bits_of, thread_of
+from ptoc.passes.proof.accesses import Accesses, GlobalAccess, thread_of
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.model import (
     ExpectLowered,
@@ -36,7 +36,7 @@ from ptoc.passes.proof.model import (
     ViewUse,
     unmatched,
 )
-from ptoc.passes.proof.terms import Atom, symbols_of
+from ptoc.passes.proof.terms import Atom, bits_of, symbols_of
 from ptoc.target import CROSS_CORE_IDS, EVENT_IDS, MAX_CROSS_CORE_COUNT, PIPES, Pipe
 
 _CACHED, _STALE, _DIRTY, _FLUSHED = _SETS = range(4)
@@ -107,7 +107,7 @@ class InFlight:
 
 
 class Rules:
-    """Changes a `Pending` in place as an instruction does. Raises Obstacle at a possible fault."""
+    """Changes an `InFlight` as an instruction does. Raises Obstacle at a possible fault."""
 
     def __init__(self, model: Model) -> None:
         self._cores = model.cores
@@ -131,10 +131,7 @@ class Rules:
 
     def finish(self, pending: InFlight) -> None:
         for token in pending.tokens:
-            raise unmatched(
-                "may be left unmatched when the kernel returns",
-                self._origins[token],
-            )
+            raise unmatched("may be left unmatched when the kernel returns", self._origins[token])
 
     # Accesses.
 
@@ -228,11 +225,7 @@ class Rules:
     def expect_lowered(self, pending: InFlight, core: int, check: ExpectLowered) -> None:
         for token in ((core, flag, 0) for flag in check.flags):
             if token in pending.tokens:
-                raise unmatched(
-                    "sets a flag inside that may be up",
-                    check,
-                    self._origins[token],
-                )
+                raise unmatched("sets a flag inside that may be up", check, self._origins[token])
 
     def synchronise(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         threads = self._threads(core, sync.pipe)
@@ -269,11 +262,7 @@ class Rules:
 
     def _give(self, pending: InFlight, token: Hashable, signal: int, sync: Synchronise) -> None:
         if token in pending.tokens:
-            raise unmatched(
-                "may run twice with no match between",
-                sync,
-                self._origins[token],
-            )
+            raise unmatched("may run twice with no match between", sync, self._origins[token])
         pending.tokens[token], self._origins[token] = signal, sync
 
     def _lock(self, pending: InFlight, core: int, sync: Synchronise, id: int, defers: bool) -> None:
@@ -318,10 +307,7 @@ class Rules:
         receivers = [c.number for c in self._cores if (c.number in alike) != crosses]
         for receiver in receivers:
             if self._senders.setdefault((receiver, id), alike) != alike:
-                raise unmatched(
-                    f"shares cross-core flag {id} with a signal of another mode",
-                    sync,
-                )
+                raise unmatched(f"shares cross-core flag {id} with a signal of another mode", sync)
         return [Channel(core, receiver, id) for receiver in receivers]
 
     def is_blocked(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> bool:

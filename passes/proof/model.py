@@ -17,6 +17,8 @@ from ptoc.passes.proof.strided_intervals import ANY, StridedInterval
 from ptoc.passes.proof.terms import ZERO, Atom, Term, symbol, symbols_of
 from ptoc.target import Pipe, Target
 
+_INSTRUCTIONS_PER_BUDGET = 2000
+
 
 class ObstacleKind(Enum):
     UNSUPPORTED = auto()
@@ -88,6 +90,19 @@ class Jump(Step):
 
     def map(self, function: Callable[[Term], Term]) -> Step:
         return replace(self, unless=function(self.unless))
+
+
+@dataclass(eq=False)
+class Assume(Step):
+    """The term is natural in every run that goes on. The verifier is free to ignore this."""
+
+    term: Term
+
+    def terms(self) -> Iterator[Term]:
+        yield self.term
+
+    def map(self, function: Callable[[Term], Term]) -> Step:
+        return replace(self, term=function(self.term))
 
 
 @dataclass(eq=False)
@@ -201,6 +216,14 @@ class Model:
     joins_blocks: bool = False
     """Whether a core waits for those of other blocks."""
     symbol_count: int = 0
+
+    def is_switch(self, condition: Term) -> bool:
+        """Whether the inputs alone decide it."""
+        return bool(condition.symbols) and not condition.symbols & ~self.fixed
+
+    def budget(self, steps: int) -> int:
+        """So many for a short kernel, and more in proportion to its length."""
+        return steps + steps * sum(map(len, self.code)) // _INSTRUCTIONS_PER_BUDGET
 
     def new_symbol(self, bounds: StridedInterval = ANY) -> Atom:
         self.symbol_count += 1

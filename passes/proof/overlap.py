@@ -100,7 +100,7 @@ def are_always_apart(
     for replaced, value, differ in cases:
         replace = Substitution({replaced: value})
         constraints = [(replace(term), range) for term, range in facts.constraints()]
-        known = Constraints({}, {}).assume_all([(value, replaced.bounds), *constraints])
+        known = Constraints().assume_all([(value, replaced.bounds), *constraints])
         if known and not are_always_apart(a.map(replace), b.map(replace), known, rest, differ):
             return False
     return True

@@ -147,3 +147,12 @@ def dense_strides(shape: tuple[Term, ...]) -> tuple[Term, ...]:
 
 def constants(*values: int) -> tuple[Term, ...]:
     return tuple(map(constant, values))
+
+
+def valid_shape(type: TileBufType, rows: Term | None, cols: Term | None) -> tuple[Term, Term]:
+    """The type's own extents come first, then those given, then the whole tile."""
+    rows, cols = (
+        given if static is None and given else constant(size if static is None else static)
+        for static, given, size in zip(type.valid, (rows, cols), type.shape, strict=True)
+    )
+    return rows, cols

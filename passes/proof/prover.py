@@ -1,12 +1,13 @@
 """What can be proved of a function, and `pto-verify-sync`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import starmap
 from types import MappingProxyType
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, Operation
 
 from ptoc.diagnostics import CompileError, Diagnostic, note
 from ptoc.dialects.asm.locations import location_of
@@ -15,17 +16,22 @@ from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.passes.base import Pass, Remark
 from ptoc.passes.proof.blocks import check_blocks
+from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
 from ptoc.passes.proof.lowering import model_of
 from ptoc.passes.proof.model import Model, Obstacle, ObstacleKind
-from ptoc.passes.proof.witnesses import Input, Witness, witnesses
+from ptoc.passes.proof.witnesses import LATER, Input, Lead, Witness, search, witnesses
 
-_WIDTHS = 1, 48
+_WIDTHS = 1, 2, 24
 """Most kernels are proved with their paths merged. The rest are tried with more kept apart."""
 
-_STEPS = 50_000
-_STEPS_IF_MIXED = 250_000
-_STEPS_PER_INSTRUCTION = 40
+_STEPS = 200_000
+_STEPS_IF_MIXED = 400_000
+_STEPS_TO_SEEK_A_FAULT = 15_000
+_STEPS_TO_SEEK_AN_OP = 4_000
+
+_GROWTH = 3
+"""A finer attempt is made only if it can take this many times the steps of the last."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,8 @@ class Proof:
     between_blocks: Obstacle | None = None
     inputs: Sequence[Input] = ()
     """Those that the obstacle may turn on."""
+    reached: Mapping[Operation, Constraints] = field(default_factory=dict[Operation, Constraints])
+    """As in `FixedPoint`. If there is no obstacle, no other op can run."""
 
     @property
     def resident_blocks(self) -> int | None:
@@ -48,13 +56,25 @@ class Proof:
         target, has_cube = self.model.target, self.model.cores[0].kind is KernelKind.CUBE
         return target.cube_cores if has_cube else target.vector_cores
 
-    def witnesses(self) -> Iterator[Witness]:
-        return witnesses(self.model, _budget(self.model) // 4) if self.model else iter(())
+    def witnesses(self, is_wanted: Callable[[Operation], bool]) -> Iterator[Witness]:
+        """Inputs that may lead a run to the obstacle, or to an op for as long as that is wanted."""
+        if self.model is None:
+            return
+        steps = self.model.budget(_STEPS_TO_SEEK_A_FAULT if self.obstacle else _STEPS_TO_SEEK_AN_OP)
+        leads = search(self.model, steps)
+        if self.obstacle is None:
+            leads = self._shortcuts_and(leads, is_wanted)
+        yield from witnesses(self.model, (lead for lead in leads if is_wanted(lead.op)), steps)
 
-
-def _budget(model: Model) -> int:
-    steps = _STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED
-    return steps + _STEPS_PER_INSTRUCTION * sum(map(len, model.code))
+    def _shortcuts_and(
+        self, leads: Iterator[Lead], is_wanted: Callable[[Operation], bool]
+    ) -> Iterator[Lead]:
+        """The proof has forgotten some inputs on its way to each op, but costs no search."""
+        for op in self.between_blocks.ops if self.between_blocks else ():
+            yield Lead(op, self.reached[op], LATER)
+        yield from starmap(Lead, self.reached.items())
+        if any(map(is_wanted, self.reached)):
+            yield from leads
 
 
 def prove(
@@ -71,7 +91,7 @@ def prove(
     if blocks and blocks > (proof.resident_blocks or blocks):
         message = f"makes {blocks} blocks wait for one another, which is more than run at once"
         return Proof(model, Obstacle(ObstacleKind.SIGNALS, message, function))
-    steps = _budget(model)
+    steps = model.budget(_STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED)
     for width in _WIDTHS:
         run = FixedPoint(model, width, steps)
         try:
@@ -79,14 +99,13 @@ def prove(
         except OutOfSteps:
             message = "has more states than the verifier follows"
             obstacle = proof.obstacle or Obstacle(ObstacleKind.SIZE, message, function)
-            return Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
-        if obstacle:
-            steps = run.steps
-            proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
-        elif obstacle := check_blocks(model, run.windows):
-            return Proof(model, None, obstacle, _inputs(model, obstacle, run))
-        else:
-            return Proof(model, None)
+        if obstacle is None:
+            between = check_blocks(model, run.windows)
+            inputs = _inputs(model, between, run) if between else ()
+            return Proof(model, None, between, inputs, run.reached)
+        proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
+        if (steps := steps - run.spent) < _GROWTH * run.spent:
+            break
     return proof
 
 

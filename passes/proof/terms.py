@@ -254,6 +254,13 @@ def symbols_of(terms: Iterable[Term | Atom]) -> int:
     return reduce(int.__or__, (term.symbols for term in terms), 0)
 
 
+def bits_of(mask: int) -> Iterator[int]:
+    """The positions of the bits that are set, from the highest."""
+    while mask:
+        yield (position := mask.bit_length() - 1)
+        mask ^= 1 << position
+
+
 class Substitution:
     """Replaces some symbols, all at once."""
 

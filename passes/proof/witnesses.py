@@ -1,15 +1,16 @@
 """Inputs that may lead a run to where the proof failed. Only the run can tell if they do."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation
 
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
 from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
-from ptoc.passes.proof.model import Jump, Model
+from ptoc.passes.proof.model import Jump, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.strided_intervals import StridedInterval, exactly
 from ptoc.passes.proof.terms import Atom, TermKind
 
@@ -21,35 +22,56 @@ Witness = dict[Input, int]
 _WIDTH = 24
 _PER_OBSTACLE = 6
 _TRIES_PER_WITNESS = 16
+_NEARBY = 64
 _LIGHT = 16
 """The weight of facts that are quick to settle, however many have been."""
 
-_SLACK = 0, 3
+LATER = 3
 """A failure often shows only some iterations after its cause."""
 
 
-def witnesses(model: Model, steps: int) -> Iterator[Witness]:
-    effort = 0
-    for facts, slack in _leads(model, steps):
-        effort += facts.weight * _TRIES_PER_WITNESS
-        if effort > steps and facts.weight > _LIGHT:
-            continue
-        yield _witness(model, facts, slack)
+class Lead(NamedTuple):
+    """What holds on some path to an op."""
+
+    op: Operation
+    facts: Constraints
+    slack: int = 0
+    """How far above the least that they may be the inputs are to be chosen."""
 
 
-def _leads(model: Model, steps: int) -> Iterator[tuple[Constraints, int]]:
-    """For each obstacle, and then for each side of each branch."""
-    search, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), Counter[object]()
+def witnesses(model: Model, leads: Iterable[Lead], steps: int) -> Iterator[Witness]:
+    effort, seen = 0, set[Hashable]()
+    for _, facts, slack in leads:
+        if (facts.key, slack) not in seen:
+            seen.add((facts.key, slack))
+            effort += facts.weight * _TRIES_PER_WITNESS
+            if effort <= steps or facts.weight <= _LIGHT:
+                yield _witness(model, facts, slack)
+
+
+def search(model: Model, steps: int) -> Iterator[Lead]:
+    """To each obstacle, and then down each side of each branch."""
+    run, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), Counter[object]()
     with suppress(OutOfSteps):
-        for obstacle, facts in search.obstacles():
+        for obstacle, facts in run.obstacles():
             found[obstacle.ops] += 1
             if found[obstacle.ops] <= _PER_OBSTACLE:
-                yield from ((facts, slack) for slack in _SLACK)
-    yield from ((facts, slack) for slack in _SLACK for facts in search.sides.values())
+                yield from (Lead(obstacle.ops[0], facts, slack) for slack in (0, LATER))
+    paths = [*run.reached.items(), *((jump.op, facts) for (jump, _), facts in run.sides.items())]
+    yield from (Lead(op, facts, slack) for slack in (0, LATER) for op, facts in paths)
     # The search may have run out of steps before it came to these.
-    conditions = {i.unless: None for code in model.code for i in code if isinstance(i, Jump)}
-    for condition in (c for c in conditions if c.symbols and not c.symbols & ~model.fixed):
-        yield from ((facts, 0) for facts in Constraints({}, {}).cases(condition, MAX_MODULUS) or ())
+    for code in model.code:
+        for position, jump in enumerate(code):
+            if isinstance(jump, Jump) and model.is_switch(jump.unless):
+                yield from _either_way(code, position, jump)
+
+
+def _either_way(code: Sequence[Step], position: int, jump: Jump) -> Iterator[Lead]:
+    for facts in Constraints().cases(jump.unless, MAX_MODULUS) or ():
+        holds = facts.range(jump.unless).value
+        start = position if holds or not jump.target else jump.target.position
+        effects = (i for i in code[start : start + _NEARBY] if isinstance(i, Touch | Synchronise))
+        yield Lead(next(effects, jump).op, facts)
 
 
 def _witness(model: Model, facts: Constraints, slack: int) -> Witness:

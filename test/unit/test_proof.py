@@ -238,7 +238,7 @@ def test_facts_that_hold_at_a_point_go_on_holding_there(seeds=range(150)):
             known.append((symbolic(a, b), int(concrete(x, y))))
 
         def some_facts():
-            facts = Constraints({}, {})
+            facts = Constraints()
             for term, value in rng.sample(known, 4):  # noqa: B023
                 low, high, modulus = (rng.choice([0, 0, 1, 3, 99]) for _ in range(3))  # noqa: B023
                 facts = facts.assume(term, tightened(value - low, value + high, modulus + 1, value))

@@ -18,8 +18,8 @@ from ptoc.interp.runtime.launch import Progress
 STEPS = 100_000
 """The tile ops and loop iterations that are spent on one function, unless the caller says."""
 
-Hints = Iterable[Mapping[Unknown, int]]
-"""Values for some of the unknowns that may lead to a fault, or to an op that is seldom run."""
+Hints = Callable[[Callable[[Operation], bool]], Iterable[Mapping[Unknown, int]]]
+"""Given which ops are still worth reaching, values for some of the unknowns that may lead there."""
 
 Sought = Callable[[Finding], bool]
 """Tells the kind of fault for which all the hints are tried."""
@@ -38,7 +38,7 @@ def explore(
     blocks: int | None = None,
     steps: int = STEPS,
     progress: Progress | None = None,
-    hints: Hints = (),
+    hints: Hints = lambda is_wanted: (),
     is_sought: Sought | None = None,
 ) -> Exploration:
     """`known` holds register values. With no `blocks`, those are checked one at a time."""
@@ -51,7 +51,7 @@ def explore(
     return judge(program, list(_search(program, steps, hints, is_sought, report)))
 
 
-def certain_faults(function: FuncOp, hints: Hints = ()) -> list[PtocError]:
+def certain_faults(function: FuncOp, hints: Hints = lambda is_wanted: ()) -> list[PtocError]:
     """What goes wrong whatever the data and the block count. Quick, and so not thorough."""
     try:
         program = GuessingProgram(function, {}, None)
@@ -76,18 +76,24 @@ def _search(
     def report_left(most: int, left: int) -> None:
         report(most - left)
 
-    def wants_hints() -> bool:
-        if is_sought:
+    def is_seeking() -> bool:
+        nonlocal is_sought
+        if is_sought and any(path.findings for path in paths.values()):
             problems = judge(program, [*paths.values()]).problems
-            if not any(is_sought(each.finding) and not each.is_doubtful for each in problems):
-                return True
-        return not executed >= program.effectful
+            if any(is_sought(each.finding) and not each.is_doubtful for each in problems):
+                is_sought = None
+        return is_sought is not None
+
+    def is_wanted(op: Operation) -> bool:
+        return is_sought is not None or (op in program.effectful and op not in executed)
 
     def hinted() -> Iterator[Guesses]:
-        remaining = iter(hints)
-        while wants_hints() and (hint := next(remaining, None)) is not None:
+        remaining = iter(hints(is_wanted))
+        while is_seeking() or not executed >= program.effectful:
+            if (hint := next(remaining, None)) is None:
+                return
             yield Guesses(1, frozenset({**dict.fromkeys(unknowns.extents, _ROOMY), **hint}.items()))
-            if is_sought and wants_hints():
+            if is_seeking():
                 yield Guesses(3, frozenset(hint.items()), alternates=True)
 
     # The hints are owed a share of the steps, however long the paths before them.

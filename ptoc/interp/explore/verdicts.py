@@ -46,11 +46,11 @@ class Exploration:
     """Whether nothing that matters was guessed, so that its one run speaks for all."""
     was_cut_short: bool
 
-    @property
-    def errors(self) -> list[PtocError]:
-        """All but the doubtful problems, with the certain ones first."""
-        ranked = sorted(self.problems, key=lambda problem: not problem.is_certain)
-        return [problem.error for problem in ranked if not problem.is_doubtful]
+
+def errors_of(problems: Sequence[RatedFinding]) -> list[PtocError]:
+    """All but the doubtful ones, with the certain ones first."""
+    ranked = sorted(problems, key=lambda problem: not problem.is_certain)
+    return [problem.error for problem in ranked if not problem.is_doubtful]
 
 
 def judge(program: GuessingProgram, paths: Sequence[ExecutionPath]) -> Exploration:

@@ -3,52 +3,16 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Operation
 
 from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.ops import buffers, views
 from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
-from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
-from ptoc.passes.proof.core_builder import CoreBuilder, varies
-from ptoc.passes.proof.model import Model
-from ptoc.passes.proof.places import SymbolicTile, SymbolicView, constants, dense_strides
-from ptoc.passes.proof.strided_intervals import NATURAL, between
-from ptoc.passes.proof.terms import ZERO, Atom, Term, constant, minimum, quotient
-from ptoc.target import OPERAND_BYTES_PER_SCALE, Space
-
-_ARGUMENT_SPACING = 1 << 32
-"""Tiles that are arguments get addresses this far apart, as they are taken not to overlap."""
-
-
-def memory_argument(model: Model, argument: BlockArgument) -> SymbolicTile | SymbolicView | None:
-    match type := argument.type:
-        case PtrType(space=Space.GM):
-            return SymbolicView(frozenset([argument]), ZERO, type.dtype.size)
-        case ShapedType():
-            sizes = (model.new_symbol(NATURAL).term if n is None else n for n in type.shape)
-            shape = tuple(ZERO + size for size in sizes)
-            pointer = SymbolicView(frozenset([argument]), ZERO, type.dtype.size)
-            return pointer.tensor(shape, dense_strides(shape))
-        case TileBufType() | MultiTileBufType():
-            tile = type.slot if isinstance(type, MultiTileBufType) else type
-            rows, cols = (
-                model.new_symbol(between(0, size)).term if valid is None else constant(valid)
-                for valid, size in zip(tile.valid, tile.shape, strict=True)
-            )
-            return SymbolicTile.at(
-                tile, constant((argument.index + 1) * _ARGUMENT_SPACING), (rows, cols)
-            )
-        case _:
-            return None
-
-
-def valid_shape(type: TileBufType, rows: Term | None, cols: Term | None) -> tuple[Term, Term]:
-    """The type's own extents come first, then those given, then the whole tile."""
-    rows, cols = (
-        given if static is None and given else constant(size if static is None else static)
-        for static, given, size in zip(type.valid, (rows, cols), type.shape, strict=True)
-    )
-    return rows, cols
+from ptoc.dialects.pto.types import PtrType
+from ptoc.passes.proof.lowering.core_builder import CoreBuilder, varies
+from ptoc.passes.proof.places import SymbolicTile, SymbolicView, constants, valid_shape
+from ptoc.passes.proof.terms import ZERO, Atom, Term, minimum, quotient
+from ptoc.target import OPERAND_BYTES_PER_SCALE
 
 
 def name_memory(op: Operation, out: CoreBuilder) -> bool:

@@ -12,13 +12,14 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from ptoc.dialects.pto.extents import resizers
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.dialects.pto.ops.mx_matmul import is_rebound
+from ptoc.passes.proof.lowering.model_builder import ModelBuilder
 from ptoc.passes.proof.model import (
     Assign,
+    Assume,
     BlockCore,
     FlushStep,
     Jump,
     JumpTarget,
-    Model,
     Obstacle,
     ObstacleKind,
     Step,
@@ -43,13 +44,18 @@ def varies(tile: SSAValue) -> bool:
 
 
 class CoreBuilder:
-    def __init__(self, model: Model, core: BlockCore, op: Operation) -> None:
-        self.model = model
+    def __init__(self, shared: ModelBuilder, core: BlockCore, op: Operation) -> None:
+        self.shared = shared
+        self.model = shared.model
         self.core = core
         self.op = op
         """The one in hand."""
         self.code = list[Step]()
         self.values = dict[SSAValue, Any]()
+        self.loops = list[tuple[Atom, Term]]()
+        """The counter and the step of each `for` around the op in hand."""
+        self.guards = list[Term | None]()
+        """What decides whether the op in hand runs. None if that is not known."""
         self.phase = 0
         self.written = set[BlockArgument]()
         self._mutable = 0
@@ -69,7 +75,7 @@ class CoreBuilder:
             raise self.obstacle("makes the kernel too long for the verifier")
         if isinstance(instruction, FlushStep):
             self._flushed = instruction.line
-        elif not isinstance(instruction, Synchronise):
+        elif not isinstance(instruction, Synchronise | Assume):
             self._flushed = None
         self.code.append(instruction)
 
@@ -95,6 +101,11 @@ class CoreBuilder:
     def assign(self, *pairs: tuple[Atom, Term | None]) -> None:
         if changing := [(target, value) for target, value in pairs if value != target.term]:
             self.emit(Assign(self.op, changing))
+
+    def assume_natural(self, term: Term) -> None:
+        """Only of polynomials, as facts about the rest cost more than they give."""
+        if term.symbols and not term.depth and term.bounds.low < 0:
+            self.emit(Assume(self.op, term))
 
     def frozen(self, value: Any) -> Any:
         """The same, in terms that keep their present values."""

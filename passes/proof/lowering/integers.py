@@ -56,7 +56,7 @@ def _unsigned(value: Term, type: Attribute) -> Term:
     return select(at_least(value, 0), value, value + (1 << _width(type)))
 
 
-def compare(predicate: str, a: Term, b: Term, is_natural: Callable[[Term], Term]) -> Term:
+def _compare(predicate: str, a: Term, b: Term, is_natural: Callable[[Term], Term]) -> Term:
     match predicate[-2:]:
         case "eq" | "ne":
             return equal(a, b) if predicate == "eq" else ONE - equal(a, b)
@@ -80,7 +80,7 @@ def evaluate(
         predicate = arith.CMPI_COMPARISON_OPERATIONS[op.predicate.value.data]
         if predicate.startswith("u"):
             a, b = _unsigned(a, source), _unsigned(b, source)
-        return compare(predicate, a, b, is_natural)
+        return _compare(predicate, a, b, is_natural)
     value = _arithmetic(op, a, b, source, unknown)
     return unknown(range_of(result)) if value is None else wrapped(value, result)
 
@@ -139,7 +139,10 @@ def _division(op: Operation, a: Term, b: Term, unknown: Opaque) -> Term | None:
         case arith.RemUIOp():
             if b.value is not None and b.value > 0 and b.value.bit_count() == 1:
                 return remainder(a, b)
-            wrapping = unknown(between(0, b.bounds.high - 1) if b.bounds.low > 0 else ANY)
+            if b.value is not None and b.value > 0:
+                wrapping = remainder(a + (1 << _width(op.results[0].type)), b)
+            else:
+                wrapping = unknown(between(0, b.bounds.high - 1) if b.bounds.low > 0 else ANY)
             return select(is_natural, select(is_positive, remainder(a, b), a), wrapping)
         case arith.CeilDivUIOp():
             exact = select(is_natural, quotient(a + b - 1, b), unknown(ANY))

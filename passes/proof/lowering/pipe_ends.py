@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
-from ptoc.dialects.connections import Connections, reservation_of
+from ptoc.dialects.connections import reservation_of
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import EffectKind
@@ -17,10 +17,15 @@ from ptoc.dialects.pto.ops.pipe_setup import Direction, InitializePipeOp, RingAd
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, SyncKind
 from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
-from ptoc.passes.proof.core_builder import CoreBuilder
+from ptoc.passes.proof.lowering.core_builder import CoreBuilder
 from ptoc.passes.proof.model import Synchronise, TileUse, ViewUse
-from ptoc.passes.proof.naming import valid_shape
-from ptoc.passes.proof.places import SymbolicTile, SymbolicView, constants, dense_strides
+from ptoc.passes.proof.places import (
+    SymbolicTile,
+    SymbolicView,
+    constants,
+    dense_strides,
+    valid_shape,
+)
 from ptoc.passes.proof.strided_intervals import NATURAL
 from ptoc.passes.proof.terms import (
     ONE,
@@ -52,9 +57,9 @@ class _PipeUse(NamedTuple):
 class PipeEnds:
     """Those of one core."""
 
-    def __init__(self, out: CoreBuilder, connections: Connections) -> None:
+    def __init__(self, out: CoreBuilder) -> None:
         self._out = out
-        self._connections = connections
+        self._connections = out.shared.connections
         self._target = out.model.target
         self._counts = dict[tuple[InitializePipeOp, bool], Atom]()
         self._open = defaultdict[Block | None, list[InitializePipeOp]](list)
