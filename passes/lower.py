@@ -18,6 +18,7 @@ from ptoc.dialects.pto.ops.buffers import (
     AllocTileOp,
     CarveOp,
     MultiTileGetOp,
+    SubviewOp,
 )
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.pipe_setup import LoweredPipeOp, ReserveBufferOp
@@ -25,6 +26,7 @@ from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
+from ptoc.passes.carried.subviews import anchor_subviews
 from ptoc.passes.cores.outline import replace_branching_sections
 from ptoc.passes.cores.sections import name_core
 from ptoc.passes.cores.signals import lacks_flag_base
@@ -53,11 +55,12 @@ class LowerPass(Pass):
                 replace_op(op, BarrierOp.on(op.pipe))
             elif isinstance(op, ReserveBufferOp):
                 _lower_reservation(op, constants)
-            elif isinstance(op, scf.ForOp):
-                _copy_before_yield(op, constants)
         if rings:
             _lower_rings(rings, constants)
         _lower_carves(carved, constants)
+        anchor_subviews(function, (op for op in ops if isinstance(op, SubviewOp)), constants)
+        for loop in (op for op in ops if isinstance(op, scf.ForOp)):
+            _copy_before_yield(loop, constants)
         if any(isinstance(op, FlagOp) for op in ops):
             name_core(function)
         if any(isinstance(op, CrossCoreOp) for op in ops) and lacks_flag_base(function):

@@ -1,15 +1,11 @@
 """Works out, as the kernel runs, which slot each generation of a tile is in."""
 
-from collections import deque
-
 from xdsl.dialects import arith, scf
-from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.asm.locations import set_name
-from ptoc.dialects.pto.ops.buffers import AliasOp
-from ptoc.dialects.regions import forwardings
 from ptoc.passes.analysis.footprints import is_tile, roots_of
 from ptoc.passes.builder import INDEX, Builder, Constants
+from ptoc.passes.carried.companions import Companions
 from ptoc.passes.carried.generations import names_of
 
 
@@ -36,7 +32,10 @@ def holders_of(alloc: Operation) -> list[SSAValue]:
 def free_slot(alloc: Operation, holders: list[SSAValue], constants: Constants) -> SSAValue:
     """The lowest slot that no holder is in. One more slot than there are holders is enough."""
     count, builder = len(holders) + 1, Builder(constants, alloc)
-    numbers = _SlotNumbers(alloc.results[0], constants(count), constants)
+    root, no_slot = alloc.results[0], constants(count)
+    numbers = Companions(
+        "slot", INDEX, lambda tile: None if root in roots_of(tile) else no_slot, constants
+    )
     taken = [numbers[holder] for holder in holders]
     slot = constants(count - 1)
     for candidate in map(constants, reversed(range(count - 1))):
@@ -46,62 +45,6 @@ def free_slot(alloc: Operation, holders: list[SSAValue], constants: Constants) -
             choice = builder.insert(arith.SelectOp(is_taken, slot, choice), "free").result
         slot = choice
     slot = builder.rem(slot, count, "slot")  # Shows the later passes that it is in range.
-    numbers.complete(slot)
+    numbers.define(root, slot)
+    numbers.complete()
     return slot
-
-
-class _SlotNumbers:
-    """Sends a slot's number along with each value that may hold a generation of the root."""
-
-    def __init__(self, root: SSAValue, no_slot: SSAValue, constants: Constants) -> None:
-        self._root = root
-        self._no_slot = no_slot
-        self._constants = constants
-        self._known = dict[SSAValue, SSAValue]()
-        self._owed = deque[tuple[Operation, SSAValue]]()
-        """Ops that hand on a tile, and do not yet hand on its number."""
-
-    def __getitem__(self, tile: SSAValue) -> SSAValue:
-        op = tile.owner
-        if tile in self._known:
-            return self._known[tile]
-        if self._root not in roots_of(tile):
-            return self._no_slot
-        if isinstance(op, AliasOp):
-            return self[op.aliased]
-        if isinstance(op, arith.SelectOp):
-            choice = arith.SelectOp(op.cond, self[op.lhs], self[op.rhs])
-            self._known[tile] = Builder(self._constants, op).insert(choice, "slot").result
-        else:
-            self._widen(tile)
-        return self._known[tile]
-
-    def complete(self, slot: SSAValue) -> None:
-        """Given the slot of the newest generation, hands on every number that is owed."""
-        self._known[self._root] = slot
-        while self._owed:
-            op, tile = self._owed.popleft()
-            op.operands = [*op.operands, self[tile]]
-
-    def _widen(self, tile: SSAValue) -> None:
-        """Adds a number beside a block argument or result, and the others that get its values."""
-        holder = tile.owner.parent_op() if isinstance(tile.owner, Block) else tile.owner
-        assert holder is not None
-        terminators = (block.last_op for region in holder.regions for block in region.blocks)
-        receivers = dict[SSAValue, None]()
-        for op in filter(None, (holder, *terminators)):
-            ways = forwardings(op)
-            for given, taken in ways:
-                if tile in taken:
-                    position = taken.index(tile)
-                    self._owed.append((op, given[position]))
-                    receivers |= dict.fromkeys(others[position] for _, others in ways)
-        for receiver in receivers:
-            owner = receiver.owner
-            if isinstance(owner, Block):
-                number = owner.insert_arg(INDEX, len(owner.args))
-            else:
-                number = OpResult(INDEX, owner, len(owner.results))
-                owner.results = SSAValues((*owner.results, number))
-            set_name(number, f"{receiver.name_hint or 'tile'}.slot")
-            self._known[receiver] = number

@@ -187,3 +187,19 @@ def test_the_cpp_of_a_shift_reads_no_value_that_it_has_just_replaced():
     moves = re.findall(r"^    (v\d+) = (v\d+);$", kernel.cpp, re.MULTILINE)
     assert len(moves) == 4
     assert not any(target == later for (target, _), (_, later) in combinations(moves, 2))
+
+
+@pytest.mark.parametrize("n", [0, 3, 4])
+def test_ptoas_can_take_a_subview_of_tiles_that_a_loop_swaps(n):
+    y, _ = run(
+        f"""{load("%a", "%c0")} {load("%b", "%c1")}
+        %r:2 = scf.for %i = %c0 to %n step %c1 iter_args(%p = %a, %q = %b) -> (!t, !t) {{
+          %low = pto.subview %p[%c8, %c0] sizes [8, 16] : !t -> !half
+          pto.tneg ins(%low : !half) outs(%low : !half)
+          scf.yield %q, %p : !t, !t
+        }}
+        %part = pto.subview %r#0[%c8, %c0] sizes [8, 16] : !t -> !half
+        {store("%part", "%c0", "!half", "%c8")}""",
+        n,
+    )
+    np.testing.assert_array_equal(y[0, :8], X[n % 2, 8:] * (-1) ** (n // 2))
