@@ -33,6 +33,7 @@ PRODUCTS = by_arch(a3="i16 i32 f16 f32", a5="i16 i32 f16 bf16 f32")
 SIGNED = "i16 i32 f16 f32"
 """What A3 does arithmetic on."""
 
+COPY_TO_ROWS = "copy the sources to row-major tiles with pto.ttrans"
 AS_ROWS = "view each column-major tile as its row-major transpose, with pto.treshape"
 SAME_VALID = "give the sources the valid shape of dst"
 

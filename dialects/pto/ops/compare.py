@@ -16,7 +16,7 @@ from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.op import NUMBER, S_TO_V, MaskUse, TileValue, reads, scratch, writes
 from ptoc.dialects.pto.scratch_tiles import scratch_of
 from ptoc.dialects.pto.types import TileBufType
-from ptoc.dialects.pto.vector import VectorOp, has_columns
+from ptoc.dialects.pto.vector import COPY_TO_ROWS, VectorOp, has_columns
 from ptoc.target import A3, A5, PerTarget, Target
 
 _MASKS = by_arch("i8")
@@ -49,10 +49,7 @@ class CompareOp(VectorOp):
     def is_inline(self, key: str) -> bool:
         return True
 
-    @condition(
-        "steps through its tiles as if they were row-major",
-        "copy the sources to row-major tiles with pto.ttrans",
-    )
+    @condition("steps through its tiles as if they were row-major", COPY_TO_ROWS)
     def takes_only_rows(self, facts: Facts) -> bool:
         return has_columns(self.tiles().values())
 

@@ -26,7 +26,7 @@ from ptoc.dialects.pto.rules import differ, require
 from ptoc.dialects.pto.scratch_tiles import scratch_row
 from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.dialects.pto.types import TileBufType, show_shape
-from ptoc.dialects.pto.vector import AS_ROWS, has_columns
+from ptoc.dialects.pto.vector import AS_ROWS, COPY_TO_ROWS, has_columns
 from ptoc.target import A3, BLOCK_BYTES, MAX_REPEATS, Pipe, Space, Target
 
 
@@ -163,10 +163,7 @@ class TConcatOp(ConcatOp):
         by_scalars = seam % BLOCK_BYTES and not target.works_in_registers
         return (V_TO_S, Flag(Pipe.MTE2, Pipe.S)) if by_scalars else ()
 
-    @condition(
-        "steps through its tiles as if they were row-major",
-        "copy the sources to row-major tiles with pto.ttrans",
-    )
+    @condition("steps through its tiles as if they were row-major", COPY_TO_ROWS)
     def takes_only_rows(self, facts: Facts) -> bool:
         return has_columns([self.src0, self.src1, self.dst])
 

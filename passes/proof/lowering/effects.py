@@ -57,8 +57,11 @@ def lower_pipe_op(out: CoreBuilder, op: PipeOp) -> None:
         return out.emit(Jump(op, None))
     if isinstance(op, CacheFlushOp):
         return out.emit(FlushStep(op, op.address and out[op.address].cache_line))
+    if op.handshake:
+        raise out.obstacle("has a phase, which is not modelled by the verifier")
     if not _is_plain(op, target):
         raise out.obstacle()
+    _drain(out, op)
     if flags := op.internal_flags(target):
         out.emit(ExpectLowered(op, flags))
     tiles, views = list[TileUse](), list[ViewUse]()
@@ -83,6 +86,7 @@ def lower_pipe_op(out: CoreBuilder, op: PipeOp) -> None:
         tiles.append(out.own(tile, EffectKind.SCRATCH))
     _assume_in_bounds(out, tiles, views)
     out.touch(pipe, tiles, views)
+    _drain(out, op)
     for result in op.results:
         is_load = isinstance(op, scalar.LoadOp) and views and views[0].view.arrays
         if not (value := out.shared.load(views[0].view, result) if is_load else None):
@@ -90,6 +94,11 @@ def lower_pipe_op(out: CoreBuilder, op: PipeOp) -> None:
             out.model.inputs[symbol] = op
         out.values[result] = value
     return None
+
+
+def _drain(out: CoreBuilder, op: PipeOp) -> None:
+    if op.drains_core:
+        out.emit(Synchronise(op, SyncKind.BARRIER, Pipe.ALL, None))
 
 
 def _owners(out: CoreBuilder, op: PipeOp, tile: SymbolicTile) -> Sequence[int]:
