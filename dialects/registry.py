@@ -21,6 +21,7 @@ OLDER_SPELLINGS = {
     "pto.store_scalar": "pto.store",
     "pto.ptrtoint": "pto.castptr",
     "pto.inttoptr": "pto.castptr",
+    "pto.tfillpad_expand": "pto.tfillpad",
 }
 
 _NOT_COVERED = {

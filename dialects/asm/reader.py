@@ -31,10 +31,11 @@ from ptoc.dialects.asm.limits import BoundedParser
 from ptoc.dialects.asm.linking import link
 from ptoc.dialects.asm.locations import Lines, locate, set_name
 from ptoc.dialects.asm.screening import screen
-from ptoc.dialects.pto.arch import set_target, target_named
+from ptoc.dialects.asm.upgrades import OLDER_ARCH, upgrade
+from ptoc.dialects.pto.arch import ARCH, set_target, target_named
 from ptoc.dialects.pto.op import PTOOp
 from ptoc.dialects.pto.types import TYPE_BODY, PTOType
-from ptoc.target import Target
+from ptoc.target import A3, Target
 
 _SHOWN_NAME = 100
 
@@ -79,6 +80,8 @@ class PTOParser(BoundedParser):
         for op in self._scalar_ops:
             scalar_ops.replace_with_arith(op)
         link(module)
+        if module.attributes.get(ARCH) == StringAttr(OLDER_ARCH) and self._target is A3:
+            upgrade(module)
         set_target(module, self._target)
         locate(module, self.written_at.get(parsed, self._place(0)))
         return module

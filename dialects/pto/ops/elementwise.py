@@ -35,6 +35,11 @@ class DivPrecision(StrEnum):
     EXACT_FLUSHED = "precision_0ulp_ftz_true"
     EXACT = "precision_0ulp_ftz_false"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "DivPrecision | None":
+        """ptoas 0.57 had two names, and makes the same C++ of them."""
+        return {"default": cls.INTRINSIC, "high_precision": cls.DIFF_COMPENSATION}.get(str(value))
+
 
 @irdl_attr_definition
 class DivPrecisionAttr(SpacedEnum[DivPrecision]):
