@@ -40,8 +40,9 @@ def module(body, rows, arch="a2a3"):
     text = "".join(f"%c{n} = arith.constant {n} : index\n" for n in (0, 1, 2, 8, 16, 17, 32, 64))
     for number, (name, fields) in enumerate(TILES.items()):
         height, width = (field.split("=")[1] for field in fields.split(", ")[1:3])
+        valid = rows if height == "16" else f"%c{height}"
         text += f"""%at{number} = arith.constant {4096 * number} : i64
-        %{name} = pto.alloc_tile addr = %at{number} valid_row = {rows if height == "16" else f"%c{height}"}
+        %{name} = pto.alloc_tile addr = %at{number} valid_row = {valid}
           valid_col = %c{width} : {typed([name]).split(" : ")[1]}\n"""
     for name in "src", "dst":
         text += f"""%{name}_view = pto.make_tensor_view %{name}, shape = [%c16, %c64],

@@ -1,0 +1,108 @@
+"""All the runs of one script, or of one session of pytest, and what is said of them at the end."""
+
+import linecache
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+from ptoc.api import Kernel
+from ptoc.diagnostics import CompileError, Diagnostic, PtocError, user_facing
+from ptoc.dialects.asm.parser import parse
+from ptoc.dialects.module import target_named
+from ptoc.interp.runtime.launch import Progress
+from ptoc.pypto.orchestration import KernelSource, Orchestration
+from ptoc.pypto.runner import Runner
+
+_COMPILED_KERNELS = 256
+
+ProgressLine = Callable[[str], AbstractContextManager[Progress | None]]
+
+
+@dataclass
+class _Row:
+    launches: int = 0
+    blocks: int = 0
+    microseconds: float = 0
+    """As if every launch of a run took as long as its first."""
+
+
+class Session:
+    def __init__(self, progress_line: ProgressLine = lambda _: nullcontext()) -> None:
+        self.runs = 0
+        self.errors = list[PtocError]()
+        self._progress_line = progress_line
+        self._warnings = dict[str, None]()
+        self._rows = dict[str, _Row]()
+        self._compiled = lru_cache(_COMPILED_KERNELS)(self._compile)
+
+    @user_facing
+    def execute(self, program: Orchestration, arch: str, arguments: Sequence[Any]) -> None:
+        self.runs += 1
+        with self._progress_line(program.name) as progress:
+            runner = Runner(program, target_named(arch), self._kernel, progress)
+            try:
+                runner.run(arguments)
+            except PtocError as error:
+                error.diagnostic = _with_source(error.diagnostic)
+                self.errors.append(error)
+                raise
+            finally:
+                self._note(runner)
+
+    def _kernel(self, source: KernelSource) -> Kernel:
+        try:
+            text = source.path.read_text(encoding="utf-8")
+        except OSError as error:
+            raise CompileError(None, f"cannot read {source.path}: {error.strerror}") from None
+        return self._compiled(text, str(source.path))
+
+    def _compile(self, text: str, file: str) -> Kernel:
+        kernel = Kernel.compiled(parse(text, None, file), None, None, False)
+        help = "ptoas would leave it as it was: build with ptoc in its place (`--stand-in`)"
+        for repair in filter(is_repair, kernel.remarks):
+            self._warn(replace(repair, severity="warning", help=help))
+        return kernel
+
+    def _warn(self, warning: Diagnostic) -> None:
+        self._warnings[str(_with_source(warning))] = None
+
+    def _note(self, runner: Runner) -> None:
+        for warning in runner.warnings:
+            self._warn(warning)
+        for kernel, tally in runner.tallies.items():
+            if tally.launches:
+                row = self._rows.setdefault(kernel.name, _Row())
+                row.launches += tally.launches
+                row.blocks += tally.blocks
+                row.microseconds += tally.launches * (tally.microseconds or 0)
+
+    def summary(self, most: int | None = None) -> list[str]:
+        """The warnings, and a table of the `most` costly kernels."""
+        rows = sorted(self._rows.items(), key=lambda item: -item[1].microseconds)
+        table = [("kernel", "launches", "blocks", "modelled us each")] * bool(rows) + [
+            (
+                name,
+                f"{row.launches:,}",
+                f"{row.blocks:,}",
+                f"{row.microseconds / row.launches:,.1f}",
+            )
+            for name, row in rows[:most]
+        ]
+        width = max((len(row[0]) for row in table), default=0)
+        lines = [f"{a:<{width}}{b:>10}{c:>10}{d:>18}" for a, b, c, d in table]
+        rest = len(rows) - len(rows[:most])
+        return [*self._warnings, *lines, *[f"and {rest:,} more"] * bool(rest)]
+
+
+def is_repair(remark: Diagnostic) -> bool:
+    return any(note.message.startswith("as it was") for note in remark.notes)
+
+
+def _with_source(report: Diagnostic) -> Diagnostic:
+    """PTO text names the lines of the user's Python, but does not hold them."""
+    place = report.location
+    if place and not place.text:
+        place = place._replace(text=linecache.getline(place.file, place.line).rstrip())
+    return replace(report, location=place, notes=list(map(_with_source, report.notes)))

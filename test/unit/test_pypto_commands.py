@@ -1,0 +1,140 @@
+"""`ptoc pypto`, the plugin of pytest, and ptoc in the place of ptoas. None needs PyPTO here."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+from command_tools import command
+from official import need_ptoas
+from pypto_programs import TILE, kernel, scaling
+
+from ptoc.pypto import plugin
+from ptoc.tools.commands import pypto
+
+pytest_plugins = ["pytester"]
+
+RUN = """
+import sys, pathlib, device
+from pypto_programs import Model, X
+
+def run(kernel):
+    m = Model(pathlib.Path())
+    m.task(kernel, m.x, m.y, blocks=8)
+    device.execute(m.orchestration(), "a3", [X, y := X * 0])
+    return y
+"""
+
+
+@pytest.fixture
+def device(pytester, monkeypatch):
+    """In the place of the bridge, a module that takes plain programs."""
+
+    @contextmanager
+    def diverted(execute):
+        sys.modules["device"].execute = execute
+        yield
+
+    monkeypatch.setitem(sys.modules, "device", ModuleType("device"))
+    for user in pypto, plugin:
+        monkeypatch.setattr(user, "diverted", diverted)
+
+
+def test_a_script_gets_its_arguments_and_a_table(device):
+    Path("s.py").write_text(f"{RUN}\nprint(__name__, sys.argv[1:], run('scale')[1, 0])")
+    result = command("ptoc pypto s.py -p a2a3 --help")
+    assert result.stdout == "__main__ ['-p', 'a2a3', '--help'] 16.0\n"
+    assert result.stderr.splitlines()[1].split()[:3] == ["scale", "1", "8"]
+    Path("s.py").write_text("raise SystemExit(3)")
+    command("ptoc pypto s.py", 3)
+
+
+@pytest.mark.parametrize("handler", ["raise", "pass", "sys.exit(0)", "sys.exit(1)"])
+def test_a_fault_shows_the_users_line_whatever_the_script_does_with_it(device, handler):
+    Path("model.py").write_text("\n" * 30 + "    y[rows] = tile\n")
+    Path("s.py").write_text(f"{RUN}\ntry: run('padded')\nexcept Exception: {handler}")
+    report = command("ptoc pypto s.py", 1).stderr
+    assert "model.py:31:5: error: uninit" in report and "\n    y[rows] = tile\n    ^\n" in report
+
+
+def test_the_plugin_reports_what_a_harness_has_caught(device, pytester):
+    tests = """
+import pytest
+
+@pytest.fixture(autouse=True)
+def check_hardware_availability(): pytest.skip()
+
+def test_right(): assert (run("scale") == 2 * X).all()
+
+def test_caught():
+    try: run("padded")
+    except Exception: assert False
+
+def test_expected():
+    with pytest.raises(Exception): run("padded")
+
+def test_plain(): assert 1 == 2
+"""
+    pytester.makepyfile(test_model=RUN + tests)
+    result = pytester.runpytest_inprocess("-p", "ptoc.pypto")
+    result.assert_outcomes(passed=2, failed=2)
+    result.stdout.fnmatch_lines(
+        ["model.py:31:5: error: uninit*", "E *assert 1 == 2", "*= ptoc =*", "padded * 2 * 16 *"]
+    )
+
+
+@pytest.mark.parametrize(
+    "module, message", [(None, "PyPTO cannot be imported"), (ModuleType("pypto"), "not as ptoc")]
+)
+def test_a_missing_or_changed_pypto_is_explained(pytester, monkeypatch, module, message):
+    monkeypatch.setitem(sys.modules, "pypto", module)
+    Path("s.py").touch()
+    report = command("ptoc pypto s.py", 1).stderr
+    assert message in report and "commit e2d0f78a" in report
+    pytester.runpytest_inprocess("-p", "ptoc.pypto").stderr.fnmatch_lines([f"ERROR: *{message}*"])
+
+
+def test_the_stand_in_takes_pyptos_flags(pytester):
+    need_ptoas()
+    root = Path(command("ptoc pypto --stand-in root").stdout.strip())
+    flags = [
+        "k.pto",
+        "-o",
+        "k.cpp",
+        "--enable-insert-sync",
+        "--pto-level=level3",
+        "--pto-arch",
+        "a3",
+    ]
+
+    def build(body):
+        Path("k.pto").write_text(kernel("k", body))
+        return subprocess.run([root / "ptoas.sh", *flags], capture_output=True, text=True)
+
+    assert build(scaling()).returncode == 0
+    cpp = Path("k.cpp").read_text()
+    assert "AICORE void k(" in cpp and "set_flag" in cpp and "__global__" not in cpp
+    os.remove("k.cpp")
+    refused = build(scaling().replace("offsets = [%top,", "offsets = [%c4096,"))
+    assert refused.returncode == 1 and "model.py:10:5: error: bounds" in refused.stderr
+    assert not Path("k.cpp").exists()
+
+
+def test_the_stand_in_replaces_only_itself(pytester):
+    for _ in range(2):
+        command("ptoc pypto --stand-in root")
+    Path("root/ptoas.sh").write_text("the vendor's")
+    assert "holds a ptoas already" in command("ptoc pypto --stand-in root", 2).stderr
+    assert Path("root/ptoas.sh").read_text() == "the vendor's"
+
+
+def test_a_repair_that_ptoas_would_not_make_is_a_warning(device, monkeypatch):
+    division = f"pto.tdivs ins(%number, %tload_tile : f32, {TILE}) outs(%tload_tile : {TILE})"
+    body = scaling().replace("pto.tmuls", f"{division}\npto.tmuls")
+    monkeypatch.setitem(sys.modules["pypto_programs"].KERNELS, "scale", body)
+    Path("s.py").write_text(f"{RUN}\nassert run('scale')[1, 0] == 0.5")
+    report = command("ptoc pypto s.py").stderr
+    assert "warning: pto.tdivs now" in report and "--stand-in" in report
