@@ -24,6 +24,26 @@ OLDER_SPELLINGS = {
     "pto.tfillpad_expand": "pto.tfillpad",
 }
 
+_SUCCESSORS = {
+    "pto.subset": "pto.subview",
+    "pto.tassemble": "pto.tinsert",
+    "pto.tmgather": "pto.mgather",
+    "pto.tmscatter": "pto.mscatter",
+    "pto.pointer_cast": "pto.alloc_tile",
+    "pto.bind_tile": "pto.alloc_tile",
+    "pto.tfillpad_inplace": "pto.tfillpad",
+    "pto.textract_fp": "pto.textract",
+    "pto.tinsert_fp": "pto.tinsert",
+    "pto.tmov.fp": "pto.tmov",
+    "pto.tstore_fp": "pto.tstore",
+    "pto.set_cross_core": "pto.sync.set",
+    "pto.wait_cross_core": "pto.sync.wait",
+    "pto.wait_flag_dev": "pto.sync.wait",
+    "pto.set_intra_core": "pto.set_intra_block",
+    "pto.wait_intra_core": "pto.wait_intra_block",
+}
+"""Ops of earlier versions that are not read, each with the one that now does its work."""
+
 _NOT_COVERED = {
     "synchronisation between cores": r"dcci|dsb",
     "this op": r"timg2col|tdump|tpartsel|fusion_region|yield|bridge\..+|unspecified_value"
@@ -80,6 +100,9 @@ def context() -> Context:
 
 
 def unknown_op(name: str, location: Location | None) -> CompileError:
+    if successor := _SUCCESSORS.get(name):
+        help = f"ptoas 0.80 has {successor} in its place; see `ptoc ops {successor}`"
+        return CompileError(location, f"unknown op '{name}'", help=help)
     for feature, pattern in _NOT_COVERED.items():
         if re.fullmatch(rf"pto\.({pattern})", name):
             return Unsupported(location, f"{name}: ptoc does not cover {feature}")
