@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo test lint lit unit dist-test
+.PHONY: demo bench test lint lit unit dist-test
 
 demo: $(VENV)/.run
 	ptoc demo
+
+bench: $(VENV)/.dev
+	python benchmarks/speed
 
 test: lint lit unit
 
