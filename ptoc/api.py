@@ -200,7 +200,7 @@ class Launcher:
                 raise ArgumentError(None, f"`debug` is a ptoc.Debug(...), not {debug!r}")
             return debug.run(function, launch, check)
         with self.kernel.interpreter() as interpreter:
-            return interpreter.run_checked(launch) if check else interpreter.run(launch)
+            return interpreter.run_checked(launch) if check else interpreter.run_unchecked(launch)
 
 
 def _block_count(blocks: object) -> int:

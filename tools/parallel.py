@@ -1,11 +1,11 @@
 """A command's work on many files, shared among the computer's cores."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 from ptoc.diagnostics import ArgumentError, PtocError
+from ptoc.processors import processors
 
 _Result = TypeVar("_Result")
 
@@ -14,7 +14,7 @@ def map_files(
     work: Callable[[str], _Result], files: Sequence[str]
 ) -> Iterator[_Result | PtocError]:
     """What the work gives for each file in turn, or the error in that file. Both must pickle."""
-    attempt, workers = partial(_attempt, work), min(len(files), _cores())
+    attempt, workers = partial(_attempt, work), min(len(files), processors())
     if workers == 1 or "-" in files:
         yield from map(attempt, files)
         return
@@ -37,7 +37,3 @@ def _attempt(work: Callable[[str], _Result], file: str) -> _Result | PtocError:
         raise
     except PtocError as error:
         return error
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -76,6 +76,11 @@ class AccessLog:
         differing = (a for a, log in self._log_of.items() if not log.writes_as(other._log_of[a]))
         return next((array for array in differing if isinstance(array, HostArray)), None)
 
+    def keeps_block_order(self) -> bool:
+        """Whether no block's atomic store has come after a later block's to the same byte."""
+        logs = (log for log in self._logs if any(form.atomic for form in log.forms))
+        return all(_adds_in_order(phase) for log in logs for phase in phases(log, self.meetings))
+
     def check(self) -> None:
         for finding in self.races():
             raise finding.error from None
@@ -143,6 +148,21 @@ def _marked(marks: Array) -> list[int]:
 
 def _last_block(log: ArrayLog) -> int:
     return max(int(records.blocks.max()) for records in log.record_sets())
+
+
+def _adds_in_order(log: ArrayLog) -> bool:
+    if (layout := ShadowMap(log)).is_disjoint():
+        return True
+    latest = layout.shadow(np.min_scalar_type(_last_block(log)))
+    for record in log:
+        if record.form.atomic:
+            placements = layout.placements(latest, record.form.pattern)
+            cells, blocks = layout.cells(record.starts), record.blocks
+            marks = blocks.reshape(-1, *[1] * (placements.ndim - 1))
+            if (placements[cells] > marks).any():
+                return False
+            placements[cells] = marks
+    return True
 
 
 def _between_blocks(log: ArrayLog, layout: ShadowMap) -> Iterator[Finding]:

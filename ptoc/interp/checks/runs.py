@@ -4,26 +4,25 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
-from ptoc.diagnostics import ExecutionError, KernelFault
+from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
 from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.indexed import MScatterOp
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.checks.access_index import AccessIndex
-from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
 from ptoc.interp.checks.snapshots import Snapshot, snapshot
 from ptoc.interp.checks.suspects import POISONS, Suspect, Suspects
 from ptoc.interp.runtime.launch import Interpreter, Launch, Results
 
+_COPIED_BYTES = 4 << 20
+"""It is quicker to rehearse a launch than to copy more than this."""
+
 
 class CheckingInterpreter(Interpreter):
     @cached_property
     def index(self) -> AccessIndex:
         return AccessIndex(self.program)
-
-    @cached_property
-    def arrays(self) -> ArrayUses:
-        return ArrayUses(self.program)
 
     @cached_property
     def is_steered_by_tiles(self) -> bool:
@@ -35,10 +34,30 @@ class CheckingInterpreter(Interpreter):
             for op in self.program.walk()
         )
 
+    @cached_property
+    def _can_rehearse(self) -> bool:
+        """Whether what tiles hold decides nothing: neither a scalar, nor where a store goes."""
+        ops = [op for op in self.program.walk() if isinstance(op, PipeOp)]
+        scalars = (value for op in ops if op.results for value in op.operands)
+        return not any(isinstance(value.type, TileBufType) for value in scalars) and not any(
+            isinstance(op, MScatterOp) for op in ops
+        )
+
+    def run_unchecked(self, launch: Launch) -> Results:
+        log = self._rehearse(launch, Suspects()) if self._may_keep_order(launch) else None
+        return self.run(launch._replace(keeps_block_order=bool(log and log.keeps_block_order())))
+
     def run_checked(self, launch: Launch) -> Results:
         """Raises the first fault."""
+        updated, suspects = self.arrays.updated(launch.values), Suspects()
+        if self._may_keep_order(launch) or sum(array.size for array in updated) > _COPIED_BYTES:
+            log = self._rehearse(launch, suspects)
+            if log and self.program.needs_block_order:
+                launch = launch._replace(keeps_block_order=log.keeps_block_order())
+            if log and not suspects.found:
+                return self.run(launch)
         log, suspects = self._new_log(launch), Suspects()
-        with snapshot(self.arrays.updated(launch.values)) as before:
+        with snapshot(updated) as before:
             try:
                 results = self.run(launch, lambda: Checker(self.index, log, suspects))
             except (KernelFault, ExecutionError):
@@ -48,6 +67,25 @@ class CheckingInterpreter(Interpreter):
             if suspects.found:
                 self._try_suspects(launch, [*suspects.found.values()], before, log, results)
         return results
+
+    def _may_keep_order(self, launch: Launch) -> bool:
+        return self.program.needs_block_order and launch.blocks > 1
+
+    def _rehearse(self, launch: Launch, suspects: Suspects) -> AccessLog | None:
+        """Makes every check with no data, if data would change none. None after a fault.
+
+        That shows whether atomic stores can run in lock step, and whether the old contents of an
+        array will be needed for a second run.
+        """
+        if not (self._can_rehearse and self.arrays.fetches_only_constants(launch.values)):
+            return None
+        log = self._new_log(launch)
+        try:
+            self.run(launch._replace(computes=False), lambda: Checker(self.index, log, suspects))
+            log.check()
+        except PtocError:
+            return None  # The real run prints what comes before it, and finds any that comes first.
+        return log
 
     def _new_log(self, launch: Launch) -> AccessLog:
         return AccessLog(self.program, self.arrays.watched(launch.values))

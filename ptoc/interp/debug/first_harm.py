@@ -16,13 +16,13 @@ from xdsl.dialects.func import FuncOp
 from ptoc.diagnostics import ExecutionError, KernelFault
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, ShapedType
-from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.runs import bits_of
 from ptoc.interp.checks.snapshots import snapshot
 from ptoc.interp.debug.non_finite import NonFiniteWatch, Tally
 from ptoc.interp.debug.printing import PrintFilter
 from ptoc.interp.debug.probes import ProbedProgram
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, HostArray
+from ptoc.interp.runtime.array_uses import ArrayUses
 from ptoc.interp.runtime.launch import Interpreter, Launch
 
 _NEGLIGIBLE = 1e-30

@@ -49,7 +49,7 @@ class Debug:
             program = ProbedProgram(function, [*probes, watch])
         interpreter = CheckingInterpreter(program)
         try:
-            return interpreter.run_checked(launch) if check else interpreter.run(launch)
+            return interpreter.run_checked(launch) if check else interpreter.run_unchecked(launch)
         finally:
             self.records.sort(key=attrgetter("block"))
 

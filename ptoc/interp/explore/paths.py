@@ -19,7 +19,6 @@ from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.ops.views import PartitionViewOp
 from ptoc.interp.checks.access_index import AccessIndex
-from ptoc.interp.checks.array_uses import ArrayUses
 from ptoc.interp.checks.checker import Checker
 from ptoc.interp.checks.global_memory import AccessLog
 from ptoc.interp.explore.unknowns import Unknown, Unknowns, deciders
@@ -29,6 +28,7 @@ from ptoc.interp.machine.findings import Finding
 from ptoc.interp.machine.memory import LocalMemory
 from ptoc.interp.machine.values import Pointer, View, extremes
 from ptoc.interp.machine.wave import Wave
+from ptoc.interp.runtime.array_uses import ArrayUses
 from ptoc.interp.runtime.launch import BATCH_CORES
 from ptoc.interp.runtime.placeholders import placeholders
 from ptoc.interp.runtime.scheduler import run_wave, with_context

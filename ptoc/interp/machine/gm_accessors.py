@@ -14,6 +14,7 @@ from ptoc.dialects.pto.types import show_shape
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.accessors import ScatteredAccessor
 from ptoc.interp.machine.values import (
+    NO_ARRAY,
     Array,
     HostArray,
     Integer,
@@ -53,6 +54,7 @@ class WindowAccessor(ScatteredAccessor):
         self._dtype = dtype
         self._access = access
         self._cores = np.arange(cores)
+        self.array = NO_ARRAY
         self.is_pinned = False
         """Whether its contents have been asked for, and so a view of this place may be held."""
         if min(access.shape, default=1) < 0:
@@ -67,6 +69,21 @@ class WindowAccessor(ScatteredAccessor):
 
     def set(self, values: Array) -> None:
         self.windows[... if self.starts is self._cores else self.starts] = values
+
+    @property
+    def is_even(self) -> bool:
+        """Whether `windows` has just those of the cores."""
+        return self.starts is self._cores
+
+    def are_apart(self) -> bool:
+        """True only if no byte is in the windows twice."""
+        shape, strides, reach = self.windows.shape, self.windows.strides, self.windows.itemsize
+        axes = [(abs(stride), n) for stride, n in zip(strides, shape, strict=True) if n > 1]
+        for stride, count in sorted(axes[not self.is_even :]):
+            if stride < reach:
+                return False
+            reach += stride * (count - 1)
+        return self.is_even or np.diff(np.sort(self.starts)).min() >= reach
 
     def match(self, tile: Array) -> Array:
         """The tile, which has the window's shape, in a type that copies straight to and from it.
@@ -97,13 +114,18 @@ class WindowAccessor(ScatteredAccessor):
             parent = parent.parent
         return self._place(view.buffer, view.offset)
 
+    def leave(self) -> Access:
+        """Lets go of the caller's array, until it is next moved."""
+        self.array, self.windows = NO_ARRAY, NO_ARRAY.bytes
+        return self._access
+
     def _place(self, buffer: HostArray, offset: Integer) -> Access:
         operand, writes, _, _, shape, strides = self._access[:6]
         lowest, highest, pitch = (
             (offset, offset, 0) if isinstance(offset, int) else _spacing(offset)
         )
         first = highest if pitch and pitch < 0 else lowest
-        data, count, self.starts = buffer.bytes, len(self._cores), self._cores
+        data, count, self.starts, self.array = buffer.bytes, len(self._cores), self._cores, buffer
         if lowest + self._below < 0 or highest + self._above > buffer.size:
             raise self._beyond(buffer, uniform(offset))
         if writes and not data.flags.writeable:

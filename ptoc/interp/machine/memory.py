@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.console import Console
+from ptoc.interp.machine.deferral import Backlog
+from ptoc.interp.machine.host import Host
 from ptoc.interp.machine.values import Array
 from ptoc.target import Space, Target
 
@@ -17,7 +20,8 @@ ANNEX = 1 << 20
 _SKEW = 320
 """Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
 
-_CoreSpace = tuple[int, Space]
+CoreSpace = tuple[int, Space]
+"""The index of a core, and one of its spaces."""
 
 BoundOps = dict[Hashable, BoundOp]
 """The ops that have been bound to some memories, by their operands."""
@@ -31,43 +35,55 @@ class LocalMemory:
     blocks: int
     annex_bytes: int = 0
     console: Console = field(default_factory=Console)
+    host: Host = field(default_factory=Host)
     bound_ops: defaultdict[int, BoundOps] = field(default_factory=lambda: defaultdict(BoundOps))
     """For each core."""
-    _arena: Array = field(default_factory=lambda: np.empty(0, np.uint8))
-    _rows: dict[_CoreSpace, Array] = field(default_factory=dict[_CoreSpace, Array])
-    _used: dict[_CoreSpace, int] = field(default_factory=dict[_CoreSpace, int])
+    _backlogs: dict[CoreSpace, Backlog] = field(default_factory=dict[CoreSpace, Backlog])
+    _used: dict[CoreSpace, int] = field(default_factory=dict[CoreSpace, int])
+
+    def backlog(self, owner: int, space: Space, end: int) -> Backlog:
+        """One core's memory, with a row for each block, to be used up to `end`."""
+        if (key := (owner, space)) not in self._backlogs:
+            size = ANNEX + self.annex_bytes if self.annex_bytes else self.target.capacity[space]
+            rows = np.zeros((self.blocks, size + _SKEW), np.uint8)
+            self._backlogs[key] = Backlog(rows, self.host)
+        self._used[key] = max(self._used.get(key, 0), end)
+        return self._backlogs[key]
 
     def rows(self, owner: int, space: Space, end: int) -> Array:
-        """One core's bytes, with a row for each block, to be used up to `end`."""
-        if (key := (owner, space)) not in self._rows:
-            size = ANNEX + self.annex_bytes if self.annex_bytes else self.target.capacity[space]
-            self._rows[key] = np.zeros((self.blocks, size + _SKEW), np.uint8)
-        self._used[key] = max(self._used.get(key, 0), end)
-        return self._rows[key]
-
-    def arena(self, end: int) -> Array:
-        """Host memory that all the ops share for their intermediate values."""
-        if end > len(self._arena):
-            self._arena = np.empty(2 * end, np.uint8)
-        return self._arena
+        """The same as bytes, which are up to date."""
+        backlog = self.backlog(owner, space, end)
+        backlog.settle(range(end))
+        return backlog.memory
 
     def holds(self, space: Space, start: int, end: int) -> bool:
         if start >= ANNEX:
             return end <= ANNEX + self.annex_bytes
         return start >= 0 and end <= self.target.capacity[space]
 
+    def forget(self) -> None:
+        """Lets go of all that refers to the caller's arrays."""
+        for backlog in self._backlogs.values():
+            backlog.forget()
+        for bound in chain(*(each.values() for each in self.bound_ops.values())):
+            if bound.windows:
+                bound.accesses = bound.accesses.copy()  # A monitor may have kept the list.
+                for position, window in bound.windows:
+                    bound.accesses[position] = window.leave()
+
     def clear(self) -> None:
         for key, end in self._used.items():
-            self._rows[key][:, :end] = 0
+            self._backlogs[key].forget()
+            self._backlogs[key].memory[:, :end] = 0
 
     def part(self, blocks: Array) -> "LocalMemory":
         """Hands over the memories of some blocks."""
-        part = LocalMemory(self.target, len(blocks), self.annex_bytes, self.console)
-        part._used = self._used.copy()
-        for key, rows in self._rows.items():
+        shared = self.annex_bytes, self.console, self.host
+        part = LocalMemory(self.target, len(blocks), *shared, _used=self._used.copy())
+        for key, end in part._used.items():
+            rows = self.rows(*key, end)
             if blocks[-1] - blocks[0] == len(blocks) - 1:
-                part._rows[key] = rows[blocks[0] : blocks[-1] + 1]
+                part._backlogs[key] = Backlog(rows[blocks[0] : blocks[-1] + 1], self.host)
             else:
-                end = self._used[key]
                 part.rows(*key, end)[:, :end] = rows[blocks, :end]
         return part

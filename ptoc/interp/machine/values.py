@@ -127,6 +127,9 @@ class HostArray:
     """More than `bytes` has if the array was not given, and this only stands in for it."""
 
 
+NO_ARRAY = HostArray("", np.zeros(0, np.uint8), 0, 0)
+
+
 class Pointer(NamedTuple):
     buffer: HostArray
     offset: Integer

@@ -1,7 +1,8 @@
 """Runs a program on every block of a launch."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.interp.machine.batch import Batch, Monitor, new_cluster, split
 from ptoc.interp.machine.findings import LoopFrame
+from ptoc.interp.machine.host import Host
 from ptoc.interp.machine.memory import LocalMemory
 from ptoc.interp.machine.values import Array
 from ptoc.interp.machine.wave import Wave
+from ptoc.interp.runtime.array_uses import ArrayUses
 from ptoc.interp.runtime.scheduler import run_wave
 from ptoc.interp.translate.program import Program
 
@@ -35,6 +38,8 @@ class Launch(NamedTuple):
     progress: Progress | None = None
     computes: bool = True
     prints: bool = True
+    keeps_block_order: bool = False
+    """Whether lock step is known to update each byte of GM in the order of the blocks."""
 
 
 class Interpreter:
@@ -42,26 +47,44 @@ class Interpreter:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._spare: LocalMemory | None = None
-        """That of the last launch, with its pages mapped and its ops bound."""
+        self._host = Host()
+        self._spares = dict[int, LocalMemory]()
+        """Those of the last waves, by their widths, with their pages mapped and their ops bound."""
+
+    @cached_property
+    def arrays(self) -> ArrayUses:
+        return ArrayUses(self.program)
 
     def run(self, launch: Launch, monitor: Callable[[], Monitor] | None = None) -> Results:
         """Each cluster is watched by its own `monitor()`."""
-        program, (values, blocks, progress, computes, prints) = self.program, launch
-        if computes and (op := program.remote_op):
+        if launch.computes and (op := self.program.remote_op):
             message = f"{op.name} needs several devices, and ptoc runs one"
-            raise Unsupported(
-                location_of(op), message, help="`ptoc check` checks this device's part"
-            )
-        registers, results = program.registers_for(values), program.new_results(blocks)
-        meter = _Meter(progress, blocks) if progress else None
-        is_serial = computes and program.is_serial
+            help = "`ptoc check` checks this device's part"
+            raise Unsupported(location_of(op), message, help=help)
+        results, used = self.program.new_results(launch.blocks), dict[int, LocalMemory]()
+        try:
+            for batch in self._finished(launch, monitor, used):
+                for array, register in zip(results, self.program.results, strict=True):
+                    if array is not None:
+                        array[batch.blocks] = batch.registers[register]
+        finally:
+            self._host.rest()
+            self._spares = used
+        return results[0] if len(results) == 1 else tuple(results) or None
+
+    def _finished(
+        self, launch: Launch, monitor: Callable[[], Monitor] | None, used: dict[int, LocalMemory]
+    ) -> Iterator[Batch]:
+        """Runs the waves, and yields a batch of each cluster as it ends."""
+        program, (values, blocks, progress, computes, prints, _) = self.program, launch
+        registers, meter = program.registers_for(values), progress and _Meter(progress, blocks)
+        self._host.constants = self.arrays.constants(values) if computes else ()
+        is_serial = computes and program.needs_block_order and not launch.keeps_block_order
         width = program.resident_blocks if program.joins_blocks else 1 if is_serial else BATCH_CORES
-        memory, self._spare = self._spare, None
         for first in range(0, blocks, width):
             chosen = np.arange(first, min(first + width, blocks))
-            if memory is None or memory.blocks != len(chosen):
-                memory = LocalMemory(program.target, len(chosen))
+            memory = used.pop(len(chosen), None) or self._spares.pop(len(chosen), None)
+            memory = memory or LocalMemory(program.target, len(chosen), host=self._host)
             memory.clear()
             memory.console.is_muted = not prints
             wave, watcher = Wave(blocks, program.resident_blocks), monitor() if monitor else None
@@ -70,20 +93,12 @@ class Interpreter:
             )
             clusters = split(whole, chosen) if is_serial and len(chosen) > 1 else [whole]
             for cluster in run_wave(program, wave, clusters):
-                batch = cluster[0]
-                for array, register in zip(results, program.results, strict=True):
-                    if array is not None:
-                        array[batch.blocks] = batch.registers[register]
-                if cluster is not whole:
-                    memory = None  # Its parts may have used more of it than it knows.
+                yield cluster[0]
+                cluster[0].memory.forget()
+                if cluster is whole:  # Otherwise its parts may have used more of it than it knows.
+                    used[len(chosen)] = memory
                 if meter:
-                    meter.finished(batch)
-        if memory:
-            # A window would keep the caller's array alive.
-            for core, bound in memory.bound_ops.items():
-                memory.bound_ops[core] = {key: op for key, op in bound.items() if not op.windows}
-            self._spare = memory
-        return results[0] if len(results) == 1 else tuple(results) or None
+                    meter.finished(cluster[0])
 
 
 class _Meter:

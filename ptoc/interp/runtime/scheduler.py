@@ -18,11 +18,14 @@ from ptoc.interp.translate.program import Program
 
 
 def run_wave(program: Program, wave: Wave, clusters: Sequence[Cluster]) -> Iterator[Cluster]:
-    """Yields the clusters, or the parts that they split into, as they finish."""
-    pending, stalled, meetings = list(clusters)[::-1], list[Cluster](), 0
+    """Yields the clusters, or the parts that they split into, as they finish.
+
+    The one with the lowest block goes first, so that blocks print in order.
+    """
+    pending, stalled, meetings = [*clusters], list[Cluster](), 0
     waits = dict[Batch, Blocked]()
     while pending:
-        cluster = pending.pop()
+        pending.remove(cluster := min(pending, key=lambda cluster: cluster[0].blocks.item(0)))
         try:
             if _run_cluster(program, cluster, waits):
                 _finish(cluster)
@@ -30,9 +33,10 @@ def run_wave(program: Program, wave: Wave, clusters: Sequence[Cluster]) -> Itera
             else:
                 stalled.append(cluster)
         except Diverged as divergence:
-            pending += reversed(split(cluster, divergence.labels))
+            with np.errstate(all="ignore"):
+                pending += split(cluster, divergence.labels)
         if not pending and wave.completed > meetings:
-            pending, stalled, meetings = stalled[::-1], [], wave.completed
+            pending, stalled, meetings = stalled, [], wave.completed
     if stalled:
         raise deadlock(program, wave, stalled, waits)
 

@@ -31,7 +31,7 @@ def _packed(op: VectorOp, mask: TileValue, shape: Shape) -> Shape:
 @semantics(ops.TCmpOp, ops.TCmpSOp)
 def compare(op: ops.TCmpOp | ops.TCmpSOp, bind: Binder) -> Action:
     shape = bind.tile(op.operands[0]).valid
-    a, b = inputs(op, bind, shape)
+    a, b = map(bind.in_place, inputs(op, bind, shape))
     rows, cols = _packed(op, op.dst, shape)
     valid_rows, valid_cols = bind.tile(op.dst).valid
     # What the rest of the valid region holds is unspecified on hardware. Here it is zero.
@@ -50,7 +50,7 @@ def compare(op: ops.TCmpOp | ops.TCmpSOp, bind: Binder) -> Action:
 def select(op: ops.TSelOp | ops.TSelSOp, bind: Binder) -> Action:
     shape = bind.tile(op.dst).valid
     mask = bind.read(op.mask, _packed(op, op.mask, shape)).view(np.uint8)
-    if_set, if_clear = inputs(op, bind, shape)
+    if_set, if_clear = map(bind.in_place, inputs(op, bind, shape))
     bind.scratch(op.tmp)
     dst = bind.write(op.dst)
 

@@ -9,6 +9,7 @@ from ptoc.dialects.pto.ops import bitwise, elementwise, tile_scalar, unary
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.dialects.pto.vector import ElementwiseOp, VectorOp
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.deferral import Region
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import maths
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
@@ -61,7 +62,7 @@ FORMULAS: dict[type[ElementwiseOp], maths.Formula] = {
 }
 
 
-def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Array]:
+def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Region | Array]:
     """The op's data in the order written: this much of each tile, and each scalar."""
     tiles = op.tiles()
     dtype = next(tile.type.dtype for name, tile in tiles.items() if name not in op.NOT_DATA)
@@ -71,11 +72,15 @@ def inputs(op: VectorOp, bind: Binder, shape: Shape) -> list[Array]:
         if not slot.in_outs and slot.name not in ("tmp", *op.NOT_DATA)
     ]
     return [
-        bind.read(value, shape)
+        bind.region(value, shape)
         if isinstance(value.type, TileBufType)
         else bind.scalar(value, dtype)
         for value in data
     ]
+
+
+def apply(bind: Binder, formula: maths.Formula, *sources: Region | Array, out: Region) -> Action:
+    return bind.compute(maths.for_type(formula, out.dtype), *sources, out=out)
 
 
 def _formula(op: ElementwiseOp, bind: Binder) -> maths.Formula:
@@ -95,13 +100,14 @@ def element_by_element(op: ElementwiseOp, bind: Binder) -> Action:
     dst = op.tiles()["dst"]
     sources = inputs(op, bind, bind.tile(dst).valid)
     bind.scratch(op.given_scratch())
-    return maths.apply(_formula(op, bind), *sources, out=bind.write(dst))
+    return apply(bind, _formula(op, bind), *sources, out=bind.region(dst, writes=True))
 
 
 @semantics(tile_scalar.TAxpyOp)
 def accumulate(op: tile_scalar.TAxpyOp, bind: Binder) -> Action:
     sources = inputs(op, bind, bind.tile(op.dst).valid)
-    return maths.apply(maths.multiply_then_add, *sources, bind.read(op.dst), out=bind.write(op.dst))
+    total, dst = bind.region(op.dst), bind.region(op.dst, writes=True)
+    return apply(bind, maths.multiply_then_add, *sources, total, out=dst)
 
 
 @semantics(tile_scalar.TExpandSOp)

@@ -5,8 +5,10 @@ import numpy as np
 from ptoc.dialects.pto.ops import expansions as ops
 from ptoc.dialects.pto.vector import per_block
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import maths
 from ptoc.interp.semantics.binder import Binder, semantics
+from ptoc.interp.semantics.elementwise import apply
 
 ALONG_ROWS: dict[type[ops.RowExpandOp], maths.Formula] = {
     ops.TRowExpandAddOp: np.add,
@@ -47,18 +49,22 @@ def along_rows(op: ops.RowExpandOp, bind: Binder) -> Action:
     rows, cols = bind.tile(op.dst).valid
     is_block = small.type.is_row_major and bind.tile(small).valid[1] > 1
     period = min(per_block(small.type.dtype) if is_block else 1, cols)
-    whole, spread = bind.read(large, (rows, cols)), bind.read(small, (rows, period))
+    sources = bind.region(large, (rows, cols)), bind.region(small, (rows, period))
     bind.scratch(op.tmp)
-    dst = bind.write(op.dst)
+    dst = bind.region(op.dst, writes=True)
     if period in (1, cols):
-        return maths.apply(formula, *(whole, spread)[::order], out=dst)
+        return apply(bind, formula, *sources[::order], out=dst)
     lanes = np.arange(cols) % period
-    return lambda: formula(*(whole, spread[..., lanes])[::order], out=dst)
+
+    def periodic(whole: Array, spread: Array, out: Array) -> None:
+        formula(*(whole, spread[..., lanes])[::order], out=out)
+
+    return apply(bind, periodic, *sources, out=dst)
 
 
 @semantics(*DOWN_COLUMNS)
 def down_columns(op: ops.ColumnExpandOp, bind: Binder) -> Action:
     rows, cols = bind.tile(op.dst).valid
     shapes = [(rows, cols), (min(rows, 1), cols)][:: -1 if _spreads_src0(op, bind) else 1]
-    sources = map(bind.read, (op.src0, op.src1), shapes)
-    return maths.apply(DOWN_COLUMNS[type(op)], *sources, out=bind.write(op.dst))
+    sources = map(bind.region, (op.src0, op.src1), shapes)
+    return apply(bind, DOWN_COLUMNS[type(op)], *sources, out=bind.region(op.dst, writes=True))

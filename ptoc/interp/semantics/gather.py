@@ -67,10 +67,10 @@ def _gather_masked(op: ops.TGatherOp, mask: ops.MaskPattern, bind: Binder) -> Ac
     kept = _lanes(op, mask, bits(bind.read(op.src)))
     _, rows, cols = kept.shape
     if op.along_rows and cols != op.dst.type.cols:  # Hardware packs them, whatever dst's rows are.
-        dst = bind.flat(op.dst, rows * cols, writes=True).reshape(kept.shape)
+        dst = bind.line(op.dst, rows * cols, writes=True)
     else:
-        dst = bind.write(op.dst, (rows, cols))
-    return partial(np.copyto, bits(dst), kept)
+        dst = bind.region(op.dst, (rows, cols), writes=True)
+    return partial(np.copyto, bits(bind.in_place(dst, overwrites=True)).reshape(kept.shape), kept)
 
 
 def _list_matches(op: ops.TGatherOp, bind: Binder) -> Action:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.values import Array
 
 Formula = Callable[..., Any]
@@ -59,16 +58,20 @@ def tabulated(formula: Formula) -> Formula:
     return evaluate
 
 
-def apply(formula: Formula, *inputs: Array, out: Array) -> Action:
-    # NumPy has a faster path for a lone value than for one that it must broadcast.
-    inputs = tuple(array.reshape(()) if array.size == 1 else array for array in inputs)
-    if out.dtype == np.float16 and isinstance(formula, np.ufunc) and formula.nin == 2:
-        # NumPy's own f16 loops also round an f32 result, but take longer to widen the inputs.
-        a, b = inputs
-        return lambda: np.copyto(out, formula(widened(a), widened(b)))
-    if formula in (np.maximum, np.minimum):
-        return lambda: formula(*inputs, out=out)  # NumPy insists on the keyword for these two.
-    return partial(formula, *inputs, out)  # With a keyword, a small op takes twice as long.
+def _through_f32(formula: Formula, a: Array, b: Array, out: Array) -> None:
+    """NumPy's own f16 loops also round an f32 result, but take longer to widen the inputs."""
+    out[...] = formula(widened(a), widened(b))
+
+
+def _by_keyword(formula: Formula, a: Array, b: Array, out: Array) -> None:
+    formula(a, b, out=out)
+
+
+def for_type(formula: Formula, dtype: np.dtype[Any]) -> Formula:
+    """The quickest way to its results. It takes `out` with no keyword, which slows a small op."""
+    if dtype == np.float16 and isinstance(formula, np.ufunc) and formula.nin == 2:
+        return partial(_through_f32, formula)
+    return partial(_by_keyword, formula) if formula in (np.maximum, np.minimum) else formula
 
 
 def divide(a: Array, b: Array, out: Array) -> None:

@@ -1,8 +1,12 @@
+from typing import cast
+
 from ptoc.dialects.pto.ops.move import AccToVec, MoveOp, TMovOp
 from ptoc.dialects.pto.ops.part_move import TExtractOp, TInsertOp
 from ptoc.interp.machine.accessors import Accessor
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.cores import SECOND_VECTOR, VECTORS
+from ptoc.interp.machine.deferral import Region
+from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
 from ptoc.interp.semantics.fixpipe import conversion
 from ptoc.interp.semantics.mx_scales import box_exponents
@@ -29,6 +33,11 @@ def _copy_rectangle(op: MoveOp, bind: Binder, shape: Shape, start: Shape, to: Sh
         src = bind.reader(op.source, shape, start)
     dst = bind.writer(op.destination, shape, to)
     convert = conversion(op, bind, op.destination.type.dtype, shape[1])
+    if isinstance(src, Region) and isinstance(dst, Region) and dst.defers and dst.view is None:
+        if op.source.type.space is Space.ACC:
+            return lambda: dst.hold(convert(cast(Array, src.frozen())))
+        if src.dtype == dst.dtype:
+            return lambda: dst.hold(src.frozen())
     return lambda: dst.set(convert(src.get()))
 
 

@@ -16,7 +16,8 @@ def bits(array: Array) -> Array:
 @semantics(ops.TTransOp)
 def transpose(op: ops.TTransOp, bind: Binder) -> Action:
     rows, cols = bind.tile(op.src).valid
-    src, dst = bind.read(op.src), bind.write(op.dst, (cols, rows))
+    src = bind.read(op.src)
+    dst = bind.in_place(bind.region(op.dst, (cols, rows), writes=True), overwrites=True)
     bind.scratch(op.tmp, op.scratch_bytes(rows, cols))
     return partial(np.copyto, bits(dst), bits(src).swapaxes(1, 2))
 

@@ -5,6 +5,7 @@ import numpy as np
 
 from ptoc.dialects.pto.ops import reductions as ops
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.deferral import Region
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import summation
 from ptoc.interp.semantics.binder import Binder, semantics
@@ -29,13 +30,14 @@ SEARCHES: dict[type[ops.ArgReductionOp], Callable[..., Array]] = {
 }
 
 
-def _operands(op: ops.ReductionOp, bind: Binder) -> list[Array]:
+def _operands(op: ops.ReductionOp, bind: Binder) -> list[Region]:
     """The valid region of src, then the row or column of each result. Empty if src or dst is."""
     src, dst, *others = op.tiles().values()
     rows, cols = (0, 0) if 0 in bind.tile(dst).valid else bind.tile(src).valid
     line = (rows, min(cols, 1)) if op.AXIS == ops.ACROSS else (min(rows, 1), cols)
     bind.scratch(op.given_scratch())
-    return [bind.read(src, (rows, cols)), *(bind.write(tile, line) for tile in (dst, *others))]
+    source = bind.region(src, (rows, cols))
+    return [source, *(bind.region(tile, line, writes=True) for tile in (dst, *others))]
 
 
 def _reducer(op: ops.ReductionOp, target: Target) -> Callable[[Array], Array]:
@@ -59,16 +61,15 @@ def _reducer(op: ops.ReductionOp, target: Target) -> Callable[[Array], Array]:
 def reduce(op: ops.ReductionOp, bind: Binder) -> Action:
     (src, dst), reduced = _operands(op, bind), _reducer(op, bind.target)
 
-    def action() -> None:
-        if src.size:
-            dst[...] = reduced(src)
+    def compute(values: Array, out: Array) -> None:
+        out[...] = reduced(values)
 
-    return action
+    return bind.compute(compute, src, out=dst) if src.span else lambda: None
 
 
 @semantics(*SEARCHES)
 def search(op: ops.ArgReductionOp, bind: Binder) -> Action:
-    src, dst, *values = _operands(op, bind)
+    src, dst, *values = map(bind.in_place, _operands(op, bind))
     find, axis = SEARCHES[type(op)], 1 + op.AXIS
 
     def action() -> None:

@@ -1,9 +1,13 @@
-"""Every form is one integer sort, of keys that hold a value's rank above its position."""
+"""Every form is one integer sort, of keys that hold a value's rank above its position.
 
-import math
+A merge of sorted runs is the stable sort of all their pairs. So the sort waits until its result is
+read, and a chain of merges costs only the last.
+"""
+
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +16,9 @@ from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.pto.ops import sort as ops
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.deferral import Region
+from ptoc.interp.machine.grids import Place
+from ptoc.interp.machine.host import Host
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder, semantics
 from ptoc.interp.semantics.gather import take
@@ -19,6 +26,8 @@ from ptoc.target import round_up
 
 PAIR = np.dtype(np.int64)
 _MAGNITUDE_AND_FIRST_NAN = {2: (0x7FFF, 0x7C01), 4: (0x7FFF_FFFF, 0x7F80_0001)}
+_SORT_NANOSECONDS = 6
+"""Roughly, for each key."""
 
 
 @lru_cache(maxsize=8)
@@ -26,83 +35,99 @@ def _positions(count: int, dtype: np.dtype[Any]) -> Array:
     return np.arange(count, dtype=dtype)
 
 
-class _Sorter:
-    """Sorts `pairs` along their last axis. The lists that begin at `starts` are merged instead."""
+@dataclass(slots=True)
+class Runs:
+    """Rows of pairs that are yet to be sorted, each `length` by themselves. A deferred value."""
 
-    def __init__(
-        self, bind: Binder, shape: tuple[int, ...], dtype: np.dtype[Any], starts: Sequence[int] = ()
-    ) -> None:
-        self._starts, self._size = starts, dtype.itemsize
-        self._bits = 16 if dtype.itemsize == 2 and math.prod(shape) <= 1 << 16 else 32
-        self.pairs, self._sorted = (bind.temporary(shape, PAIR) for _ in range(2))
-        self._signs, self._ranks = (bind.temporary(shape, f"i{dtype.itemsize}") for _ in range(2))
-        self._falls = bind.temporary((math.prod(shape),), bool)
-        self.order = bind.temporary(shape, np.int64)
-        """The flat position that each sorted pair came from."""
-        self._keys = self.order if self._bits == 32 else bind.temporary(shape, np.int32)
+    pairs: Array
+    ranks: Array
+    length: int
+    dtype: np.dtype[Any]
+    """Of the tile. It takes the first of the sorted elements, if it has no room for all."""
+    host: Host
 
-    def __call__(self) -> Array:
-        self._rank()
-        if self._starts:
-            self._hold_back()
-        # A stable argsort, and much quicker than NumPy's own.
-        keys = self._keys
-        keys[...] = self._ranks
-        keys <<= self._bits
+    def write(self, out: Array) -> None:
+        pairs = self.pairs if self.pairs.flags.c_contiguous else self.host.copy(self.pairs)
+        merged = take(pairs, self.order(), self.host.empty(pairs.shape, PAIR))
+        out[...] = merged.view(self.dtype)[..., : out.shape[2]]
+
+    def part(self, place: Place) -> "Runs | None":
+        elements = self.length * PAIR.itemsize // self.dtype.itemsize
+        start, stop = place.cols.start, place.cols.stop
+        if place.is_transposed or start % elements or stop % elements:
+            return None
+        runs = Place(place.rows, slice(*(n // elements * self.length for n in (start, stop))))
+        return Runs(runs.of(self.pairs), runs.of(self.ranks), self.length, self.dtype, self.host)
+
+    def order(self) -> Array:
+        """The flat position that each sorted pair comes from. Quicker than a stable `argsort`."""
+        ranks = self.ranks
+        bits = 16 if ranks.itemsize == 2 and ranks.size <= 1 << 16 else 32
+        keys = self.host.empty(ranks.shape, f"i{bits // 4}")
+        keys[...] = ranks
+        keys <<= bits
         keys |= _positions(keys.size, keys.dtype).reshape(keys.shape)
-        keys.sort()
-        np.bitwise_and(keys, (1 << self._bits) - 1, out=self.order)
-        return take(self.pairs, self.order, self._sorted)
-
-    def _rank(self) -> None:
-        """Integers that ascend as the values descend. Zeros tie, and so do NaNs of one sign."""
-        (magnitude, nan), signs, ranks = (
-            _MAGNITUDE_AND_FIRST_NAN[self._size],
-            self._signs,
-            self._ranks,
+        self.host.share(
+            keys.size * _SORT_NANOSECONDS, np.ndarray.sort, keys.reshape(-1, self.length)
         )
-        signs[...] = self.pairs
-        if np.bitwise_and(signs, magnitude, out=ranks).max(initial=0) > nan:
-            np.minimum(ranks, nan, out=ranks)
-        signs >>= 8 * self._size - 1
-        ranks ^= signs
-        np.subtract(signs, ranks, out=ranks)
+        order = keys if bits == 32 else self.host.empty(keys.shape, np.int64)
+        return np.bitwise_and(keys, (1 << bits) - 1, out=order)
 
-    def _hold_back(self) -> None:
-        """Ranks no pair ahead of one before it in its list, as a merge only ever takes a head."""
-        ranks, falls = self._ranks, self._falls
-        flat, width = ranks.reshape(-1), ranks.shape[-1]
-        np.less(flat[1:], flat[:-1], out=falls[1:])
-        for start in self._starts:
-            falls[start::width] = False
-        if falls.any():
-            for start, stop in pairwise([*self._starts, width]):
-                np.maximum.accumulate(ranks[..., start:stop], axis=-1, out=ranks[..., start:stop])
+
+def _ranks(values: Array, size: int, host: Host) -> Array:
+    """Integers that ascend as the values descend. Zeros tie, and so do NaNs of one sign."""
+    magnitude, nan = _MAGNITUDE_AND_FIRST_NAN[size]
+    signs, ranks = (host.empty(values.shape, f"i{size}") for _ in range(2))
+    signs[...] = values
+    if np.bitwise_and(signs, magnitude, out=ranks).max(initial=0) > nan:
+        np.minimum(ranks, nan, out=ranks)
+    signs >>= 8 * size - 1
+    ranks ^= signs
+    return np.subtract(signs, ranks, out=ranks)
+
+
+def _runs(src: Region, length: int, host: Host) -> Runs:
+    """The lists that a merge is given. No pair outranks one before it, as it only takes heads."""
+    held, size = src.held(), src.dtype.itemsize
+    if isinstance(held, Runs) and held.length == length and held.pairs[0].nbytes == len(src.span):
+        return held
+    pairs = host.copy(src.get()).view(PAIR)
+    ranks = _ranks(pairs, size, host)
+    lists = ranks.reshape(-1, length)
+    if (lists[:, 1:] < lists[:, :-1]).any():
+        np.maximum.accumulate(lists, axis=1, out=lists)
+    return Runs(pairs, ranks, length, src.dtype, host)
+
+
+def _joined(arrays: Sequence[Array], host: Host) -> Array:
+    shape = *arrays[0].shape[:2], sum(array.shape[2] for array in arrays)
+    return np.concatenate(arrays, axis=2, out=host.empty(shape, arrays[0].dtype))
 
 
 @semantics(ops.TSort32Op)
 def sort_blocks(op: ops.TSort32Op, bind: Binder) -> Action:
-    dtype = NUMPY_TYPES[op.src.type.dtype]
+    dtype, host = NUMPY_TYPES[op.src.type.dtype], bind.host
     rows, cols = bind.tile(op.dst).valid[0], bind.tile(op.src).valid[1]
     padded = round_up(cols, ops.SORTED_BLOCK)
     idx_rows, idx_cols = bind.tile(op.idx).valid
     indexed = min(padded, max(cols, idx_cols))
-    values = bind.read(op.src, (rows, cols)).view(f"u{dtype.itemsize}")
-    indices = bind.read(op.idx, (1 if idx_rows == 1 else rows, indexed)).view(np.uint32)
-    dst = bind.write(op.dst, (rows, padded * PAIR.itemsize // dtype.itemsize)).view(PAIR)
+    values = bind.region(op.src, (rows, cols))
+    indices = bind.region(op.idx, (1 if idx_rows == 1 else rows, indexed))
+    dst = bind.region(op.dst, (rows, padded * PAIR.itemsize // dtype.itemsize), writes=True)
     if padded != cols:
         bind.scratch(op.tmp, padded * dtype.itemsize)
-    filler = np.array([np.copysign(np.nan, -1)], dtype).view(values.dtype)[0]
-    sorter = _Sorter(bind, (dst.size // ops.SORTED_BLOCK, ops.SORTED_BLOCK), dtype)
-    words = sorter.pairs.view(np.uint32).reshape(*dst.shape, 2)
+    filler = np.array([np.copysign(np.nan, -1)], dtype).view(f"u{dtype.itemsize}")
 
     def action() -> None:
-        words[:, :, cols:] = filler, 0
-        words[:, :, :cols, 0] = values
-        words[:, :, :indexed, 1] = indices
-        dst[...] = sorter().reshape(dst.shape)
+        pairs = host.empty((bind.cores, rows, padded), PAIR)
+        words = pairs.view(np.uint32).reshape(*pairs.shape, 2)
+        words[:, :, cols:] = filler[0], 0
+        words[:, :, :cols, 0] = values.get().view(filler.dtype)
+        words[:, :, :indexed, 1] = indices.get().view(np.uint32)
+        ranks = _ranks(pairs, dtype.itemsize, host)
+        dst.hold(Runs(pairs, ranks, ops.SORTED_BLOCK, dst.dtype, host))
 
-    return action
+    return action if dst.span else lambda: None
 
 
 @semantics(ops.TMrgSortOp)
@@ -118,43 +143,41 @@ def merge(op: ops.TMrgSortOp, bind: Binder) -> Action:
         raise bind.fault("bounds", f"{message}, not {length}")
     groups = bind.tile(op.src0).valid[1] // (ops.MERGE_WAYS * length)
     count, run = groups * ops.MERGE_WAYS * length, length * dtype.itemsize // PAIR.itemsize
-    shape = bind.cores, groups, ops.MERGE_WAYS * run
-    src = bind.flat(op.src0, count).view(PAIR).reshape(shape)
-    dst = bind.flat(op.dst, count, writes=True).view(PAIR).reshape(shape)
-    sorter = _Sorter(bind, shape, dtype, range(0, shape[-1], run))
+    src, dst = bind.line(op.src0, count), bind.line(op.dst, count, writes=True)
 
     def action() -> None:
-        sorter.pairs[...] = src
-        dst[...] = sorter()
+        runs = _runs(src, run, bind.host)
+        dst.hold(Runs(runs.pairs, runs.ranks, ops.MERGE_WAYS * run, dtype, bind.host))
 
-    return action
+    return action if count else lambda: None
 
 
 def _merge_lists(op: ops.TMrgSortOp, bind: Binder, dtype: np.dtype[Any]) -> Action:
-    per_pair = PAIR.itemsize // dtype.itemsize
+    per_pair, host = PAIR.itemsize // dtype.itemsize, bind.host
     lengths = [bind.tile(src).valid[1] // per_pair for src in op.srcs]
     lists = [
-        bind.flat(src, length * per_pair).view(PAIR)
+        (bind.line(src, length * per_pair), length)
         for src, length in zip(op.srcs, lengths, strict=True)
         if length
     ]
     if not lists:
         return lambda: None
-    *starts, total = accumulate(filter(None, lengths), initial=0)
+    total, lasts = sum(lengths), np.array([*accumulate(filter(None, lengths))]) - 1
     kept = min(total * per_pair, bind.tile(op.dst).valid[1])
-    dst = bind.flat(op.dst, kept, writes=True)
+    dst = bind.line(op.dst, kept, writes=True)
     bind.scratch(op.tmp, total * PAIR.itemsize)
-    lasts = np.array([*starts[1:], total]) - 1
-    sorter = _Sorter(bind, (bind.cores, total), dtype, starts)
 
-    def action() -> None:
-        np.concatenate(lists, axis=1, out=sorter.pairs)
-        merged = sorter()
-        if op.stops_early:
-            final = np.isin(sorter.order % total, lasts).argmax(axis=1, keepdims=True)
-            reached = np.arange(kept) // per_pair <= final
-            np.copyto(dst, merged.view(dtype)[:, :kept], where=reached)
-        else:
-            dst[...] = merged.view(dtype)[:, :kept]
+    def merged() -> Runs:
+        runs = [_runs(src, length, host) for src, length in lists]
+        pairs, ranks = [each.pairs for each in runs], [each.ranks for each in runs]
+        return Runs(_joined(pairs, host), _joined(ranks, host), total, dtype, host)
 
-    return action
+    def until_one_ends() -> None:
+        order = (runs := merged()).order()
+        final = np.isin(order % total, lasts).argmax(axis=2, keepdims=True)
+        elements = take(runs.pairs, order).view(dtype)[..., :kept]
+        dst.set(np.where(np.arange(kept) // per_pair <= final, elements, dst.get()))
+
+    if not kept:
+        return lambda: None
+    return until_one_ends if op.stops_early else lambda: dst.hold(merged())

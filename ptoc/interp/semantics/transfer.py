@@ -1,6 +1,6 @@
 import math
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.op import TileValue, WindowValue
 from ptoc.dialects.pto.ops.transfer import TLoadOp, TPrefetchOp, TStoreOp
 from ptoc.dialects.pto.types import Pad, TileBufType, show_shape
-from ptoc.interp.machine.accessors import Accessor, ViewAccessor, each_core
+from ptoc.interp.machine.accessors import Accessor, each_core
 from ptoc.interp.machine.bound_op import Action
+from ptoc.interp.machine.deferral import Call, Region, Repeated
 from ptoc.interp.machine.gm_accessors import WindowAccessor
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 from ptoc.interp.semantics.binder import Binder, Shape, semantics
@@ -18,6 +19,8 @@ from ptoc.interp.semantics.fixpipe import conversion
 from ptoc.interp.semantics.mx_scales import load_boxes
 from ptoc.interp.semantics.small_floats import PackedAccessor
 from ptoc.target import BLOCK_BYTES, Space
+
+_LONG_ROW_BYTES = 512
 
 
 class _Fit(NamedTuple):
@@ -31,6 +34,8 @@ class _Fit(NamedTuple):
     """The core, then the window's axes that make up the tile's rows, then the rest."""
 
     def as_tile(self, window: Array) -> Array:
+        if window.ndim == 3 and self.order == (0, 1, 2) and self.window == self.extent:
+            return window
         return window.transpose(self.order).reshape(len(window), *self.extent)
 
     def as_window(self, tile: Array) -> Array:
@@ -68,13 +73,28 @@ def _fitted(bind: Binder, window: WindowValue, tile: TileValue) -> _Fit:
     raise bind.fault("bounds", message)
 
 
-def _facing(fit: _Fit, tile: Accessor, window: Accessor) -> Array | None:
+def _direct(
+    bind: Binder, fit: _Fit, tile: Accessor, window: Accessor, *, loads: bool
+) -> Array | None:
     """A view of the tile that one assignment copies to or from the window, if there is one."""
-    if isinstance(tile, ViewAccessor) and isinstance(window, WindowAccessor):
+    if isinstance(tile, Region) and tile.view is not None and isinstance(window, WindowAccessor):
         view = fit.as_window(tile.view)
         if view.itemsize == window.windows.itemsize and np.may_share_memory(view, tile.view):
+            bind.in_place(tile, overwrites=loads)
             return window.match(view)
     return None
+
+
+def _can_stand_for(window: WindowAccessor, tile: Region, fit: _Fit) -> bool:
+    """Whether ops go as quickly through the window as through the tile, and in the same order."""
+    if not tile.defers or tile.view is None or window.windows.itemsize != tile.dtype.itemsize:
+        return False
+    lines = fit.as_tile(window.windows[:1])
+    _, down, across = lines.strides
+    row = lines.shape[2] * lines.itemsize
+    is_long = down == row or (row >= _LONG_ROW_BYTES and (down > row or lines.shape[1] == 1))
+    is_alike = across == tile.view.strides[2] == lines.itemsize
+    return is_long and is_alike and np.may_share_memory(lines, window.windows[:1])
 
 
 @semantics(TLoadOp)
@@ -85,18 +105,44 @@ def load(op: TLoadOp, bind: Binder) -> Action:
     if tile.packing != (1, 1):
         return _load_packed(op, bind, fit)
     src, dst = bind.window(op.src, fit.window), bind.writer(op.dst, fit.extent)
-    padding = _padding(bind, op.dst, fit.extent)
-    dtype, facing = NUMPY_TYPES[tile.dtype], _facing(fit, dst, src)
+    copy = _copy_in(bind, fit, src, dst, NUMPY_TYPES[tile.dtype])
+    if (padding := _padding(bind, op.dst, fit.extent)) is None:
+        return copy
+    return lambda: (copy(), padding.set(np.asarray(pad_value(tile))))
 
-    def action() -> None:
-        if facing is None:
-            dst.set(fit.as_tile(src.get()).view(dtype))
+
+def _copy_in(bind: Binder, fit: _Fit, src: Accessor, dst: Accessor, dtype: np.dtype[Any]) -> Action:
+    def copy() -> None:
+        dst.set(fit.as_tile(src.get()).view(dtype))
+
+    if not (isinstance(src, WindowAccessor) and isinstance(dst, Region)):
+        return copy
+    host, is_same_type = bind.host, src.windows.dtype == dtype
+
+    def tiles(windows: Array) -> Array:
+        return fit.as_tile(windows) if is_same_type else fit.as_tile(windows).view(dtype)
+
+    def hold_unboxed() -> None:
+        if not src.is_even:
+            distinct = dict[int, int]()
+            choices = [distinct.setdefault(start, len(distinct)) for start in src.starts.tolist()]
+            values = tiles(src.windows[[*distinct]])
+            dst.hold(values if len(values) == len(choices) else Repeated(values, choices))
+        elif src.array in host.constants:
+            dst.hold(tiles(src.windows))
         else:
-            facing[...] = src.get()
-        if padding is not None:
-            padding[...] = pad_value(tile)
+            dst.hold(host.copy(tiles(src.windows)))
 
-    return action
+    def hold_if_constant() -> None:
+        dst.hold(tiles(src.windows)) if src.is_even and src.array in host.constants else copy()
+
+    if dst.defers and dst.view is None:
+        return hold_unboxed
+    if _can_stand_for(src, dst, fit):
+        return hold_if_constant
+    if (view := _direct(bind, fit, dst, src, loads=True)) is None:
+        return copy
+    return lambda: view.__setitem__(..., src.get())
 
 
 def _load_packed(op: TLoadOp, bind: Binder, fit: _Fit) -> Action:
@@ -108,15 +154,15 @@ def _load_packed(op: TLoadOp, bind: Binder, fit: _Fit) -> Action:
     return lambda: dst.set(fit.as_tile(src.get()))
 
 
-def _padding(bind: Binder, dst: TileValue, extent: Shape) -> Array | None:
+def _padding(bind: Binder, dst: TileValue, extent: Shape) -> Accessor | None:
     """A load into UB pads each line to a whole block, and no further."""
     tile, (rows, cols) = dst.type, extent
     if tile.pad is Pad.NULL or tile.space is not Space.VEC or tile.is_boxed:
         return None
     block = BLOCK_BYTES // tile.dtype.size
     if tile.is_row_major:
-        return bind.write(dst, (rows, min(-cols % block, tile.cols - cols)), (0, cols))
-    return bind.write(dst, (min(-rows % block, tile.rows - rows), cols), (rows, 0))
+        return bind.writer(dst, (rows, min(-cols % block, tile.cols - cols)), (0, cols))
+    return bind.writer(dst, (min(-rows % block, tile.rows - rows), cols), (rows, 0))
 
 
 def pad_value(tile: TileBufType) -> float:
@@ -144,12 +190,34 @@ def store(op: TStoreOp, bind: Binder) -> Action:
     src = bind.reader(op.src, fit.extent)
     convert = conversion(op, bind, op.dst.type.dtype, fit.extent[1])
 
-    def add() -> None:
-        for window, values in zip(each_core(dst), fit.as_window(convert(src.get())), strict=True):
-            window += values
+    def copy() -> None:
+        dst.set(fit.as_window(convert(src.get())))
 
+    if not isinstance(dst, WindowAccessor):
+        return copy
     if op.is_atomic:
-        return add
-    if op.src.type.space is not Space.ACC and (facing := _facing(fit, src, dst)) is not None:
-        return partial(dst.set, facing)
-    return lambda: dst.set(fit.as_window(convert(src.get())))
+        return lambda: _add(dst, fit.as_window(convert(src.get())))
+    if op.src.type.space is Space.ACC:
+        return copy
+    if isinstance(src, Region) and _can_stand_for(dst, src, fit):
+        return partial(_work_out, src, dst, fit, copy)
+    view = _direct(bind, fit, src, dst, loads=False)
+    return copy if view is None else partial(dst.set, view)
+
+
+def _add(dst: WindowAccessor, values: Array) -> None:
+    if not dst.are_apart():
+        for window, each in zip(each_core(dst), values, strict=True):
+            window += each
+    elif dst.is_even:
+        dst.windows += values
+    else:
+        dst.windows[dst.starts] += values
+
+
+def _work_out(src: Region, dst: WindowAccessor, fit: _Fit, otherwise: Action) -> None:
+    """A value that the tile has put off goes straight to GM."""
+    if isinstance(value := src.held(), Call) and dst.is_even and dst.are_apart():
+        value.write(fit.as_tile(dst.windows).view(value.dtype))
+    else:
+        otherwise()

@@ -65,7 +65,7 @@ class BindingCache:
         self._deciding = [value for value in self.varying if isinstance(value.type, TileBufType)]
         self.key_of = _key_function(code, self.site, self._deciding)
         self._legal = set[Hashable]()
-        """Keys that meet the device's conditions. Each launch binds its transfers anew."""
+        """Keys that meet the device's conditions. Each part of a batch binds its ops anew."""
 
     def find(self, batch: Batch, r: list[Any]) -> BoundOp:
         bound = batch.bound_ops.get(self.key_of(r))
@@ -172,9 +172,11 @@ def with_internal_flags(op: PipeOp, execute: Instruction) -> Instruction:
 
 
 def announcement(op: PipeOp) -> Instruction:
-    """Tells the console who is about to print."""
+    """Tells the console who is about to print. Blocks that print go on one at a time."""
 
     def execute(batch: Batch, r: list[Any]) -> None:
+        if batch.computes and not batch.memory.console.is_muted:
+            uniform(batch.blocks)
         batch.memory.console.speaker = ExecutionPoint.of(op, batch)
 
     return execute

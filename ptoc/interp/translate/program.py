@@ -30,6 +30,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.pto.ops.remote import CallStyleOp, RemoteOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.synchronisation import Reach
+from ptoc.dialects.pto.types import ShapedType
 from ptoc.interp import semantics
 from ptoc.interp.machine.cores import FIRST_VECTOR, MIXED, Core
 from ptoc.interp.machine.values import Array
@@ -90,9 +91,10 @@ class Program:
         return self.target.cube_cores if has_cube else self.target.vector_cores
 
     @cached_property
-    def is_serial(self) -> bool:
-        """Whether the outcome depends on the order of the blocks, which then run one by one."""
-        return any(isinstance(op, PipeOp) and op.depends_on_block_order for op in self.walk())
+    def needs_block_order(self) -> bool:
+        """Whether what is left in GM depends on which block gets there first."""
+        ops = (op for op in self.walk() if isinstance(op, PipeOp) and op.depends_on_block_order)
+        return any(not (isinstance(op, PrintingOp) or _combines_exactly(op)) for op in ops)
 
     def registers_for(self, arguments: Sequence[Any]) -> list[Any]:
         registers = self.code.initial_registers.copy()
@@ -215,3 +217,8 @@ class Program:
             self.code.compute(function, op.operands, result)
         if is_fresh(op) and not issue.is_overwritten_at_once(op, self.target):
             self.code.emit(issue.renewal(self.code, value))
+
+
+def _combines_exactly(op: PipeOp) -> bool:
+    in_gm = (value.type for value in op.operands if isinstance(value.type, ShapedType))
+    return op.is_atomic and all(type.dtype.is_integer for type in in_gm)

@@ -17,12 +17,14 @@ def _is_in_gm(value: SSAValue) -> bool:
 
 class ArrayUses:
     def __init__(self, program: Program) -> None:
-        read, written = set[SSAValue](), set[SSAValue]()
+        read, written, fetched = set[SSAValue](), set[SSAValue](), set[SSAValue]()
         for op in program.walk():
             if isinstance(op, PipeOp) and any(map(_is_in_gm, op.operands)):
                 for value, access in op.effects(program.target):
                     if access is EffectKind.READ or op.is_atomic:
                         read.add(value)
+                    if op.results:
+                        fetched.add(value)
                     if access is not EffectKind.READ:
                         written.add(value)
         aliases = {
@@ -31,6 +33,7 @@ class ArrayUses:
         }
         self._read = [index for index, values in aliases.items() if values & read]
         self._written = [index for index, values in aliases.items() if values & written]
+        self._fetched = [index for index, values in aliases.items() if values & fetched]
 
     def written(self, arguments: Sequence[Any]) -> list[HostArray]:
         buffers: list[HostArray] = [arguments[index].buffer for index in self._written]
@@ -47,6 +50,15 @@ class ArrayUses:
             reach = max(reach, buffer.address + buffer.size)
         written = set(self.written(arguments))
         return [each for each in sets if not written.isdisjoint(each)]
+
+    def constants(self, arguments: Sequence[Any]) -> set[HostArray]:
+        """The arrays that a launch cannot change, not even through another argument."""
+        buffers = {value.buffer for value in arguments if isinstance(value, Pointer | View)}
+        return buffers.difference(*self.watched(arguments))
+
+    def fetches_only_constants(self, arguments: Sequence[Any]) -> bool:
+        """Whether each scalar that is loaded from GM is one that the launch cannot change."""
+        return self.constants(arguments) >= {arguments[index].buffer for index in self._fetched}
 
     def updated(self, arguments: Sequence[Any]) -> list[HostArray]:
         """The written arrays whose old contents may be read, so that a second run needs them."""
