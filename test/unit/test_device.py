@@ -288,6 +288,7 @@ def test_phases_order_products_and_stores_with_no_flag():
     kernel(a, b, out, *rest, 1)
     assert_array_equal(out[:32], expected(a, b, 32))
     assert kernel.profile(a, b, out, *rest, 1).cycles > 0
+    assert not kernel.check().proved
 
 
 @pytest.mark.parametrize(
@@ -312,8 +313,10 @@ def test_a_print_follows_all_earlier_work_and_sees_the_scalar_cache(capsys):
     """
     text = re.sub(r"pto.tstore.*", "pto.tprint ins(%a : !a)", kernel_text(body, {"a": Tile(x)}))
     text = text.replace("pto.barrier <PIPE_ALL>", "pto.tprint ins(%a : !a)", 1)
-    ptoc.compile(text.replace("pto.barrier <PIPE_ALL>", ""), mode="manual")(x)
+    kernel = ptoc.compile(text.replace("pto.barrier <PIPE_ALL>", ""), mode="manual")
+    kernel(x)
     assert "0.0000   3.0000" in capsys.readouterr().out
+    assert kernel.check(blocks=1).proved
 
 
 def test_a_flag_of_id_0_cannot_be_held_across_an_op_that_uses_it():

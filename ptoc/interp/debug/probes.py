@@ -15,7 +15,7 @@ from ptoc.interp.machine.findings import ExecutionPoint
 from ptoc.interp.semantics.arith import element_reader
 from ptoc.interp.semantics.binder import Binder
 from ptoc.interp.translate.code import Instruction
-from ptoc.interp.translate.issue import BindingCache
+from ptoc.interp.translate.issue import BindingCache, with_own_synchronisation
 from ptoc.interp.translate.program import Program
 
 Perform = Callable[[BoundOp, Batch], Any]
@@ -74,7 +74,7 @@ class ProbedProgram(Program):
             if results:
                 r[results[0]] = element_reader(op.results[0].type)(element)
 
-        return execute
+        return with_own_synchronisation(self.code, op, execute)
 
 
 def valid_region(program: Program, op: PipeOp, tile: SSAValue, batch: Batch) -> Accessor:

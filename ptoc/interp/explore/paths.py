@@ -181,7 +181,7 @@ class GuessingProgram(Program):
 
     def translate(self, op: Operation) -> None:
         if isinstance(op, PipeOp) and type(op) in SEMANTICS:
-            return self.code.emit(issue.with_internal_flags(op, self._pipe_op(op)))
+            return self.code.emit(issue.with_own_synchronisation(self.code, op, self._pipe_op(op)))
         if isinstance(op, SyncOp):
             self.code.emit(lambda batch, r: self._path.executed.add(op))
         if deciders(op):

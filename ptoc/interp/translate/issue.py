@@ -120,7 +120,12 @@ def pipe_op(code: Code, op: PipeOp) -> Instruction:
     in_gm = any(isinstance(value.type, PtrType | ShapedType) for value in op.operands)
     has_scalars = any(not isinstance(value.type, TileBufType) for value in cache.varying)
     chosen = execute if results or in_gm or has_scalars else execute_on_chip
-    return with_internal_flags(op, _with_handshake(code, op, _with_drains(op, chosen)))
+    return with_own_synchronisation(code, op, chosen)
+
+
+def with_own_synchronisation(code: Code, op: PipeOp, execute: Instruction) -> Instruction:
+    """Adds what the library or the hardware does inside an op. Every way of issuing needs it."""
+    return _with_internal_flags(op, _with_handshake(code, op, _with_drains(op, execute)))
 
 
 def _with_drains(op: PipeOp, execute: Instruction) -> Instruction:
@@ -158,7 +163,7 @@ def _boxes_of(tile: TileBufType, layout: TileBufType) -> int:
     return sum({1 << layout.offset(*corner) // _BOX_BYTES for corner in corners})
 
 
-def with_internal_flags(op: PipeOp, execute: Instruction) -> Instruction:
+def _with_internal_flags(op: PipeOp, execute: Instruction) -> Instruction:
     flags = op.internal_flags(target_of(op))
     sites = [prepare(op, Sync(SyncKind.SIGNAL, flag.source, flag))[1] for flag in flags]
 
