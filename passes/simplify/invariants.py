@@ -1,6 +1,7 @@
 """Moves out of a loop the ops that fill a tile with the same thing in every round."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from xdsl.dialects import scf
 from xdsl.dialects.func import CallOp
@@ -13,7 +14,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.purity import is_pure
-from ptoc.passes.analysis.footprints import is_tile, roots_of
+from ptoc.passes.analysis.footprints import is_tile, lineage, roots_of
 from ptoc.passes.builder import Builder, Constants, guard
 from ptoc.passes.simplify.uses import holders, output_of, uses_of
 from ptoc.target import Target
@@ -28,22 +29,30 @@ def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
     inner = list(body.walk())
     if any(isinstance(op, SyncOp | PipeTrafficOp | CallOp) for op in inner):
         return []  # Another core, or the callee, may write what the loop reads.
-    varying, earlier = set[SSAValue](body.args), set[Operation | None]()
-    stored = None
+    varying, positions = set[SSAValue](body.args), {op: n for n, op in enumerate(body.ops)}
+
+    @cache
+    def stored() -> set[SSAValue]:
+        return {*_stored(inner, target)}
+
+    @cache
+    def users(buffer: SSAValue) -> tuple[set[Operation], Operation] | None:
+        """The ops in the loop that write a buffer, and the first op of its body to use it."""
+        if (uses := uses_of(buffer, target)) is None:
+            return None
+        inside = [use for use in uses if loop.is_ancestor(use.op)]
+        first = min(filter(None, holders(inside, body)), key=positions.__getitem__)
+        return {use.op for use in inside if use.kind is not EffectKind.READ}, first
 
     def is_steady(op: PipeOp, value: SSAValue, kind: EffectKind) -> bool:
-        nonlocal stored
         if not is_tile(value):
-            stored = {*_stored(inner, target)} if stored is None else stored
             roots = roots_of(value)
-            is_known = all(isinstance(root.owner, Block) for root in (*roots, *stored))
-            return kind is EffectKind.READ and is_known and stored.isdisjoint(roots)
-        if (uses := uses_of(value, target)) is None:
+            is_known = all(isinstance(root.owner, Block) for root in (*roots, *stored()))
+            return kind is EffectKind.READ and is_known and stored().isdisjoint(roots)
+        if (found := users(lineage(value)[-1])) is None:
             return False
-        writers = {u.op for u in uses if u.kind is not EffectKind.READ and loop.is_ancestor(u.op)}
-        if kind is EffectKind.READ:
-            return writers <= work
-        return writers == {op} and earlier.isdisjoint(filter(None, holders(uses, body)))
+        writers, first = found
+        return writers <= work if kind is EffectKind.READ else writers == {op} and first is op
 
     for op in body.ops:
         if varying.isdisjoint(op.operands) and not any(map(is_resized, op.operands)):
@@ -55,7 +64,6 @@ def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
                 if not updates and all(is_steady(op, *effect) for effect in reversed(effects)):
                     work.add(op)
         varying.update(() if op in fixed else op.results)
-        earlier.add(op)
     for op in reversed(body.ops):
         if op in work:
             work.update(value.owner for value in op.operands if value.owner in fixed)
