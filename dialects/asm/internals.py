@@ -5,15 +5,20 @@
 
 # pyright: reportPrivateUsage=false
 
-from collections.abc import Sequence
-from typing import Any, Self, get_args
+import struct
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Self, cast, get_args
 
 from xdsl.context import Context
-from xdsl.ir import ParametrizedAttribute, SSAValue
-from xdsl.irdl import OperandDef
+from xdsl.dialects.builtin import DenseArrayBase
+from xdsl.ir import Operation, ParametrizedAttribute, SSAValue
+from xdsl.irdl import OperandDef, VarOperandDef
 from xdsl.parser import AttrParser, Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken
+
+_item: Callable[[Any, int], SSAValue] = vars(tuple)["__getitem__"]
 
 
 def set_name(value: SSAValue, name: str | None) -> None:
@@ -35,6 +40,30 @@ def constraint_of(operand: OperandDef) -> object:
     """The constraint with which an operand was declared."""
     # xDSL wraps it in a range, and that in a length unless it is optional.
     return getattr(getattr(operand.constr, "constraint", operand.constr), "constr", None)
+
+
+def quick_accessor(operands: Sequence[tuple[str, OperandDef]], index: int, sizes: str) -> Any:
+    """Reads a named operand several times as fast as xDSL's accessor. None for a variadic one.
+
+    `sizes` names the property that holds the sizes of the segments, if the op has one.
+    """
+    kinds = [type(definition) for _, definition in operands]
+    if set(kinds[: index + 1]) == {OperandDef}:
+        return property(lambda op: _item(op._operands, index))
+    if not sizes or kinds[index] is VarOperandDef:
+        return None
+
+    def in_segment(op: Operation) -> SSAValue | None:
+        position = _positions(cast(DenseArrayBase, op.properties[sizes]).data.data)[index]
+        return None if position is None else _item(op._operands, position)
+
+    return property(in_segment)
+
+
+@lru_cache(maxsize=1024)
+def _positions(sizes: bytes) -> list[int | None]:
+    counts = struct.unpack(f"<{len(sizes) // 4}i", sizes)
+    return [sum(counts[:n]) if count else None for n, count in enumerate(counts)]
 
 
 class PlainAttribute(ParametrizedAttribute):

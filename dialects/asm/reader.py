@@ -164,6 +164,8 @@ class PTOParser(BoundedParser):
             return scalar_ops.front_end_op(name)
         stack = self.dialect_stack
         if op_type := self.ctx.get_optional_op(self._op_name, dialect_stack=stack):
+            if issubclass(op_type, PTOOp):
+                op_type.get_irdl_definition()  # That may give it its parser.
             return op_type
         start = self.lexer.input.content.rfind(name, 0, self.pos)
         raise registry.unknown_op(name[:_SHOWN_NAME], self._place(max(start, 0)))

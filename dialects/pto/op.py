@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cache
+from threading import RLock
 from typing import Any, ClassVar, NamedTuple, Self, cast
 
 from xdsl.dialects.builtin import AnyFloat, DenseArrayBase, IndexType, IntegerType, i32
@@ -11,8 +12,10 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrConstraint,
     IRDLOperation,
+    OpDef,
     OptionalDef,
     VerificationContext,
+    irdl_op_definition,
     operand_def,
     opt_operand_def,
     traits_def,
@@ -22,7 +25,7 @@ from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
-from ptoc.dialects.asm.internals import constraint_of
+from ptoc.dialects.asm.internals import constraint_of, quick_accessor
 from ptoc.dialects.pto import syntax
 from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.attributes import KernelKind
@@ -35,6 +38,8 @@ from ptoc.dialects.pto.work import ValidRegions, Work
 from ptoc.target import Pipe, Space, Target
 
 SEGMENTS = "operandSegmentSizes"
+
+_DEFINING = RLock()
 
 TileValue = SSAValue[TileBufType]
 WindowValue = SSAValue[PartitionType]
@@ -146,6 +151,20 @@ def _segment_sizes(*sizes: int) -> Attribute:
 
 
 class PTOOp(IRDLOperation, metaclass=Concrete):
+    """A subclass with a `name` is an op. It needs no `irdl_op_definition`."""
+
+    @classmethod
+    def get_irdl_definition(cls) -> OpDef:
+        """Defines the op when it is first used, as a kernel uses few. xDSL then overrides this."""
+        with _DEFINING:
+            if "get_irdl_definition" not in vars(cls):
+                definition = irdl_op_definition(cls).get_irdl_definition()
+                sizes = SEGMENTS if SEGMENTS in definition.properties else ""
+                for index, (name, _) in enumerate(definition.operands):
+                    if accessor := quick_accessor(definition.operands, index, sizes):
+                        setattr(cls, name, accessor)
+        return cls.get_irdl_definition()
+
     def check(self, target: Target) -> None:
         """Raises VerifyException unless the op is legal on the target."""
 

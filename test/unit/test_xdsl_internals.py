@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Block
+from xdsl.irdl import VariadicDef, get_accessors_from_op_def
 from xdsl.utils.lexer import Input
 
 from ptoc.dialects import registry
@@ -17,6 +18,7 @@ from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.op import Role
 from ptoc.dialects.pto.ops.sort import TSort32Op
 from ptoc.dialects.pto.types import PtrType
+from ptoc.dialects.registry import pto_dialect
 from ptoc.target import Pipe
 
 TEXT = r"""#a = dense<0> : vector<4xi16>
@@ -89,3 +91,18 @@ def test_no_other_module_of_the_dialects_reaches_in():
     for path in Path(registry.__file__).parent.rglob("*.py"):
         reaches = re.search(r"reportPrivateUsage|__orig_bases__", path.read_text())
         assert bool(reaches) == (path.name == "internals.py"), path
+
+
+def test_every_op_can_be_defined_and_names_its_operands_as_xdsl_would():
+    for kind in pto_dialect().operations:
+        definition = kind.get_irdl_definition()
+        sizes = [
+            n % 2 if isinstance(d, VariadicDef) else 1
+            for n, (_, d) in enumerate(definition.operands)
+        ]
+        values = iter(Block(arg_types=[i32] * len(sizes)).args)
+        groups = [[next(values)] * size for size in sizes]
+        op = kind.from_parsed(groups, {})
+        for name, accessor in get_accessors_from_op_def(definition, None).items():
+            if name in dict(definition.operands):
+                assert getattr(op, name) == accessor.__get__(op), (kind, name)

@@ -15,7 +15,6 @@ from ptoc.diagnostics import Diagnostic, PtocError
 from ptoc.dialects.entries import kernels
 from ptoc.dialects.module import functions
 from ptoc.passes.modes import Mode, is_manual
-from ptoc.ptoas.cpp import emit_cpp
 from ptoc.tools import options
 from ptoc.tools.files import SPLIT, check_output, make_folder, write_files
 from ptoc.tools.parallel import map_files
@@ -49,7 +48,11 @@ class _Compiler:
             reports += _refusals(kernel, checked)
         if any(isinstance(report, PtocError) for report in reports):
             return _Compiled(None, reports)
-        module = module if emit == "pto" else kernel.export(check=False)
+        if emit == "pto":
+            return _Compiled(str(module), reports)
+        from ptoc.ptoas.cpp import emit_cpp
+
+        module = kernel.export(check=False)
         return _Compiled(emit_cpp(module) if emit == "cpp" else str(module), reports)
 
 

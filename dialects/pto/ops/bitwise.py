@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import (
@@ -74,21 +73,18 @@ class ExclusiveOrOp(BitwiseOp):
         return scratch_like(self.tiles()["dst"].type)
 
 
-@irdl_op_definition
 class TAndOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] AND src1[i, j]."""
 
     name = "pto.tand"
 
 
-@irdl_op_definition
 class TOrOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] OR src1[i, j]."""
 
     name = "pto.tor"
 
 
-@irdl_op_definition
 class TXorOp(ExclusiveOrOp, BinaryScratchOp):
     """dst[i, j] = src0[i, j] XOR src1[i, j]."""
 
@@ -99,7 +95,6 @@ class TXorOp(ExclusiveOrOp, BinaryScratchOp):
         rules.same_valid_shape(dst=self.dst, tmp=tmp)
 
 
-@irdl_op_definition
 class TNotOp(BitwiseOp, UnaryVectorOp):
     """dst[i, j] = src[i, j] with each bit inverted."""
 
@@ -107,7 +102,6 @@ class TNotOp(BitwiseOp, UnaryVectorOp):
     DTYPES: ClassVar = by_arch(a3="i16", a5="i8 i16 i32")
 
 
-@irdl_op_definition
 class TShlOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] shifted left by src1[i, j] bits."""
 
@@ -115,7 +109,6 @@ class TShlOp(BitwiseOp, BinaryVectorOp):
     A3_FLAGS: ClassVar = SCALAR_DETOUR
 
 
-@irdl_op_definition
 class TShrOp(BitwiseOp, BinaryVectorOp):
     """dst[i, j] = src0[i, j] shifted right by src1[i, j] bits. Signed types keep their sign."""
 
@@ -123,21 +116,18 @@ class TShrOp(BitwiseOp, BinaryVectorOp):
     A3_FLAGS: ClassVar = SCALAR_DETOUR
 
 
-@irdl_op_definition
 class TAndSOp(ScalarLogicOp, VectorScalarOp):
     """dst[i, j] = src[i, j] AND scalar."""
 
     name = "pto.tands"
 
 
-@irdl_op_definition
 class TOrSOp(ScalarLogicOp, VectorScalarOp):
     """dst[i, j] = src[i, j] OR scalar."""
 
     name = "pto.tors"
 
 
-@irdl_op_definition
 class TXorSOp(ExclusiveOrOp, ScalarLogicOp, ScalarScratchOp):
     """dst[i, j] = src[i, j] XOR scalar."""
 
@@ -148,7 +138,6 @@ class TXorSOp(ExclusiveOrOp, ScalarLogicOp, ScalarScratchOp):
         return replace(super().default_scratch(), valid=(self.dst.type.largest_valid[0], None))
 
 
-@irdl_op_definition
 class TShlSOp(BitwiseOp, OneSourceOp, VectorScalarOp):
     """dst[i, j] = src[i, j] shifted left by scalar bits."""
 
@@ -164,7 +153,6 @@ class TShlSOp(BitwiseOp, OneSourceOp, VectorScalarOp):
         )
 
 
-@irdl_op_definition
 class TShrSOp(BitwiseOp, OneSourceOp, VectorScalarOp):
     """dst[i, j] = src[i, j] shifted right by scalar bits. Signed types keep their sign."""
 

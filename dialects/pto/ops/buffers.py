@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import I64, ArrayAttr, IndexType, IntegerAttr, i64
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     prop_def,
@@ -113,7 +112,6 @@ class AllocOp(PTOOp, GivesExtents):
         syntax.print_types_of(printer, self.results)
 
 
-@irdl_op_definition
 class AllocTileOp(AllocOp):
     """Reserves one tile: at `addr`, or where the planner chooses."""
 
@@ -122,7 +120,6 @@ class AllocTileOp(AllocOp):
     result = result_def(TileBufType)
 
 
-@irdl_op_definition
 class AllocMultiTileOp(AllocOp):
     """Reserves several tiles of one type, end to end, to be used in rotation."""
 
@@ -148,7 +145,6 @@ class AliasOp(PTOOp):
         return self.operands[0]
 
 
-@irdl_op_definition
 class MultiTileGetOp(AliasOp, GivesExtents):
     """One slot of a multi-slot tile."""
 
@@ -172,7 +168,6 @@ class MultiTileGetOp(AliasOp, GivesExtents):
         require(slot is None or 0 <= slot < ring.count, f"has no slot {slot} among {ring.count}")
 
 
-@irdl_op_definition
 class SubviewOp(AliasOp, GivesExtents):
     """A rectangle of a tile, which keeps the strides of that tile."""
 
@@ -248,7 +243,6 @@ class SubviewOp(AliasOp, GivesExtents):
         syntax.emit(printer, " : ", self.source.type, " -> ", self.result.type)
 
 
-@irdl_op_definition
 class CarveOp(AliasOp, GivesExtents):
     """A tile at a byte offset in another. It is ptoc's own: `pto-lower` gives it an address."""
 
@@ -287,7 +281,6 @@ class ReinterpretOp(AliasOp):
         require(old.space is new.space, f"cannot move a tile from {old.space} to {new.space}")
 
 
-@irdl_op_definition
 class TReshapeOp(ReinterpretOp):
     """The bytes of a tile, under another shape, layout or element type of the same total size."""
 
@@ -303,7 +296,6 @@ class TReshapeOp(ReinterpretOp):
         require(new.is_boxed == old.is_boxed, "cannot reshape between boxed and unboxed layouts")
 
 
-@irdl_op_definition
 class BitcastOp(ReinterpretOp):
     """The bytes of a tile, under another element type and the same shape."""
 
@@ -320,7 +312,6 @@ class BitcastOp(ReinterpretOp):
         _check_kept(old, new)
 
 
-@irdl_op_definition
 class CopyTileDescriptorOp(ReinterpretOp):
     """The same tile, under a name whose valid shape can change on its own."""
 
@@ -341,7 +332,6 @@ class CopyTileDescriptorOp(ReinterpretOp):
         syntax.print_types_of(printer, self.operands)
 
 
-@irdl_op_definition
 class TAssignOp(PTOOp):
     """A tile of the same type and valid shape, at another address."""
 
@@ -358,7 +348,6 @@ class TAssignOp(PTOOp):
         _check_address(self.addr, self.source.type.space)
 
 
-@irdl_op_definition
 class SetValidShapeOp(PTOOp, SetsExtents):
     """Changes a tile's valid shape for the ops that follow."""
 
@@ -382,7 +371,6 @@ class SetValidShapeOp(PTOOp, SetsExtents):
         )
 
 
-@irdl_op_definition
 class GetValidShapeOp(PTOOp, GetsExtents):
     """A tile's valid rows and columns."""
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
@@ -81,7 +81,6 @@ class SelectOp(VectorOp):
         return has_columns(self.data_tiles().values())
 
 
-@irdl_op_definition
 class TCmpOp(CompareOp):
     """Sets the bit of the mask dst for each element where src0[i, j] cmpMode src1[i, j]."""
 
@@ -99,7 +98,6 @@ class TCmpOp(CompareOp):
         self.AGREEMENT[target](src0=self.src0, src1=self.src1)
 
 
-@irdl_op_definition
 class TCmpSOp(CompareOp):
     """Sets the bit of the mask dst for each element where src[i, j] cmpMode scalar."""
 
@@ -127,7 +125,6 @@ class TCmpSOp(CompareOp):
         return not 0 < facts.integer(self.scalar) % 0x8000 <= 0x7C00
 
 
-@irdl_op_definition
 class TSelOp(SelectOp):
     """dst[i, j] = src0[i, j] where the mask's bit is set, else src1[i, j]."""
 
@@ -151,7 +148,6 @@ class TSelOp(SelectOp):
         return scratch_of(DType.UI32, 1, 4)
 
 
-@irdl_op_definition
 class TSelSOp(SelectOp):
     """dst[i, j] = src[i, j] where the mask's bit is set, else scalar."""
 

@@ -8,7 +8,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
 )
@@ -128,7 +127,6 @@ def _in_values(tile: TileBufType, shape: tuple[Extent, Extent]) -> tuple[Extent,
     return (rows, cols and 2 * cols) if tile.is_row_major else (rows and 2 * rows, cols)
 
 
-@irdl_op_definition
 class TCvtOp(TileOp):
     """dst[i, j] = src[i, j] in dst's type; from f32 to f32, rounded to a whole number.
 
@@ -257,7 +255,6 @@ class TCvtOp(TileOp):
         return True
 
 
-@irdl_op_definition
 class TQuantOp(TileOp):
     """dst[i, j] = src[i, j] * scale[i, 0] + offset[i, 0], rounded to even and clamped to 8 bits."""
 
@@ -324,7 +321,6 @@ class TQuantOp(TileOp):
         return is_read_again(self.src, self, facts.target)
 
 
-@irdl_op_definition
 class TDequantOp(TileOp):
     """dst[i, j] = (src[i, j] - offset[i, 0]) * scale[i, 0], in f32."""
 

@@ -9,7 +9,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
     prop_def,
@@ -107,7 +106,6 @@ class FftsOp(CrossCoreOp):
         super().check(target)
 
 
-@irdl_op_definition
 class SyncSetOp(FftsOp):
     """Signals other cores once the pipe's earlier work has finished. `ffts_mode` says which."""
 
@@ -115,7 +113,6 @@ class SyncSetOp(FftsOp):
     KIND: ClassVar = SyncKind.SIGNAL
 
 
-@irdl_op_definition
 class SyncWaitOp(FftsOp):
     """Waits until other cores have signalled an id."""
 
@@ -123,7 +120,6 @@ class SyncWaitOp(FftsOp):
     KIND: ClassVar = SyncKind.WAIT
 
 
-@irdl_op_definition
 class SetCrossBlockOp(CrossCoreOp):
     """`sync.set` to all the cores of this kind."""
 
@@ -132,7 +128,6 @@ class SetCrossBlockOp(CrossCoreOp):
     REACH: ClassVar = Reach.CHIP
 
 
-@irdl_op_definition
 class WaitCrossBlockOp(CrossCoreOp):
     """Waits until all the cores of this kind have signalled an id."""
 
@@ -141,7 +136,6 @@ class WaitCrossBlockOp(CrossCoreOp):
     REACH: ClassVar = Reach.CHIP
 
 
-@irdl_op_definition
 class SetIntraBlockOp(CrossCoreOp):
     """Signals one other core of the block on A5; the cube adds 16 for vector core 1."""
 
@@ -150,7 +144,6 @@ class SetIntraBlockOp(CrossCoreOp):
     REACH: ClassVar = Reach.DIRECT
 
 
-@irdl_op_definition
 class WaitIntraBlockOp(CrossCoreOp):
     """Stalls a pipe until one other core of the block has signalled an id."""
 
@@ -159,7 +152,6 @@ class WaitIntraBlockOp(CrossCoreOp):
     REACH: ClassVar = Reach.DIRECT
 
 
-@irdl_op_definition
 class SetFftsOp(PTOOp):
     """Gives the core the base of the cross-core flags, which A3 needs before it uses one."""
 
@@ -211,7 +203,6 @@ _KINDS = {
 }
 
 
-@irdl_op_definition
 class SyncAllOp(SyncOp):
     """A barrier of all the cores of a launch, or of one kind. A soft one counts them in GM."""
 
@@ -292,7 +283,6 @@ class FenceScopeAttr(BracketedEnum[FenceScope]):
     name = "pto.fence_scope"
 
 
-@irdl_op_definition
 class FenceOp(SyncOp):
     """Holds the core until its earlier accesses to GM, and its flushes, have finished."""
 
@@ -322,7 +312,6 @@ class FenceOp(SyncOp):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
 class CacheFlushOp(PipeOp):
     """Writes back and drops one line of the scalar cache, or all. A fence waits for the writes."""
 

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -30,7 +30,6 @@ class PrintFormatAttr(SpacedEnum[PrintFormat]):
     name = "pto.print_format"
 
 
-@irdl_op_definition
 class TPrintOp(TileOp):
     """Prints the valid region of a tile, or a window. Tiles outside vec need scratch in GM."""
 
@@ -77,7 +76,6 @@ class TPrintOp(TileOp):
         printer.print_op_attributes(self.entries())
 
 
-@irdl_op_definition
 class PrintOp(PipeOp):
     """Prints a scalar through a format in the style of C's printf."""
 
@@ -98,7 +96,6 @@ class PrintOp(PipeOp):
 PrintingOp = PrintOp | TPrintOp
 
 
-@irdl_op_definition
 class TrapOp(PipeOp):
     """Stops the kernel with an error."""
 

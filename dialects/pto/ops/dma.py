@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import IntegerAttr, i1
 from xdsl.ir import Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     result_def,
@@ -57,7 +56,6 @@ def _session_flags(sync_id: int) -> Iterator[tuple[Flag, int]]:
     yield from ((Flag(Pipe.MTE3, Pipe.MTE2), sync_id), (Flag(Pipe.V, Pipe.MTE3), 0))
 
 
-@irdl_op_definition
 class BuildSessionOp(CallStyleOp):
     """A queue to the engine. It keeps `scratch` for as long as it is used."""
 
@@ -87,7 +85,6 @@ class BuildSessionOp(CallStyleOp):
             require(key != "sync_id" or number < EVENT_IDS, f"expects {key} below {EVENT_IDS}")
 
 
-@irdl_op_definition
 class MakePrefetchContextOp(CallStyleOp):
     """What prefetches share. They overwrite the first 256 bytes of vec."""
 
@@ -103,7 +100,6 @@ class MakePrefetchContextOp(CallStyleOp):
         _check_workspace(self.workspace)
 
 
-@irdl_op_definition
 class GetPrefetchSessionOp(PipeOp):
     """The session in which to wait for prefetches."""
 
@@ -117,7 +113,6 @@ class GetPrefetchSessionOp(PipeOp):
     assembly_format = "$context attr-dict `:` type($context) `->` type($session)"
 
 
-@irdl_op_definition
 class TPrefetchAsyncOp(CallStyleOp):
     """Starts to bring one row of GM into the L2 cache, which changes no value."""
 
@@ -170,14 +165,12 @@ class AsyncCopyOp(SessionUserOp, RemoteOp):
         require(ends[0] == ends[1], "expects src and dst of one shape and element type")
 
 
-@irdl_op_definition
 class TPutAsyncOp(AsyncCopyOp):
     """Starts to copy a local row to a remote one."""
 
     name = "pto.comm.tput_async"
 
 
-@irdl_op_definition
 class TGetAsyncOp(AsyncCopyOp):
     """Starts to copy a remote row to a local one."""
 
@@ -192,21 +185,18 @@ class CompletionOp(SessionUserOp):
     ACQUIRES: ClassVar = True
 
 
-@irdl_op_definition
 class WaitDmaOp(CompletionOp):
     """Waits until a transfer has finished."""
 
     name = "pto.comm.wait_async_event"
 
 
-@irdl_op_definition
 class PollDmaOp(CompletionOp):
     """Whether a transfer has finished."""
 
     name = "pto.comm.test_async_event"
 
 
-@irdl_op_definition
 class TSyncOp(PipeOp):
     """Waits for the events among its operands. Tiles and views have none, so it orders nothing."""
 

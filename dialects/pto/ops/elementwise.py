@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
@@ -131,21 +131,18 @@ class TernaryVectorOp(ElementwiseOp):
     dst = writes()
 
 
-@irdl_op_definition
 class TAddOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] + src1[i, j]."""
 
     name = "pto.tadd"
 
 
-@irdl_op_definition
 class TSubOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] - src1[i, j]."""
 
     name = "pto.tsub"
 
 
-@irdl_op_definition
 class TMulOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] * src1[i, j]."""
 
@@ -154,7 +151,6 @@ class TMulOp(BinaryVectorOp):
     DTYPES: ClassVar = PRODUCTS
 
 
-@irdl_op_definition
 class TDivOp(BinaryVectorOp):
     """dst[i, j] = src0[i, j] / src1[i, j]. Integers round toward zero."""
 
@@ -165,21 +161,18 @@ class TDivOp(BinaryVectorOp):
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TMaxOp(BinaryVectorOp):
     """dst[i, j] = max(src0[i, j], src1[i, j])."""
 
     name = "pto.tmax"
 
 
-@irdl_op_definition
 class TMinOp(BinaryVectorOp):
     """dst[i, j] = min(src0[i, j], src1[i, j])."""
 
     name = "pto.tmin"
 
 
-@irdl_op_definition
 class TRemOp(RemainderOp, BinaryScratchOp):
     """dst[i, j] = the remainder of src0[i, j] / src1[i, j], with the sign of src1."""
 
@@ -196,7 +189,6 @@ class TRemOp(RemainderOp, BinaryScratchOp):
         return _quotient_cols(repeats) + max(2 * repeats + 10 * min(repeats, 8), 13) * _LANES
 
 
-@irdl_op_definition
 class TFModOp(BinaryVectorOp):
     """dst[i, j] = the remainder of src0[i, j] / src1[i, j], with the sign of src0."""
 
@@ -209,7 +201,6 @@ class TFModOp(BinaryVectorOp):
     precision = opt_prop_def(FmodPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TPowOp(PowerOp, BinaryScratchOp):
     """dst[i, j] = src0[i, j] to the power src1[i, j]."""
 
@@ -217,7 +208,6 @@ class TPowOp(PowerOp, BinaryScratchOp):
     GENERIC_OPERANDS: ClassVar[str] = "src0 src1 dst tmp"
 
 
-@irdl_op_definition
 class TPReluOp(BinaryScratchOp):
     """dst[i, j] = src0[i, j] if that is positive, else src0[i, j] * src1[i, j]."""
 
@@ -254,7 +244,6 @@ class TPReluOp(BinaryScratchOp):
         return self.tmp is not None and not self.tmp.type.dtype.is_unsigned
 
 
-@irdl_op_definition
 class TAddReluOp(BinaryVectorOp):
     """dst[i, j] = max(src0[i, j] + src1[i, j], 0). A3 only."""
 
@@ -272,7 +261,6 @@ class TAddReluOp(BinaryVectorOp):
         return True
 
 
-@irdl_op_definition
 class TAddCOp(TernaryVectorOp):
     """dst[i, j] = src0[i, j] + src1[i, j] + src2[i, j]."""
 
@@ -280,7 +268,6 @@ class TAddCOp(TernaryVectorOp):
     RULES: ClassVar = (rules.same_dtype, rules.same_shape)
 
 
-@irdl_op_definition
 class TSubCOp(TernaryVectorOp):
     """dst[i, j] = src0[i, j] - src1[i, j] + src2[i, j]."""
 

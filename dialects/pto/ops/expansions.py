@@ -4,7 +4,7 @@ import math
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.irdl import opt_prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from ptoc.dialects.pto import rules
@@ -186,7 +186,6 @@ class ColumnExpandOp(SpreadingOp):
         return dst.has_full_width and overflows and dst.rows > 1
 
 
-@irdl_op_definition
 class TRowExpandOp(ExpandOp):
     """dst[i, j] = src[i, 0]."""
 
@@ -217,7 +216,6 @@ class TRowExpandOp(ExpandOp):
         return self.src.type.valid[1] not in (1, None)
 
 
-@irdl_op_definition
 class TColExpandOp(ExpandOp):
     """dst[i, j] = src[0, j]."""
 
@@ -226,21 +224,18 @@ class TColExpandOp(ExpandOp):
     RULES: ClassVar = (rules.same_dtype, rules.row_major, rules.same_valid_cols)
 
 
-@irdl_op_definition
 class TRowExpandAddOp(CheckedRowExpandOp):
     """dst[i, j] = src0[i, j] + src1[i, 0]."""
 
     name = "pto.trowexpandadd"
 
 
-@irdl_op_definition
 class TRowExpandSubOp(RowExpandOp):
     """dst[i, j] = src0[i, j] - src1[i, 0]."""
 
     name = "pto.trowexpandsub"
 
 
-@irdl_op_definition
 class TRowExpandMulOp(RowExpandOp):
     """dst[i, j] = src0[i, j] * src1[i, 0]."""
 
@@ -248,7 +243,6 @@ class TRowExpandMulOp(RowExpandOp):
     INSTRUCTIONS: ClassVar[str] = "mul"
 
 
-@irdl_op_definition
 class TRowExpandDivOp(RowExpandOp):
     """dst[i, j] = src0[i, j] / src1[i, 0]."""
 
@@ -259,21 +253,18 @@ class TRowExpandDivOp(RowExpandOp):
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TRowExpandMaxOp(GuardedRowExpandOp):
     """dst[i, j] = max(src0[i, j], src1[i, 0])."""
 
     name = "pto.trowexpandmax"
 
 
-@irdl_op_definition
 class TRowExpandMinOp(GuardedRowExpandOp):
     """dst[i, j] = min(src0[i, j], src1[i, 0])."""
 
     name = "pto.trowexpandmin"
 
 
-@irdl_op_definition
 class TRowExpandExpdifOp(GuardedRowExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[i, 0])."""
 
@@ -285,21 +276,18 @@ class TRowExpandExpdifOp(GuardedRowExpandOp):
         return 0  # ptoas takes any size here.
 
 
-@irdl_op_definition
 class TColExpandAddOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] + src1[0, j]."""
 
     name = "pto.tcolexpandadd"
 
 
-@irdl_op_definition
 class TColExpandSubOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] - src1[0, j]."""
 
     name = "pto.tcolexpandsub"
 
 
-@irdl_op_definition
 class TColExpandMulOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] * src1[0, j]."""
 
@@ -307,7 +295,6 @@ class TColExpandMulOp(ColumnExpandOp):
     INSTRUCTIONS: ClassVar[str] = "mul"
 
 
-@irdl_op_definition
 class TColExpandDivOp(ColumnExpandOp):
     """dst[i, j] = src0[i, j] / src1[0, j]."""
 
@@ -318,21 +305,18 @@ class TColExpandDivOp(ColumnExpandOp):
     precision = opt_prop_def(DivPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TColExpandMaxOp(ColumnExpandOp):
     """dst[i, j] = max(src0[i, j], src1[0, j])."""
 
     name = "pto.tcolexpandmax"
 
 
-@irdl_op_definition
 class TColExpandMinOp(ColumnExpandOp):
     """dst[i, j] = min(src0[i, j], src1[0, j])."""
 
     name = "pto.tcolexpandmin"
 
 
-@irdl_op_definition
 class TColExpandExpdifOp(ColumnExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[0, j])."""
 

@@ -10,7 +10,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
-    irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
 )
@@ -140,7 +139,6 @@ class MaskableOp(TileOp):
         printer.print_op_attributes(entries)
 
 
-@irdl_op_definition
 class TGatherOp(MaskableOp):
     """Picks elements of src by a mask or by flat indices, or lists where src compares with k."""
 
@@ -349,7 +347,6 @@ class TGatherOp(MaskableOp):
         return cls.from_parsed([src, found["dst"], found.get("counts"), indices, tmp, k], entries)
 
 
-@irdl_op_definition
 class TGatherBOp(TileOp):
     """Block j of row i of dst is the 32 bytes that start offsets[i, j] bytes into src."""
 
@@ -381,7 +378,6 @@ class TGatherBOp(TileOp):
             )
 
 
-@irdl_op_definition
 class TScatterOp(MaskableOp):
     """Zeroes dst, then spreads src over it by a mask, or to flat indices. The last write wins."""
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import I32, BoolAttr, IntegerAttr
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import Facts, condition
@@ -24,7 +24,6 @@ from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import A3, Pipe, Target
 
 
-@irdl_op_definition
 class TCIOp(TileOp):
     """dst[0, j] = start + j, or start - j if `descending`."""
 
@@ -104,7 +103,6 @@ class TCIOp(TileOp):
         return leaves and is_followed_by_mask_user(self, facts.target)
 
 
-@irdl_op_definition
 class TTriOp(TileOp):
     """dst[i, j] = 1 if j <= i + diagonal, else 0. With `upperOrLower = 1`, if j >= i + diagonal."""
 

@@ -6,7 +6,6 @@ from typing import ClassVar, cast
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -148,7 +147,6 @@ class IndexedOp(TileOp):
         return isinstance(idx, TileBufType) and not idx.is_row_major
 
 
-@irdl_op_definition
 class MGatherOp(IndexedOp):
     """dst[i, :] = mem[idx[i], :] by row, or dst[i, j] = mem.flat[idx[i, j]] by element."""
 
@@ -189,7 +187,6 @@ class MGatherOp(IndexedOp):
             require(self.staging.type.dtype is tile.dtype, f"expects scratch of {tile.dtype}")
 
 
-@irdl_op_definition
 class MScatterOp(IndexedOp):
     """mem[idx[i], :] = src[i, :] by row, or mem.flat[idx[i, j]] = src[i, j]. The last one wins."""
 

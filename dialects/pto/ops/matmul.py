@@ -6,7 +6,7 @@ from math import ceil
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.conditions import Facts, condition, units
@@ -214,28 +214,24 @@ class BiasedOp(ProductOp):
             require(self.bias.type.is_row_major, "expects bias to be row-major")
 
 
-@irdl_op_definition
 class TMatmulOp(ProductOp):
     """dst = lhs @ rhs."""
 
     name = "pto.tmatmul"
 
 
-@irdl_op_definition
 class TMatmulAccOp(AccumulatingOp):
     """dst = acc + lhs @ rhs."""
 
     name = "pto.tmatmul.acc"
 
 
-@irdl_op_definition
 class TMatmulBiasOp(BiasedOp):
     """dst = lhs @ rhs, plus one row of bias added to every row."""
 
     name = "pto.tmatmul.bias"
 
 
-@irdl_op_definition
 class TGemvOp(ProductOp):
     """dst = lhs @ rhs, where lhs is one row."""
 
@@ -244,7 +240,6 @@ class TGemvOp(ProductOp):
     ONE_ROW: ClassVar = True
 
 
-@irdl_op_definition
 class TGemvAccOp(AccumulatingOp):
     """dst = acc + lhs @ rhs, where lhs is one row."""
 
@@ -253,7 +248,6 @@ class TGemvAccOp(AccumulatingOp):
     ONE_ROW: ClassVar = True
 
 
-@irdl_op_definition
 class TGemvBiasOp(BiasedOp):
     """dst = lhs @ rhs + bias, where lhs is one row."""
 

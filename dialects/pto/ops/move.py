@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from typing import ClassVar
 
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum
 from ptoc.dialects.pto.conditions import Facts, TileFacts, condition, units
@@ -198,7 +198,6 @@ class MoveOp(FixpipeOp):
         return is_vector and any(tile.cols * tile.dtype.size % 512 for tile in (src, dst))
 
 
-@irdl_op_definition
 class TMovOp(MoveOp):
     """Copies src to dst, changing the layout, and from acc the element type."""
 

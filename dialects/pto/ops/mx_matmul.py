@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar, cast
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def
+from xdsl.irdl import operand_def
 
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
@@ -41,7 +41,6 @@ def _check_scales(operand: TileValue, target: Target, **tiles: TileValue) -> Non
         )
 
 
-@irdl_op_definition
 class TGetScaleAddrOp(TileOp):
     """From here on, dst lies where the cube looks for the scales of src."""
 
@@ -118,28 +117,24 @@ class ScaledBiasedOp(ScaledProductOp, BiasedOp):
     dst = writes()
 
 
-@irdl_op_definition
 class TMatmulMxOp(ScaledProductOp):
     """dst = (lhs * lhs_scale) @ (rhs * rhs_scale)."""
 
     name = "pto.tmatmul.mx"
 
 
-@irdl_op_definition
 class TMatmulMxAccOp(ScaledAccumulatingOp):
     """dst = acc + (lhs * lhs_scale) @ (rhs * rhs_scale)."""
 
     name = "pto.tmatmul.mx.acc"
 
 
-@irdl_op_definition
 class TMatmulMxBiasOp(ScaledBiasedOp):
     """The scaled product, plus one row of bias added to every row."""
 
     name = "pto.tmatmul.mx.bias"
 
 
-@irdl_op_definition
 class TGemvMxOp(ScaledProductOp):
     """The scaled product, where lhs is one row."""
 
@@ -148,7 +143,6 @@ class TGemvMxOp(ScaledProductOp):
     ONE_ROW: ClassVar = True
 
 
-@irdl_op_definition
 class TGemvMxAccOp(ScaledAccumulatingOp):
     """acc plus the scaled product, where lhs is one row."""
 
@@ -157,7 +151,6 @@ class TGemvMxAccOp(ScaledAccumulatingOp):
     ONE_ROW: ClassVar = True
 
 
-@irdl_op_definition
 class TGemvMxBiasOp(ScaledBiasedOp):
     """The scaled product plus bias, where lhs is one row."""
 

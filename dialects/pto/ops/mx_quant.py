@@ -8,7 +8,6 @@ from typing import ClassVar, cast
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import (
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -69,7 +68,6 @@ def _has_cols(cols: int, **tiles: TileValue) -> None:
         require(tile.type.cols == cols, f"expects {cols} columns in {name}, not {tile.type.cols}")
 
 
-@irdl_op_definition
 class TQuantMxOp(TileOp):
     """Divides each group of 32 values by a power of two, whose e8m0 goes to exp.
 

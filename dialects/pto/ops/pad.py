@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import BracketedEnum
@@ -39,7 +39,6 @@ class PadValueAttr(BracketedEnum[PadName]):
     name = "pto.pad_value"
 
 
-@irdl_op_definition
 class TFillPadOp(TileOp):
     """Copies the valid region of src, and fills the rest of dst with dst's pad value."""
 

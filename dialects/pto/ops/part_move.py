@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IndexType
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def
 
 from ptoc.dialects.pto.attributes import BracketedEnum
 from ptoc.dialects.pto.conditions import Facts, TileFacts, condition, units
@@ -118,7 +118,6 @@ class PartMoveOp(MoveOp):
         return facts.integer(self.operands[2]) % facts.tile(self.part).block != 0
 
 
-@irdl_op_definition
 class TExtractOp(PartMoveOp):
     """dst[i, j] = src[row + i, col + j] over the valid region of dst."""
 
@@ -209,7 +208,6 @@ class TExtractOp(PartMoveOp):
         return src.space is not VEC and (ends[0] > src.rows or ends[1] > src.cols)
 
 
-@irdl_op_definition
 class TInsertOp(PartMoveOp):
     """dst[row + i, col + j] = src[i, j] over the valid region of src."""
 

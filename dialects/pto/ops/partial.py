@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition
-
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import Facts, builds, condition
 from ptoc.dialects.pto.dtypes import by_arch
@@ -79,14 +77,12 @@ class PartialArgOp(VectorOp):
             )
 
 
-@irdl_op_definition
 class TPartAddOp(PartialOp):
     """dst[i, j] = src0[i, j] + src1[i, j], or whichever of the two is valid."""
 
     name = "pto.tpartadd"
 
 
-@irdl_op_definition
 class TPartMulOp(PartialOp):
     """dst[i, j] = src0[i, j] * src1[i, j], or whichever of the two is valid."""
 
@@ -95,28 +91,24 @@ class TPartMulOp(PartialOp):
     DTYPES: ClassVar = PRODUCTS
 
 
-@irdl_op_definition
 class TPartMaxOp(PartialExtremeOp):
     """dst[i, j] = max(src0[i, j], src1[i, j]), or whichever of the two is valid."""
 
     name = "pto.tpartmax"
 
 
-@irdl_op_definition
 class TPartMinOp(PartialExtremeOp):
     """dst[i, j] = min(src0[i, j], src1[i, j]), or whichever of the two is valid."""
 
     name = "pto.tpartmin"
 
 
-@irdl_op_definition
 class TPartArgMaxOp(PartialArgOp):
     """Like tpartmax, and dst_idx takes the index of the source chosen. A tie goes to src0."""
 
     name = "pto.tpartargmax"
 
 
-@irdl_op_definition
 class TPartArgMinOp(PartialArgOp):
     """Like tpartmin, and dst_idx takes the index of the source chosen. A tie goes to src0."""
 

@@ -16,7 +16,6 @@ from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttrib
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -164,7 +163,6 @@ class RingAddressOp(FieldsOp):
         printer.print_string(" -> i32")
 
 
-@irdl_op_definition
 class ReserveBufferOp(RingAddressOp):
     """Sets aside on-chip memory for the ring of a pipe: at `base`, or where the planner chooses."""
 
@@ -191,7 +189,6 @@ class ReserveBufferOp(RingAddressOp):
         require(self.number("base") >= 0, "expects a base that is not negative")
 
 
-@irdl_op_definition
 class ImportReservedBufferOp(RingAddressOp):
     """The address of the ring that another function reserves."""
 
@@ -303,7 +300,6 @@ class NumberedPipeOp(InitializePipeOp):
         self.print_other_entries(printer)
 
 
-@irdl_op_definition
 class CubeInitializePipeOp(NumberedPipeOp):
     """The cube's end of a pipe."""
 
@@ -313,7 +309,6 @@ class CubeInitializePipeOp(NumberedPipeOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
 class VectorInitializePipeOp(NumberedPipeOp):
     """The vector cores' end of a pipe."""
 
@@ -373,7 +368,6 @@ class LoweredPipeOp(InitializePipeOp):
         printer.print_string(" -> !pto.pipe")
 
 
-@irdl_op_definition
 class InitializeGmPipeOp(LoweredPipeOp):
     """One end of a pipe whose slots are in GM."""
 
@@ -387,7 +381,6 @@ class InitializeGmPipeOp(LoweredPipeOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
 class InitializeLocalPipeOp(LoweredPipeOp):
     """One end of a pipe whose slots are in the consumer's memory. A5 only."""
 

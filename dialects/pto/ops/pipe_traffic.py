@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import IndexType, IntegerAttr, f32, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -166,7 +165,6 @@ class NumberedFreeOp(NumberedTrafficOp):
     freed = opt_operand_def(_ENTRY)
 
 
-@irdl_op_definition
 class TAllocToVectorOp(NumberedAllocOp):
     """On the cube: waits for room in a pipe of GM entries, and gives the next slot."""
 
@@ -174,7 +172,6 @@ class TAllocToVectorOp(NumberedAllocOp):
     KIND: ClassVar = KernelKind.CUBE
 
 
-@irdl_op_definition
 class TAllocToCubeOp(NumberedAllocOp):
     """On a vector core: waits for room in a pipe of GM entries, and gives its part of a slot."""
 
@@ -182,7 +179,6 @@ class TAllocToCubeOp(NumberedAllocOp):
     KIND: ClassVar = KernelKind.VECTOR
 
 
-@irdl_op_definition
 class TPushToVectorOp(NumberedPushOp):
     """On the cube: sends an accumulator, or a slot that it has filled, to the vector cores."""
 
@@ -190,7 +186,6 @@ class TPushToVectorOp(NumberedPushOp):
     KIND: ClassVar = KernelKind.CUBE
 
 
-@irdl_op_definition
 class TPushToCubeOp(NumberedPushOp):
     """On a vector core: sends a tile, or a slot that it has filled, to the cube."""
 
@@ -198,7 +193,6 @@ class TPushToCubeOp(NumberedPushOp):
     KIND: ClassVar = KernelKind.VECTOR
 
 
-@irdl_op_definition
 class TPopFromCubeOp(NumberedPopOp):
     """On a vector core: waits for the next entry, and gives its part of it."""
 
@@ -208,7 +202,6 @@ class TPopFromCubeOp(NumberedPopOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
 class TPopFromVectorOp(NumberedPopOp):
     """On the cube: waits for the next entry, and gives it."""
 
@@ -218,7 +211,6 @@ class TPopFromVectorOp(NumberedPopOp):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
 
-@irdl_op_definition
 class TFreeFromCubeOp(NumberedFreeOp):
     """On a vector core: gives back the slot that was popped last."""
 
@@ -226,7 +218,6 @@ class TFreeFromCubeOp(NumberedFreeOp):
     KIND: ClassVar = KernelKind.VECTOR
 
 
-@irdl_op_definition
 class TFreeFromVectorOp(NumberedFreeOp):
     """On the cube: gives back the slot that was popped last."""
 
@@ -240,7 +231,6 @@ class LoweredTransferOp(PipeTrafficOp):
     subblock_id = opt_operand_def(i64)
 
 
-@irdl_op_definition
 class TAllocOp(LoweredTransferOp):
     """Waits for room in a pipe of GM entries, and points a declared view at the next slot."""
 
@@ -248,7 +238,6 @@ class TAllocOp(LoweredTransferOp):
     VERB: ClassVar = PipeVerb.ALLOCATE
 
 
-@irdl_op_definition
 class TPushOp(LoweredTransferOp):
     """Sends a tile, or a slot that has been filled, down a pipe."""
 
@@ -256,7 +245,6 @@ class TPushOp(LoweredTransferOp):
     VERB: ClassVar = PipeVerb.PUSH
 
 
-@irdl_op_definition
 class TPopOp(LoweredTransferOp):
     """Waits for the next entry of a pipe, and points a declared tile or view at it."""
 
@@ -264,7 +252,6 @@ class TPopOp(LoweredTransferOp):
     VERB: ClassVar = PipeVerb.POP
 
 
-@irdl_op_definition
 class TFreeOp(PipeTrafficOp):
     """Gives back the slot that was popped last."""
 
@@ -279,7 +266,6 @@ class DeclareEntryOp(PTOOp):
     assembly_format = "attr-dict `->` type($result)"
 
 
-@irdl_op_definition
 class DeclareTileOp(DeclareEntryOp):
     """A tile with no memory, until a `tpop` or a `tassign` gives it some."""
 
@@ -288,7 +274,6 @@ class DeclareTileOp(DeclareEntryOp):
     result = result_def(TileBufType)
 
 
-@irdl_op_definition
 class DeclareGlobalOp(DeclareEntryOp):
     """A view with no address, until a `tpop` or a `talloc` gives it one."""
 
@@ -304,7 +289,6 @@ class SetQuantOp(PipeUserOp):
     FIELDS: ClassVar = ("id",)
 
 
-@irdl_op_definition
 class SetQuantScalarOp(SetQuantOp):
     """The scale with which the following pushes down a pipe quantise."""
 
@@ -313,7 +297,6 @@ class SetQuantScalarOp(SetQuantOp):
     scale = operand_def(f32)
 
 
-@irdl_op_definition
 class SetQuantVectorOp(SetQuantOp):
     """The parameters, one for each column, with which the following pushes down a pipe quantise."""
 

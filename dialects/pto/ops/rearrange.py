@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import Facts, condition, units
@@ -30,7 +29,6 @@ from ptoc.dialects.pto.vector import AS_ROWS, COPY_TO_ROWS, has_columns
 from ptoc.target import A3, BLOCK_BYTES, MAX_REPEATS, Pipe, Space, Target
 
 
-@irdl_op_definition
 class TTransOp(TileOp):
     """dst[j, i] = src[i, j] over the valid region of src."""
 
@@ -134,7 +132,6 @@ class ConcatOp(TileOp):
         return read is self.src0 and read is not self.src1 and cols == self.src0.type.cols
 
 
-@irdl_op_definition
 class TConcatOp(ConcatOp):
     """Each row of dst is the valid part of that row of src0, then of src1."""
 
@@ -168,7 +165,6 @@ class TConcatOp(ConcatOp):
         return has_columns([self.src0, self.src1, self.dst])
 
 
-@irdl_op_definition
 class TConcatIdxOp(ConcatOp):
     """Like tconcat, with widths for each row: countN[i, 0] over the size of a count in bytes."""
 
@@ -223,7 +219,6 @@ class InterleavingOp(TileOp):
         rules.same_valid_shape(**tiles)
 
 
-@irdl_op_definition
 class TInterleaveOp(InterleavingOp):
     """Each row of dst0, then of dst1, takes elements from src0 and src1 in turn."""
 
@@ -235,7 +230,6 @@ class TInterleaveOp(InterleavingOp):
     dst1 = writes()
 
 
-@irdl_op_definition
 class TDeinterleaveOp(InterleavingOp):
     """dst0 takes the even elements of each row of src0, then of src1; dst1 takes the odd ones."""
 

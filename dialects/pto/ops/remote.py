@@ -13,7 +13,6 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -179,7 +178,6 @@ class PointToPointOp(RemoteTransferOp):
         check_static(**{k: v for k, v in ends.items() if isinstance(v.type, TensorViewType)})
 
 
-@irdl_op_definition
 class TPutOp(PointToPointOp):
     """Copies or atomically adds a local view to a remote one."""
 
@@ -192,7 +190,6 @@ class TPutOp(PointToPointOp):
         return self.atomic_type is not None and self.atomic_type.data is AtomicType.ADD
 
 
-@irdl_op_definition
 class TGetOp(PointToPointOp):
     """Copies a remote view to a local one."""
 
@@ -235,7 +232,6 @@ class ToRootOp(CollectiveOp):
         return self.group
 
 
-@irdl_op_definition
 class TBroadcastOp(FromRootOp):
     """Copies src to every view of the group."""
 
@@ -246,14 +242,12 @@ class TBroadcastOp(FromRootOp):
         require(self.src.type == self.group[0].type, "expects src to be like the group")
 
 
-@irdl_op_definition
 class RemoteScatterOp(FromRootOp):
     """Gives each view of the group its share of the rows of src."""
 
     name = "pto.comm.tscatter"
 
 
-@irdl_op_definition
 class RemoteGatherOp(ToRootOp):
     """Stacks the views of the group in dst."""
 
@@ -271,7 +265,6 @@ class CombinerAttr(SpacedEnum[Combiner]):
     name = "pto.reduce_op"
 
 
-@irdl_op_definition
 class TReduceOp(ToRootOp):
     """Combines the views of the group, element by element, into dst."""
 
@@ -321,7 +314,6 @@ class SignalOp(RemoteOp):
         require(self.signal.type.dtype is DType.I32, "expects a signal of i32")
 
 
-@irdl_op_definition
 class TNotifyOp(SignalOp):
     """Sets or adds to a signal, and then drains every pipe."""
 
@@ -333,7 +325,6 @@ class TNotifyOp(SignalOp):
     RELEASES: ClassVar = True
 
 
-@irdl_op_definition
 class TWaitOp(SignalOp):
     """Spins until every signal of the view compares with a value, and then drains every pipe."""
 
@@ -345,7 +336,6 @@ class TWaitOp(SignalOp):
     ACQUIRES: ClassVar = True
 
 
-@irdl_op_definition
 class TTestOp(SignalOp):
     """Whether every signal of the view compares with a value."""
 

@@ -5,7 +5,7 @@ from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import IndexType, i64
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, result_def, traits_def, var_operand_def
+from xdsl.irdl import operand_def, result_def, traits_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.printer import Printer
 from xdsl.traits import Pure
@@ -52,35 +52,30 @@ class IdentityOp(PTOOp):
     assembly_format = "attr-dict"
 
 
-@irdl_op_definition
 class GetBlockIdxOp(IdentityOp):
     """This block's index in the launch."""
 
     name = "pto.get_block_idx"
 
 
-@irdl_op_definition
 class GetBlockNumOp(IdentityOp):
     """The number of blocks in the launch."""
 
     name = "pto.get_block_num"
 
 
-@irdl_op_definition
 class GetSubblockIdxOp(IdentityOp):
     """This vector core's index in its block: 0 or 1 beside a cube, and otherwise 0."""
 
     name = "pto.get_subblock_idx"
 
 
-@irdl_op_definition
 class GetSubblockNumOp(IdentityOp):
     """The number of cores of this kind in a block: 2 for vector cores beside a cube, else 1."""
 
     name = "pto.get_subblock_num"
 
 
-@irdl_op_definition
 class LoadOp(PipeOp):
     """Reads one element through a pointer. Also spelt `pto.load_scalar`."""
 
@@ -112,7 +107,6 @@ class LoadOp(PipeOp):
         syntax.emit(printer, " -> ", self.result.type)
 
 
-@irdl_op_definition
 class StoreOp(PipeOp):
     """Writes one element through a pointer. Also spelt `pto.store_scalar`."""
 
@@ -145,7 +139,6 @@ class StoreOp(PipeOp):
         syntax.print_types_of(printer, self.operands)
 
 
-@irdl_op_definition
 class TGetValOp(PipeOp):
     """Reads the element at a flat offset into a tile's memory."""
 
@@ -167,7 +160,6 @@ class TGetValOp(PipeOp):
         _check_element(self.result.type, self.src.type.dtype)
 
 
-@irdl_op_definition
 class TSetValOp(TileOp):
     """Writes the element at a flat offset into a tile's memory, converting the value."""
 
@@ -190,7 +182,6 @@ class DeclareArrayOp(PTOOp):
     assembly_format = "attr-dict `->` type($result)"
 
 
-@irdl_op_definition
 class DeclareLocalArrayOp(DeclareArrayOp):
     """An array of scalars, private to the core."""
 
@@ -202,7 +193,6 @@ class DeclareLocalArrayOp(DeclareArrayOp):
         require(all(self.result.type.shape), "expects a static, positive shape")
 
 
-@irdl_op_definition
 class DeclareEventIdArrayOp(DeclareArrayOp):
     """An array of event ids, private to the core."""
 
@@ -219,7 +209,6 @@ class LocalArrayAccessOp(PTOOp):
         _check_element(element.type, array.dtype)
 
 
-@irdl_op_definition
 class LocalArrayGetOp(LocalArrayAccessOp):
     """Reads an element of a local array."""
 
@@ -232,7 +221,6 @@ class LocalArrayGetOp(LocalArrayAccessOp):
     assembly_format = "$array `[` $indices `]` attr-dict `:` type($array) `->` type($result)"
 
 
-@irdl_op_definition
 class LocalArraySetOp(LocalArrayAccessOp):
     """Writes an element of a local array."""
 
@@ -247,7 +235,6 @@ class LocalArraySetOp(LocalArrayAccessOp):
     )
 
 
-@irdl_op_definition
 class EventIdArrayGetOp(PTOOp):
     """Reads an element of an array of event ids."""
 
@@ -260,7 +247,6 @@ class EventIdArrayGetOp(PTOOp):
     assembly_format = "$array `[` $index `]` attr-dict `:` type($array)"
 
 
-@irdl_op_definition
 class EventIdArraySetOp(PTOOp):
     """Writes an element of an array of event ids."""
 

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition, region_def, traits_def
+from xdsl.irdl import region_def, traits_def
 from xdsl.traits import NoTerminator
 
 from ptoc.dialects.pto.attributes import KernelKind
@@ -19,7 +19,6 @@ class SectionOp(PTOOp):
     assembly_format = "$body attr-dict"
 
 
-@irdl_op_definition
 class SectionCubeOp(SectionOp):
     """Code for the cube core."""
 
@@ -27,7 +26,6 @@ class SectionCubeOp(SectionOp):
     KIND: ClassVar = KernelKind.CUBE
 
 
-@irdl_op_definition
 class SectionVectorOp(SectionOp):
     """Code for the vector core."""
 

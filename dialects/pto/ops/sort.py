@@ -8,7 +8,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import BoolAttr, VectorType, i16
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, opt_operand_def, opt_prop_def
+from xdsl.irdl import AttrSizedOperandSegments, opt_operand_def, opt_prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -48,7 +48,6 @@ SORTABLE = by_arch("f16 f32")
 _COUNTS = VectorType(i16, [MERGE_WAYS])
 
 
-@irdl_op_definition
 class TSort32Op(TileOp):
     """Pairs each value of src with its index from idx, and sorts each 32 of a row into dst."""
 
@@ -93,7 +92,6 @@ class TSort32Op(TileOp):
         return not self.idx.type.dtype.is_unsigned
 
 
-@irdl_op_definition
 class TMrgSortOp(TileOp):
     """Merges sorted pairs: every four runs of `block_len` elements in one tile, or 2 to 4 tiles."""
 

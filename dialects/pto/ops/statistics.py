@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, i32
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.dtypes import by_arch
@@ -18,7 +18,6 @@ BINS = 256
 _WORDS = by_arch("i32")
 
 
-@irdl_op_definition
 class THistogramOp(TileOp):
     """dst[i, b] counts the values in row i whose chosen byte is at most b.
 
@@ -74,7 +73,6 @@ class THistogramOp(TileOp):
             require(fits, f"expects {rows} rows in idx, one for each higher byte")
 
 
-@irdl_op_definition
 class TRandomOp(TileOp):
     """Fills dst with Philox 4x32 words, from a key and a 128-bit counter, low words first."""
 

@@ -5,7 +5,7 @@ from typing import Self, cast
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerType, i64
 from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def, result_def
+from xdsl.irdl import irdl_attr_definition, operand_def, prop_def, result_def
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 
@@ -37,7 +37,6 @@ class StructType(ParametrizedAttribute, TypeAttribute):
             printer.print_list(self.fields, printer.print_attribute)
 
 
-@irdl_op_definition
 class DeclareStructOp(PTOOp):
     """A struct, private to the core."""
 
@@ -89,7 +88,6 @@ class FieldAccessOp(PTOOp):
             syntax.emit(printer, " -> ", result.type)
 
 
-@irdl_op_definition
 class StructGetOp(FieldAccessOp):
     """Reads a field of a struct."""
 
@@ -98,7 +96,6 @@ class StructGetOp(FieldAccessOp):
     result = result_def(NUMBER)
 
 
-@irdl_op_definition
 class StructSetOp(FieldAccessOp):
     """Writes a field of a struct."""
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import IndexType, IntegerAttr, StringAttr, i32
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import irdl_attr_definition, operand_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -175,7 +175,6 @@ class StaticFlagOp(FlagOp):
     FIELDS: ClassVar = {"src_pipe": PipeAttr, "dst_pipe": PipeAttr, "event_id": EventAttr}
 
 
-@irdl_op_definition
 class SetFlagOp(StaticFlagOp):
     """Raises a flag once all earlier work on the source pipe has finished."""
 
@@ -183,7 +182,6 @@ class SetFlagOp(StaticFlagOp):
     SETS: ClassVar = True
 
 
-@irdl_op_definition
 class WaitFlagOp(StaticFlagOp):
     """Stalls the destination pipe until a flag is up, then lowers it."""
 
@@ -199,7 +197,6 @@ class DynamicFlagOp(FlagOp):
     FIELDS: ClassVar = {"src_pipe": PipeAttr, "dst_pipe": PipeAttr, "event_id": SSAValue}
 
 
-@irdl_op_definition
 class SetFlagDynOp(DynamicFlagOp):
     """`set_flag` with an id computed at run time."""
 
@@ -207,7 +204,6 @@ class SetFlagDynOp(DynamicFlagOp):
     SETS: ClassVar = True
 
 
-@irdl_op_definition
 class WaitFlagDynOp(DynamicFlagOp):
     """`wait_flag` with an id computed at run time."""
 
@@ -223,7 +219,6 @@ class EventOp(FlagOp):
     FIELDS: ClassVar = {"src_op": StageAttr, "dst_op": StageAttr, "event_id": EventAttr}
 
 
-@irdl_op_definition
 class RecordEventOp(EventOp):
     """`set_flag`, with the pipes named by kinds of op."""
 
@@ -231,7 +226,6 @@ class RecordEventOp(EventOp):
     SETS: ClassVar = True
 
 
-@irdl_op_definition
 class WaitEventOp(EventOp):
     """`wait_flag`, with the pipes named by kinds of op."""
 
@@ -258,7 +252,6 @@ class AnyBarrierOp(SyncOp):
         return Sync(SyncKind.BARRIER, self.pipe)
 
 
-@irdl_op_definition
 class BarrierOp(AnyBarrierOp):
     """Holds a pipe, or all of them, until its earlier work has finished."""
 
@@ -282,7 +275,6 @@ class BarrierOp(AnyBarrierOp):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
 class BarrierSyncOp(AnyBarrierOp):
     """`barrier`, with the pipe named by a kind of op."""
 
@@ -340,7 +332,6 @@ class DynamicLockOp(BufferLockOp):
     FIELDS: ClassVar = {"op_type": StageAttr, "buf_id": SSAValue, "mode": int}
 
 
-@irdl_op_definition
 class GetBufOp(StaticLockOp):
     """Stalls a pipe until every earlier release of a buffer id is done."""
 
@@ -348,7 +339,6 @@ class GetBufOp(StaticLockOp):
     ACQUIRES: ClassVar = True
 
 
-@irdl_op_definition
 class RlsBufOp(StaticLockOp):
     """Releases a buffer id once the pipe's earlier work has finished."""
 
@@ -356,7 +346,6 @@ class RlsBufOp(StaticLockOp):
     ACQUIRES: ClassVar = False
 
 
-@irdl_op_definition
 class GetBufDynOp(DynamicLockOp):
     """`get_buf` with an id computed at run time."""
 
@@ -364,7 +353,6 @@ class GetBufDynOp(DynamicLockOp):
     ACQUIRES: ClassVar = True
 
 
-@irdl_op_definition
 class RlsBufDynOp(DynamicLockOp):
     """`rls_buf` with an id computed at run time."""
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def
+from xdsl.irdl import operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import Facts, TileFacts, builds, condition
@@ -74,7 +74,6 @@ class ScalarBetweenOp(ElementwiseOp):
         return facts.tile(self.src0).valid != dst.valid and not dst.is_empty
 
 
-@irdl_op_definition
 class TAddSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] + scalar."""
 
@@ -83,7 +82,6 @@ class TAddSOp(ScalarArithmeticOp):
     INSTRUCTIONS: ClassVar[str] = "adds"
 
 
-@irdl_op_definition
 class TSubSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] - scalar."""
 
@@ -102,7 +100,6 @@ class TSubSOp(ScalarArithmeticOp):
         return is_i32 and abs(rules.constant_of(self.scalar) or 0) > 1 << 24
 
 
-@irdl_op_definition
 class TMulSOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] * scalar."""
 
@@ -111,7 +108,6 @@ class TMulSOp(ScalarArithmeticOp):
     INSTRUCTIONS: ClassVar[str] = "muls"
 
 
-@irdl_op_definition
 class TDivSOp(OneSourceOp):
     """dst[i, j] = dividend / divisor, of which one is a tile and the other a scalar."""
 
@@ -154,7 +150,6 @@ class TDivSOp(OneSourceOp):
         return not self.dst.type.dtype.is_integer and super().steps_by_rows(facts)
 
 
-@irdl_op_definition
 class TMaxSOp(ScalarArithmeticOp):
     """dst[i, j] = max(src[i, j], scalar)."""
 
@@ -162,7 +157,6 @@ class TMaxSOp(ScalarArithmeticOp):
     INSTRUCTIONS: ClassVar[str] = "maxs"
 
 
-@irdl_op_definition
 class TMinSOp(ScalarArithmeticOp):
     """dst[i, j] = min(src[i, j], scalar)."""
 
@@ -171,7 +165,6 @@ class TMinSOp(ScalarArithmeticOp):
     INSTRUCTIONS: ClassVar[str] = "maxs"
 
 
-@irdl_op_definition
 class TRemSOp(RemainderOp, ScalarScratchOp):
     """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of the scalar."""
 
@@ -182,7 +175,6 @@ class TRemSOp(RemainderOp, ScalarScratchOp):
         super().check_operands(target)
 
 
-@irdl_op_definition
 class TFModSOp(VectorScalarOp):
     """dst[i, j] = the remainder of src[i, j] / scalar, with the sign of src."""
 
@@ -196,7 +188,6 @@ class TFModSOp(VectorScalarOp):
         scalar_matches(self.scalar, self.src)
 
 
-@irdl_op_definition
 class TPowSOp(PowerOp, ScalarScratchOp):
     """dst[i, j] = src[i, j] to the power scalar."""
 
@@ -208,7 +199,6 @@ class TPowSOp(PowerOp, ScalarScratchOp):
         super().check_operands(target)
 
 
-@irdl_op_definition
 class TLReluOp(ScalarArithmeticOp):
     """dst[i, j] = src[i, j] if that is positive, else src[i, j] * scalar."""
 
@@ -220,7 +210,6 @@ class TLReluOp(ScalarArithmeticOp):
         rules.require(self.scalar.type == f32, "expects the slope to be an f32")
 
 
-@irdl_op_definition
 class TAddSCOp(ScalarBetweenOp):
     """dst[i, j] = src0[i, j] + scalar + src1[i, j]."""
 
@@ -228,14 +217,12 @@ class TAddSCOp(ScalarBetweenOp):
     RULES: ClassVar = (rules.same_dtype, rules.same_shape)
 
 
-@irdl_op_definition
 class TSubSCOp(ScalarBetweenOp):
     """dst[i, j] = src0[i, j] - scalar + src1[i, j]."""
 
     name = "pto.tsubsc"
 
 
-@irdl_op_definition
 class TAxpyOp(OneSourceOp):
     """dst[i, j] += src[i, j] * scalar. An f32 dst may accumulate an f16 src."""
 
@@ -260,7 +247,6 @@ class TAxpyOp(OneSourceOp):
         return has_columns(self.tiles().values())
 
 
-@irdl_op_definition
 class TExpandSOp(TileOp):
     """dst[i, j] = scalar."""
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import ClassVar, Self, cast
 
 from xdsl.dialects.builtin import BoolAttr
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 from xdsl.parser import Parser
 
 from ptoc.dialects.pto.attributes import BracketedEnum, SpacedEnum, TensorLayout
@@ -212,7 +212,6 @@ class TransferOp(TileOp):
         return not self.tile.type.is_boxed and self.bursts(facts).per_plane > _MAX_BURSTS
 
 
-@irdl_op_definition
 class TLoadOp(TransferOp):
     """Copies a window of GM into the valid region of dst."""
 
@@ -287,7 +286,6 @@ class TLoadOp(TransferOp):
         return bursts.per_plane > lines or is_too_long
 
 
-@irdl_op_definition
 class TPrefetchOp(TileOp):
     """Brings a window of GM into the cache, through dst, whose contents are then unspecified."""
 
@@ -302,7 +300,6 @@ class TPrefetchOp(TileOp):
         _check_ends(self.dst, self.src, target, Space.VEC, Space.MAT)
 
 
-@irdl_op_definition
 class TStoreOp(FixpipeOp, TransferOp):
     """Copies or atomically adds the valid region of src to a window of GM, converting from acc."""
 

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.attributes import SpacedEnum
@@ -47,7 +47,6 @@ class RecipPrecisionAttr(SpacedEnum[Precision]):
     name = "pto.recip_precision"
 
 
-@irdl_op_definition
 class TAbsOp(UnaryVectorOp):
     """dst[i, j] = abs(src[i, j])."""
 
@@ -60,7 +59,6 @@ class TAbsOp(UnaryVectorOp):
         rules.require(dtype is dtype.signless, f"takes {dtype.signless}, but not {dtype}")
 
 
-@irdl_op_definition
 class TNegOp(UnaryVectorOp):
     """dst[i, j] = -src[i, j]."""
 
@@ -75,7 +73,6 @@ class TNegOp(UnaryVectorOp):
             rules.same_valid_rows(src=self.src, dst=self.dst)
 
 
-@irdl_op_definition
 class TExpOp(UnaryVectorOp):
     """dst[i, j] = exp(src[i, j])."""
 
@@ -86,7 +83,6 @@ class TExpOp(UnaryVectorOp):
     precision = opt_prop_def(ExpPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TLogOp(UnaryVectorOp):
     """dst[i, j] = the natural logarithm of src[i, j]."""
 
@@ -97,7 +93,6 @@ class TLogOp(UnaryVectorOp):
     precision = opt_prop_def(LogPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TSqrtOp(UnaryVectorOp):
     """dst[i, j] = sqrt(src[i, j])."""
 
@@ -108,7 +103,6 @@ class TSqrtOp(UnaryVectorOp):
     precision = opt_prop_def(SqrtPrecisionAttr, prop_name="precisionType")
 
 
-@irdl_op_definition
 class TRsqrtOp(OneSourceOp):
     """dst[i, j] = 1 / sqrt(src[i, j])."""
 
@@ -148,7 +142,6 @@ class TRsqrtOp(OneSourceOp):
         return self.tmp is None
 
 
-@irdl_op_definition
 class TRecipOp(UnaryVectorOp):
     """dst[i, j] = 1 / src[i, j]."""
 
@@ -170,7 +163,6 @@ class TRecipOp(UnaryVectorOp):
         return has_columns(self.tiles().values())
 
 
-@irdl_op_definition
 class TReluOp(UnaryVectorOp):
     """dst[i, j] = max(src[i, j], 0)."""
 

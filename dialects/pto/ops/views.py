@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import IndexType, IntegerType, i64
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     result_def,
@@ -71,7 +70,6 @@ def parse_address_types(parser: Parser) -> list[Attribute]:
     return types
 
 
-@irdl_op_definition
 class AddPtrOp(AliasOp):
     """A pointer, moved on by a number of elements."""
 
@@ -99,7 +97,6 @@ class AddPtrOp(AliasOp):
         syntax.emit(printer, " -> ", self.result.type)
 
 
-@irdl_op_definition
 class CastPtrOp(AliasOp):
     """A pointer under another element type, or to or from an i64 address."""
 
@@ -117,7 +114,6 @@ class CastPtrOp(AliasOp):
             require(isinstance(end, PtrType) or end == i64, f"expects an i64 address, not {end}")
 
 
-@irdl_op_definition
 class MakeTensorViewOp(AliasOp):
     """A strided tensor at a pointer. Strides count elements."""
 
@@ -170,7 +166,6 @@ class MakeTensorViewOp(AliasOp):
         syntax.print_types_of(printer, self.results)
 
 
-@irdl_op_definition
 class PartitionViewOp(AliasOp, GivesExtents):
     """A window of a view."""
 
@@ -235,14 +230,12 @@ class ViewQueryOp(PTOOp):
         require(axis is None or 0 <= axis < rank, f"has no axis {axis} in a view of rank {rank}")
 
 
-@irdl_op_definition
 class GetTensorViewDimOp(ViewQueryOp):
     """The extent of a view along an axis."""
 
     name = "pto.get_tensor_view_dim"
 
 
-@irdl_op_definition
 class GetTensorViewStrideOp(ViewQueryOp):
     """The stride of a view along an axis, in elements."""
 
