@@ -1,6 +1,7 @@
 """Mutants of the project's own kernels are compiled or refused, and never crash or hang.
 
-For a long run: python test/unit/test_fuzz.py COUNT [FIRST]. Mutant N is the same in each run.
+For a long run: python test/unit/test_fuzz.py COUNT [FIRST [FOLDER...]]. Mutant N is the same in
+each run. The folders hold further kernels, such as ptoas's tests, to bring in the rarer ops.
 """
 
 import random
@@ -10,7 +11,7 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import contextmanager, redirect_stdout, suppress
 from functools import cache
 from io import StringIO
@@ -51,10 +52,23 @@ KINDS = [
 ]
 
 
+MORE_FOLDERS = []
+
+
+def shortest_with_each_op():
+    paths = sorted(path for folder in MORE_FOLDERS for path in Path(folder).rglob("*.pto"))
+    texts = [re.sub(r"\s*//.*", "", path.read_text("utf-8")).strip() for path in paths]
+    examples = defaultdict(list)
+    for text in sorted(texts, key=len):
+        for name in dict.fromkeys(re.findall(r"(?<![!#])\bpto\.[\w.]+", text)):
+            examples[name].append(text)
+    return [text for each in examples.values() for text in each[:4]]
+
+
 @cache
 def seeds():
     """Each module of the lit tests and kernels, and the generic form of the valid ones."""
-    texts = []
+    texts = shortest_with_each_op()
     for folder in ("test/lit", "ptoc/kernels", "examples"):
         for path in sorted((ROOT / folder).rglob("*.mlir")):
             chunks = path.read_text("utf-8").split("// -----")
@@ -270,4 +284,5 @@ def main(count, first=0):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    MORE_FOLDERS += sys.argv[3:]
+    sys.exit(main(*map(int, sys.argv[1:3])))

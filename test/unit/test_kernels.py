@@ -91,10 +91,11 @@ def test_ptoas_accepts_the_compiled_kernel(path):
 
 def test_demo_reports_each_kernel(monkeypatch):
     monkeypatch.setattr(demo, "ROWS", 96)
+    monkeypatch.setattr(demo, "TOKENS", 64)
     result = CliRunner().invoke(demo.command)
     assert result.exit_code == 0, result.output
     assert result.output.count("equal to NumPy's") == len(PATHS)
-    assert "prologue" in result.output
+    assert "prologue" in result.output and "of NumPy's in f64" in result.output
 
 
 def test_demo_fails_on_a_wrong_result(monkeypatch):

@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 import click
 import numpy as np
 
-from ptoc import api, kernels
+from ptoc import api, kernels, ops
 from ptoc.kernels.problems import TopKProblem
 
 ROWS = 4800
 BLOCKS = 48
+TOKENS, HEAD = 512, 128
+ATTENTION_TOLERANCE = 1e-3
+"""The weights and the result are rounded to f16."""
 
 _Result = TypeVar("_Result")
 
@@ -57,13 +60,28 @@ def _topk(dtype: str) -> None:
     click.echo()
 
 
+def _attention() -> None:
+    click.secho(
+        f"\nAttention over {TOKENS} tokens of {HEAD} f16, on cube and vector cores", bold=True
+    )
+    q, k, v = np.random.default_rng(0).standard_normal((3, TOKENS, HEAD)).astype(np.float16)
+    result, took = _timed(lambda: ops.attention(q, k, v))
+    _say("ran", f"{took} with tuning and compiling, and the checks found no fault")
+    weights = np.exp(q.astype(np.float64) @ k.T * HEAD**-0.5)
+    error = np.abs(result - weights / weights.sum(1, keepdims=True) @ v).max()
+    if not error < ATTENTION_TOLERANCE:
+        raise click.ClickException(f"the results of attention differ from NumPy's by {error}")
+    _say("results", f"within {error:.0e} of NumPy's in f64")
+
+
 @click.command("demo")
 def command() -> None:
-    """Compile and run the top-k and transpose kernels, and compare them with NumPy."""
+    """Compile and run top-k, a transpose and attention, and compare them with NumPy."""
     for dtype in kernels.TOPK_K:
         _topk(dtype)
     click.secho("Transpose of 64 x 64 f16, on 1 block", bold=True)
     src = np.random.default_rng(0).integers(1 << 16, size=(64, 64), dtype=np.uint16).view("f2")
     dst = np.zeros_like(src)
     _show(kernels.TRANSPOSE, 1, (src, dst), lambda: dst.tobytes() == src.T.tobytes())
+    _attention()
     click.echo(f"\nThe times are this computer's. The kernels are in {kernels.TRANSPOSE.parent}.")
