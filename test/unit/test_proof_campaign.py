@@ -4,9 +4,11 @@ For a long run, give this file a range of seeds: `python test/unit/test_proof_ca
 Each seed makes ten kernels.
 """
 
+import gc
 import random
 import sys
 from collections import Counter
+from copy import deepcopy
 
 from random_kernels import RandomKernel
 from xdsl.dialects import arith, scf
@@ -20,7 +22,7 @@ from ptoc.dialects.pto.ops.sync import BarrierOp, FlagOp
 
 MUTANTS = 10
 SYNC_FAULTS = "race", "flag", "leak", "deadlock"
-SMALL_INPUTS = (0, 0), (1, 2), (2, 1), (3, 0), (5, 3), (9, 0)
+SMALL_INPUTS = (0, 0), (1, 2), (2, 1), (3, 0), (5, 3), (9, 0), (2, -1)
 
 
 class SmallKernel(RandomKernel):
@@ -35,7 +37,7 @@ class Mutant:
     """A compiled kernel with one more argument, `%rare`, on which conditions may turn."""
 
     def __init__(self, module, rng):
-        self.module, self.rng, self.triggers = module.copy(None), rng, [0]
+        self.module, self.rng, self.triggers = deepcopy(module), rng, [0]
         self.kernel = ptoc.Kernel(self.module)
         self.rare = self.kernel.function.args[5]
         syncs = [op for op in self.module.walk() if isinstance(op, BarrierOp | FlagOp)]
@@ -119,7 +121,8 @@ def outcomes(seed):
             given = dict(problem.inputs)
             launches.insert(0, [given.get(name, 1) for name in ("%n", "%m", "%rare")])
         is_faulty = any(faults(mutant.kernel, arrays, *scalars) for scalars in launches)
-        said = "proved" if verdict.proved else "fault" if verdict.errors else "not proved"
+        # Not `verdict.proved`, in which the runs that `check` makes would hide a false proof.
+        said = "proved" if not verdict.obstacle else "fault" if verdict.errors else "not proved"
         yield "faulty" if is_faulty else "sound", said
 
 
@@ -127,17 +130,19 @@ def test_runs_agree_with_the_verdicts():
     tally = Counter(outcome for seed in range(12) for outcome in outcomes(seed))
     assert tally["faulty", "proved"] == 0
     assert tally["faulty", "fault"] >= 50 > 20 * tally["faulty", "not proved"]
-    assert tally["sound", "proved"] >= 20 > 5 * tally["sound", "not proved"]
+    assert tally["sound", "proved"] >= 20 > 10 * tally["sound", "not proved"]
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.set_threshold(50_000)
     tally = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         for number, outcome in enumerate(outcomes(seed)):
             tally[outcome] += 1
             if outcome not in (("faulty", "fault"), ("sound", "proved")):
                 print(f"seed {seed}, kernel {number}:", *outcome, flush=True)
-        if seed % 100 == 99:
-            print(dict(tally), flush=True)
+        if seed % 20 == 19:
+            print(f"to seed {seed}:", dict(tally), flush=True)
     print(dict(tally))
     sys.exit(tally["faulty", "proved"] > 0)
