@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections import Counter
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -21,9 +22,9 @@ from ptoc.interp.explore import certain_faults
 from ptoc.interp.translate.program import Program
 
 
-def weakened(text, arch, rng):
-    """Compiles a kernel, then deletes one barrier, or every set and wait of some flags."""
-    module = ptoc.compile(text, arch).module
+def weakened(module, rng):
+    """A copy without one barrier, or without every set and wait of some flags."""
+    module = deepcopy(module)
     syncs = [op for op in module.walk() if isinstance(op, BarrierOp | FlagOp)]
     victim = rng.choice(syncs)
     doomed = [victim]
@@ -52,16 +53,18 @@ def agrees_with_slow_checker(kernel, make_arguments, blocks):
     return True
 
 
-def test_kernels_with_flags_deleted(seeds=range(40)):
+def test_kernels_with_flags_deleted(seeds=range(10)):
     outcomes = Counter()
     for seed in seeds:
         rng = random.Random(seed)
         source = RandomKernel(rng, placed=seed % 3 == 0)
         try:
-            kernel = weakened(source.text, rng.choice(["a3", "a3", "a5"]), rng)
+            module = ptoc.compile(source.text, rng.choice(["a3", "a3", "a5"])).module
         except ptoc.CompileError:
             continue  # Its tiles do not fit.
-        outcomes[agrees_with_slow_checker(kernel, lambda s=source: [*s.arrays(2), 3, 2], 2)] += 1
+        for kernel in (weakened(module, rng) for _ in range(4)):
+            has_race = agrees_with_slow_checker(kernel, lambda s=source: [*s.arrays(2), 3, 2], 2)
+            outcomes[has_race] += 1
     assert min(outcomes[True], outcomes[False]) >= 5
 
 

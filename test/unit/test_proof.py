@@ -5,19 +5,25 @@ import random
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
-from command_tools import command
+from command_tools import SCALE, command, prepare
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptoc
 import ptoc.kernels
 import ptoc.language as pl
+from ptoc import ops
+from ptoc.dialects.module import target_named
+from ptoc.ops.kernels.matmul import matmul
+from ptoc.ops.kernels.softmax import softmax
+from ptoc.ops.plan import Plan
 from ptoc.passes.proof import terms
 from ptoc.passes.proof.constraints import Constraints
+from ptoc.passes.proof.prover import explain, prove
 from ptoc.passes.proof.strided_intervals import exactly, tightened
 from ptoc.passes.sync import insert_sync
-from ptoc.tools.options import load_kernel
 
 ROOT = Path(__file__).parents[2]
 Rows, ROW = pl.Tensor[[pl.DYNAMIC, 64], pl.DT_FP32], pl.TileType([1, 64], pl.DT_FP32)
@@ -113,11 +119,54 @@ def test_the_search_is_led_to_a_rare_fault(kernel, report, blocks):
     assert re.search(f"(?s){report}", found)
 
 
-@pytest.mark.parametrize(
-    "file", [*sorted(ROOT.glob("ptoc/kernels/*.mlir")), f"{ROOT}/examples/attention.py:attention"]
-)
+SHIPPED = [
+    *sorted(ROOT.glob("ptoc/kernels/*.mlir")),
+    *sorted(ROOT.glob("examples/*.mlir")),
+    *(
+        Path(f"{path}:{name}")
+        for path in sorted(ROOT.glob("examples/*.py"))
+        for name in re.findall(r"@pl\.jit.*\ndef (\w+)", path.read_text())
+    ),
+]
+
+
+@pytest.mark.parametrize("file", SHIPPED, ids=lambda file: file.name)
 def test_shipped_kernels_are_proved(file):
-    assert load_kernel(str(file), None).check().proved
+    command(f"ptoc check {file} --require-proof")
+
+
+@pytest.mark.parametrize("arch", ["a3", "a5"])
+def test_the_operators_are_proved(arch):
+    plan = Plan(target_named(arch))
+    x = plan.empty(ops.TensorDesc((9, 5000), "f4"))
+    ops.topk(ops.transpose(ops.add(x, x)), 3)
+    ops.topk(ops.cast(x, "f2"), 3000)
+    kernels = {launch.launcher.kernel for launch in plan.launches}
+    # One tiling of each tuned operator, as a search would compile them all.
+    half, single = np.zeros((32, 32), "f2"), np.zeros((32, 32), "f4")
+    tuned = (matmul, half, half, single, 128, 256, 2), (softmax, half, half, 64, False, 2048)
+    kernels |= {each.kernel.on(arch).specialize(*given).kernel for each, *given in tuned}
+    assert len(kernels) >= 9
+    for kernel in kernels:
+        assert not (obstacle := prove(kernel.function).obstacle), explain(obstacle)
+
+
+def test_many_files_each_get_a_verdict_and_the_worst_status(tmp_path, monkeypatch):
+    prepare(tmp_path, monkeypatch)
+    Path("racy.mlir").write_text(SQUARES.replace("cmpi eq", "cmpi ne"))
+    Path("squares.mlir").write_text(SQUARES)
+    Path("bad.mlir").write_text("nonsense")
+    Path("good.mlir").write_text(ptoc.compile(SCALE).ir)
+    check = "ptoc check --mode manual good.mlir squares.mlir"
+    assert command(check).stdout.endswith("2 files: 1 proved, 1 not proved\n")
+    command(f"{check} --require-proof", status=1)
+    result = command(f"{check} bad.mlir racy.mlir", status=1)
+    assert re.search(
+        r"(?s)good.*squares.*bad.mlir: refused.*racy.mlir: @squares: 1 f", result.stdout
+    )
+    assert re.search(r"(?s)bad.mlir:1:1: error.*racy.mlir:9:5: error: race", result.stderr)
+    reports = json.loads(command(f"{check} missing.mlir racy.mlir --json", status=2).stdout)
+    assert [report["verdict"] for report in reports] == ["proved", "not proved", "error", "fault"]
 
 
 def rows_by_block(stride):

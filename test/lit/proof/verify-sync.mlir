@@ -44,3 +44,87 @@ func.func @calls() {
   func.call @elsewhere() : () -> ()
   return
 }
+
+// -----
+
+// A counter that starts at 0 and only grows is never negative, even in a `while`.
+// expected-remark @+1 {{proved}}
+func.func @counts_up(%n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %end = scf.while (%i = %c0) : (index) -> index {
+    %more = arith.cmpi ne, %i, %n : index
+    scf.condition(%more) %i : index
+  } do {
+  ^body(%i: index):
+    %next = arith.addi %i, %c1 : index
+    scf.yield %next : index
+  }
+  %is_negative = arith.cmpi slt, %end, %c0 : index
+  scf.if %is_negative {
+    pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+  }
+  return
+}
+
+// -----
+
+// One that starts high and falls may be.
+func.func @counts_down(%n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %high = arith.constant 5000 : index
+  %end = scf.for %i = %c0 to %n step %c1 iter_args(%left = %high) -> index {
+    %next = arith.subi %left, %c1 : index
+    scf.yield %next : index
+  }
+  %is_negative = arith.cmpi slt, %end, %c0 : index
+  scf.if %is_negative {
+    // expected-error @+1 {{not proved: pto.wait_flag may run with nothing before it}}
+    pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+  }
+  return
+}
+
+// -----
+
+// A window starts within its tensor, so after the load %row is not negative. It may be 0.
+!tile = !pto.tile_buf<vec, 1x64xf32>
+!view = !pto.tensor_view<?x?xf32>
+!row = !pto.partition_tensor_view<1x64xf32>
+func.func @in_bounds(%x: !view, %t: !tile, %row: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  %w = pto.partition_view %x, offsets = [%row, %c0], sizes = [%c1, %c64] : !view -> !row
+  pto.tload ins(%w : !row) outs(%t : !tile)
+  %is_before = arith.cmpi slt, %row, %c0 : index
+  scf.if %is_before {
+    pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+  }
+  %is_first = arith.cmpi eq, %row, %c0 : index
+  scf.if %is_first {
+    // expected-error @+1 {{not proved: pto.wait_flag may run with nothing before it}}
+    pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID1>]
+  }
+  return
+}
+
+// -----
+
+// An unsigned remainder wraps: -1 is 2^64 - 1, which leaves 3 when divided by 12.
+// expected-remark @+1 {{proved}}
+func.func @wraps(%n: index) {
+  %minus1 = arith.constant -1 : index
+  %c3 = arith.constant 3 : index
+  %c12 = arith.constant 12 : index
+  %is_last = arith.cmpi eq, %n, %minus1 : index
+  %rest = arith.remui %n, %c12 : index
+  %is_wrong = arith.cmpi ne, %rest, %c3 : index
+  scf.if %is_last {
+    scf.if %is_wrong {
+      pto.wait_flag[<PIPE_V>, <PIPE_MTE2>, <EVENT_ID0>]
+    }
+  }
+  return
+}
