@@ -16,6 +16,7 @@ from ptoc.dialects.entries import entry_function, identity_of, joined, ring_byte
 from ptoc.dialects.module import Module, functions
 from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp, IdentityOp
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.checks.runs import CheckingInterpreter
@@ -42,7 +43,10 @@ class TaskKernel:
             function = joined(compiled.module, "__ptoc_block", halves, takes_blocks=True)
         self.program = Program(function)
         self.interpreter = CheckingInterpreter(self.program)
-        self.can_share_a_launch = not (self.program.joins_blocks or self.program.is_serial)
+        ops = (op for op in self.program.walk() if isinstance(op, PipeOp))
+        self.takes_turns = any(op.depends_on_block_order and not op.is_atomic for op in ops)
+        """Atomic stores need not: the chip makes them in any order too."""
+        self.can_share_a_launch = not (self.program.joins_blocks or self.takes_turns)
         self._given = [argument for argument in function.args if not identity_of(argument)]
         probes = [Pointer(host_array("", np.zeros(0, np.uint8)), 0) for _ in function.args]
         written = self.interpreter.arrays.written(probes)

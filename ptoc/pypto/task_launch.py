@@ -46,6 +46,7 @@ class TaskLaunch:
         """Runs under every check but `uninit`, and returns what each task touched."""
         registers, interpreter = self.registers(), self.kernel.interpreter
         launch = Launch(registers, len(self._task_of_block), self._progress, prints=prints)
+        launch = launch._replace(keeps_block_order=not self.kernel.takes_turns)
         log = TaskLog(self.kernel, registers, self.exposures, watcher)
         try:
             interpreter.run(launch, lambda: Checker(interpreter.index, log, suspects))
