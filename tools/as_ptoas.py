@@ -2,7 +2,7 @@
 
 import click
 
-from ptoc.dialects.asm.parser import parse
+from ptoc.pypto.kernel_text import read_kernel
 from ptoc.pypto.stand_in import assemble
 from ptoc.tools import options
 from ptoc.tools.files import check_output, read_source, reporting, write_files
@@ -30,7 +30,9 @@ def main(
     with reporting():
         check_output(output, file)
         text, name = read_source(file)
-        cpp, warnings = assemble(parse(text, pto_arch, name), enable_insert_sync, not no_check)
+        cpp, warnings = assemble(
+            read_kernel(text, name, pto_arch), enable_insert_sync, not no_check
+        )
         for warning in warnings:
             click.echo(warning, err=True)
         write_files({output: cpp})

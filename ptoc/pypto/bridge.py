@@ -4,8 +4,6 @@ PyPTO is not a dependency, so everything of its own is `Any` here.
 """
 
 import importlib
-import linecache
-import re
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,6 +15,7 @@ from unittest.mock import MagicMock, patch
 from ptoc.diagnostics import ArgumentError, Location, Unsupported
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.pypto import orchestration as plain
+from ptoc.pypto.kernel_text import user_name
 from ptoc.pypto.orchestration import Apply, Argument, Assign, Expression, Intent, Variable
 
 COMMIT = "e2d0f78a"
@@ -43,7 +42,6 @@ _INTENTS = {
 }
 _INVERSES = {"Add": "sub", "Sub": "add", "Mul": "floordiv", "FloorDiv": "mul"}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-_ADDED_TO_NAMES = re.compile(r"(_inline\d+|(?<=.)__).*")
 
 Execute = Callable[[plain.Orchestration, str, Sequence[Any]], None]
 """Takes a program, its target's name, and its arguments as arrays and numbers."""
@@ -139,12 +137,7 @@ def _kind(node: Any) -> str:
 
 def _location(node: Any) -> Location | None:
     file, line = node.span.filename, node.span.begin_line
-    text = linecache.getline(file, line).rstrip()
-    return Location(file, line, max(node.span.begin_column, 1), text) if line > 0 else None
-
-
-def _name(variable: Any) -> str:
-    return _ADDED_TO_NAMES.sub("", variable.name_hint) or variable.name_hint
+    return Location(file, line, max(node.span.begin_column, 1)) if line > 0 else None
 
 
 def _statements(node: Any) -> list[Any]:
@@ -197,7 +190,7 @@ class _Lowering:
         return plain.Orchestration(entry.name, parameters, body)
 
     def _variable(self, node: Any) -> Variable:
-        return self._variables.setdefault(node.unique_id, Variable(_name(node)))
+        return self._variables.setdefault(node.unique_id, Variable(user_name(node.name_hint)))
 
     def _sizes(self, function: Any, values: Sequence[Expression]) -> dict[Variable, Expression]:
         """The symbols in the shapes of a function's tensors, each from the first that gives it."""
@@ -348,7 +341,7 @@ class _Lowering:
         intents = (_INTENTS[direction.name] for direction in call.arg_directions)
         arguments = list(map(Argument, map(self._expression, call.args), intents))
         for parameter in callee.params[len(arguments) :]:
-            new = Variable(_name(parameter))
+            new = Variable(user_name(parameter.name_hint))
             self._emitted.append(Assign(new, self._create(new.name, parameter, {}), location))
             arguments.append(Argument(new, Intent.NEW))
 
@@ -374,33 +367,26 @@ class _Lowering:
         self, callee: Any, arguments: list[Argument], location: Location | None
     ) -> tuple[plain.KernelSource, list[Argument]]:
         """Looks through the functions that only pass their arguments on."""
-        members, unit = [callee], callee.name
+        members, group = [callee], None
         while callee.func_type.name in ("Spmd", "Group"):
-            passed = dict(zip((p.unique_id for p in callee.params), arguments, strict=True))
-            values = (
-                getattr(s, "expr", getattr(s, "value", None)) for s in _statements(callee.body)
-            )
-            calls: list[Any] = list(filter(_is_task, values))
+            group, calls = callee.name, _calls(callee)
             members = [self._program.get_function(call.op.name) for call in calls]
-            arguments = [
-                passed.get(getattr(value, "unique_id", None)) or Argument(self._expression(value))
-                for value in calls[0].args
-            ]
-            unit = callee.name if callee.func_type.name == "Group" else members[0].name
+            passed = zip(_passed(callee, arguments, calls[0].args), calls[0].args, strict=True)
+            arguments = [given or Argument(self._expression(value)) for given, value in passed]
             callee = members[0]
         if any(map(self._backend._external_source_of, members)):
             raise Unsupported(location, f"{callee.name} is written in C++, and ptoc runs only PTO")
-        holders = (name for name, group in self._groups.items() if callee in group)
-        path = (
-            self._folder / "ptoas" / f"{unit if unit in self._groups else next(holders, unit)}.pto"
-        )
+        holders = (name for name, held in self._groups.items() if callee in held)
+        unit = group if group in self._groups else next(holders, callee.name)
+        loops = {member.name: tuple(_loops(member.body)) for member in members}
         lanes = 1 + any(map(self._backend._requires_dual_aiv_dispatch, members))
-        sizes = self._sizes(callee, [argument.value for argument in arguments]).values()
-        pairs = sorted(
-            zip(callee.params, arguments, strict=True), key=lambda p: not _is_tensor(p[0])
-        )
+        path = self._folder / "ptoas" / f"{unit}.pto"
+        source = plain.KernelSource(path, tuple(loops), lanes, tuple(loops.values()))
+
+        pairs = list(zip(callee.params, arguments, strict=True))
+        pairs.sort(key=lambda pair: not _is_tensor(pair[0]))
         ordered = [Argument(None) if p.name_hint == "__gm_pipe_buffer" else a for p, a in pairs]
-        source = plain.KernelSource(path, tuple(dict.fromkeys(m.name for m in members)), lanes)
+        sizes = self._sizes(callee, [argument.value for argument in arguments]).values()
         return source, [*ordered, *map(Argument, sizes)]
 
     def _predicate(self, test: Any) -> plain.Predicate:
@@ -411,15 +397,33 @@ class _Lowering:
         return plain.Predicate(comparison, tensor, index, number.value)
 
 
+def _loops(body: Any) -> Iterator[Location | None]:
+    for statement in _statements(body):
+        if _kind(statement) in ("ForStmt", "WhileStmt"):
+            yield _location(statement)
+        for part in "body", "then_body", "else_body":
+            yield from _loops(getattr(statement, part, None))
+
+
+def _calls(function: Any) -> list[Any]:
+    statements = _statements(function.body)
+    values = (getattr(each, "expr", getattr(each, "value", None)) for each in statements)
+    return list(filter(_is_task, values))
+
+
+def _passed(callee: Any, arguments: Sequence[Argument], values: Any) -> list[Argument | None]:
+    """For each of the callee's values that is a parameter, its argument."""
+    passed = dict(zip((p.unique_id for p in callee.params), arguments, strict=True))
+    return [passed.get(getattr(value, "unique_id", None)) for value in values]
+
+
 def _results(callee: Any, arguments: Sequence[Argument], count: int) -> Iterator[Expression]:
     """Each is the argument that the callee returns, else one of its outputs, else zero."""
-    passed = dict(zip((p.unique_id for p in callee.params), arguments, strict=True))
-    last = _statements(callee.body)[-1:]
-    returned: list[Any] = last[0].value if last and _kind(last[0]) == "ReturnStmt" else []
-    found = [passed.get(getattr(value, "unique_id", None)) for value in returned]
-    if len(found) != count or any(
-        _is_tensor(v) and not a for v, a in zip(returned, found, strict=True)
-    ):
+    returns = (each.value for each in _statements(callee.body) if _kind(each) == "ReturnStmt")
+    returned: Any = next(returns, ())
+    found = _passed(callee, arguments, returned)
+    pairs = zip(returned, found, strict=True)
+    if len(found) != count or any(_is_tensor(value) and not given for value, given in pairs):
         directions = zip(arguments, callee.param_directions, strict=True)
         outputs = [argument for argument, direction in directions if direction.name != "In"]
         found = [*[None] * (count - len(outputs)), *outputs][:count]

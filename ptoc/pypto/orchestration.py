@@ -51,6 +51,8 @@ class KernelSource(NamedTuple):
     """One, or one for the cube and one for the vector cores."""
     lanes: int = 1
     """How many of a block's vector cores run it."""
+    loops: Sequence[Sequence[Location | None]] = ()
+    """Where each function's loops are in Python, in order. The text does not say."""
 
     @property
     def name(self) -> str:

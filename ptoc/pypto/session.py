@@ -1,6 +1,5 @@
 """All the runs of one script, or of one session of pytest, and what is said of them at the end."""
 
-import linecache
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -9,9 +8,9 @@ from typing import Any
 
 from ptoc.api import Kernel
 from ptoc.diagnostics import CompileError, Diagnostic, PtocError, user_facing
-from ptoc.dialects.asm.parser import parse
 from ptoc.dialects.module import target_named
 from ptoc.interp.runtime.launch import Progress
+from ptoc.pypto.kernel_text import read_kernel, with_source
 from ptoc.pypto.orchestration import KernelSource, Orchestration
 from ptoc.pypto.runner import Runner
 
@@ -30,7 +29,6 @@ class _Row:
 
 class Session:
     def __init__(self, progress_line: ProgressLine = lambda _: nullcontext()) -> None:
-        self.runs = 0
         self.errors = list[PtocError]()
         self._progress_line = progress_line
         self._warnings = dict[str, None]()
@@ -39,13 +37,12 @@ class Session:
 
     @user_facing
     def execute(self, program: Orchestration, arch: str, arguments: Sequence[Any]) -> None:
-        self.runs += 1
         with self._progress_line(program.name) as progress:
             runner = Runner(program, target_named(arch), self._kernel, progress)
             try:
                 runner.run(arguments)
             except PtocError as error:
-                error.diagnostic = _with_source(error.diagnostic)
+                error.diagnostic = with_source(error.diagnostic)
                 self.errors.append(error)
                 raise
             finally:
@@ -56,17 +53,20 @@ class Session:
             text = source.path.read_text(encoding="utf-8")
         except OSError as error:
             raise CompileError(None, f"cannot read {source.path}: {error.strerror}") from None
-        return self._compiled(text, str(source.path))
+        return self._compiled(text, source)
 
-    def _compile(self, text: str, file: str) -> Kernel:
-        kernel = Kernel.compiled(parse(text, None, file), None, None, False)
+    def _compile(self, text: str, source: KernelSource) -> Kernel:
+        loops = dict(zip(source.functions, source.loops, strict=False))
+        kernel = Kernel.compiled(
+            read_kernel(text, str(source.path), loops=loops), None, None, False
+        )
         help = "ptoas would leave it as it was: build with ptoc in its place (`--stand-in`)"
-        for repair in filter(is_repair, kernel.remarks):
+        for repair in filter(_is_repair, kernel.remarks):
             self._warn(replace(repair, severity="warning", help=help))
         return kernel
 
     def _warn(self, warning: Diagnostic) -> None:
-        self._warnings[str(_with_source(warning))] = None
+        self._warnings[str(with_source(warning))] = None
 
     def _note(self, runner: Runner) -> None:
         for warning in runner.warnings:
@@ -96,13 +96,5 @@ class Session:
         return [*self._warnings, *lines, *[f"and {rest:,} more"] * bool(rest)]
 
 
-def is_repair(remark: Diagnostic) -> bool:
+def _is_repair(remark: Diagnostic) -> bool:
     return any(note.message.startswith("as it was") for note in remark.notes)
-
-
-def _with_source(report: Diagnostic) -> Diagnostic:
-    """PTO text names the lines of the user's Python, but does not hold them."""
-    place = report.location
-    if place and not place.text:
-        place = place._replace(text=linecache.getline(place.file, place.line).rstrip())
-    return replace(report, location=place, notes=list(map(_with_source, report.notes)))

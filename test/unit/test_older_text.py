@@ -107,6 +107,30 @@ def test_a_sum_in_pairs_stays_one_where_the_rows_are_known():
     assert "isBinary = true" in str(ptoc.parse(module(BINARY_SUM, "%c16")))
 
 
+@pytest.mark.parametrize(
+    "planes, pitch, corner, is_right",
+    [
+        (2, 512, "%c0, %c0", True),
+        (2, 512, "%c1, %c0", False),
+        (4, 512, "%c0, %c1", False),
+        (2, 576, "%c0, %c0", False),
+    ],
+)
+def test_a_window_may_hold_the_rows_of_whole_planes(planes, pitch, corner, is_right):
+    view, window = "!pto.tensor_view<?x?x?xf32>", "!pto.partition_tensor_view<1x16x64xf32>"
+    body = f"""%planes = arith.constant {planes} : index
+      %pitch = arith.constant {pitch} : index
+      %v = pto.make_tensor_view %src, shape = [%planes, %c8, %c64], strides = [%pitch, %c64, %c1]
+        : {view}
+      %w = pto.partition_view %v, offsets = [{corner}, %c0], sizes = [%c1, %c16, %c64] : {view}
+      pto.tload ins(%w : {window}) outs({typed(["y"])})"""
+    if is_right:
+        assert_array_equal(result(module(body, "%c16"))[1], X)
+    else:
+        with pytest.raises(ptoc.KernelFault, match="on axis 1"):
+            result(module(body, "%c16"))
+
+
 def test_older_spellings():
     precise = "{precisionType = #pto<div_precision high_precision>}"
     fill = f"pto.texpands ins(%two : f32) outs({typed(['low'])})\n"

@@ -12,7 +12,10 @@ from command_tools import command
 from official import need_ptoas
 from pypto_programs import TILE, kernel, scaling
 
+from ptoc.diagnostics import Location
+from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.pypto import plugin
+from ptoc.pypto.kernel_text import read_kernel
 from ptoc.tools.commands import pypto
 
 pytest_plugins = ["pytester"]
@@ -58,6 +61,15 @@ def test_a_fault_shows_the_users_line_whatever_the_script_does_with_it(device, h
     Path("s.py").write_text(f"{RUN}\ntry: run('padded')\nexcept Exception: {handler}")
     report = command("ptoc pypto s.py", 1).stderr
     assert "model.py:31:5: error: uninit" in report and "\n    y[rows] = tile\n    ^\n" in report
+
+
+def test_reports_use_the_users_loops_and_names():
+    tile = f"%t_inline3__ssa_v1 = pto.alloc_tile valid_row = %c8 valid_col = %c8 : {TILE}"
+    text = kernel("k", f"scf.for %i = %c0 to %c2 step %c1 {{ {tile} }}")
+    module = read_kernel(text, "k.pto", loops={"k": [Location("model.py", 7, 1)]})
+    [loop] = [op for op in module.walk() if op.name == "scf.for"]
+    assert str(location_of(loop)) == "model.py:7:1"
+    assert name_of(loop.body.block.first_op.results[0]) == "%t"
 
 
 def test_the_plugin_reports_what_a_harness_has_caught(device, pytester):

@@ -41,6 +41,19 @@ def _fits(start: Integer, size: int, limit: Integer) -> bool:
     return lowest >= 0 and excess + size <= 0
 
 
+def _spans_planes(view: View, corner: Sequence[Integer], shape: Sequence[int]) -> bool:
+    """Whether a window's rows are those of several whole planes, as PyPTO flattens a tile."""
+    count = shape[-2]
+    for axis in range(len(shape) - 2, 0, -1):
+        limit, outer, step = map(uniform, (view.shape[axis], *view.strides[axis - 1 : axis + 1]))
+        is_whole = limit > 0 and not count % limit and extremes(corner[axis]) == (0, 0)
+        if not is_whole or shape[axis - 1] != 1 or outer != limit * step:
+            break
+        if _fits(corner[axis - 1], count := count // limit, view.shape[axis - 1]):
+            return True
+    return False
+
+
 class WindowAccessor(ScatteredAccessor):
     """Where the cores' offsets are evenly spaced, `windows` is theirs alone, and in order."""
 
@@ -107,7 +120,9 @@ class WindowAccessor(ScatteredAccessor):
                     fits = 0 <= start <= limit - shape[axis]
                 else:
                     fits = _fits(start, shape[axis], limit)
-                if not fits:
+                if not fits and not (
+                    axis == len(shape) - 2 and _spans_planes(parent, corner, shape)
+                ):
                     raise self._outside(view.buffer, axis, uniform(start), uniform(limit))
             if parent.corner:
                 corner = tuple(a + b for a, b in zip(corner, parent.corner, strict=True))
