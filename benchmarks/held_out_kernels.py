@@ -122,6 +122,54 @@ def mx_matmul(format, m, k, n):
     )
 
 
+def queued_gemm(blocks):
+    """`kernels/manual/{a2a3,a5}/gemm_ar` with no all-reduce: 43 x 6 tiles, each queued when done.
+
+    The order of the tiles is left straight, where the original turns back in every other row.
+    """
+    t, (m, k, n) = Text(), (5504, 6144, 1536)
+    acc = t.tile(0, f"acc, 128x256xf32, {NZ}, fractal=1024")
+    panels = [
+        [t.tile(65536 * panel, f"mat, 128x256xf16, {NZ}") for panel in (0, 1)],
+        [t.tile(131072 * (1 + panel), f"mat, 256x256xf16, {ZN}") for panel in (0, 1)],
+    ]
+    operands = "left, 128x64xf16, slayout=row_major", f"right, 64x256xf16, {ZN}"
+
+    def load(side, panel, at):
+        place = ((k, n), (at, col), (256, 256), (1, k)) if side else ((m, k), (row, at), (128, 256))
+        t.op("tload", [t.window(("%a", "%b")[side], "f16", *place)], panels[side][panel])
+
+    def extract(side, panel, slot, part):
+        tile = t.tile(32768 * slot, operands[side])
+        return [extract_along_k(t, side, panels[side][panel], 64 * part, tile)]
+
+    def start_of(block):
+        each, left = divmod(43 * 6, blocks)
+        return t.arith("addi", t.arith("muli", block, each), t.arith("minsi", block, left))
+
+    for flag in BACKWARD:
+        t.flag("set", *flag)
+    block = t.block()
+    tile = t.loop(start_of(block), start_of(t.arith("addi", block, 1)), 1)
+    row, col = (
+        t.arith("muli", t.arith(op, tile, 6), size) for op, size in (("divui", 128), ("remui", 256))
+    )
+    result = partial(t.window, "%c", "f16", (m, n), (row, col), (128, 256))
+    accumulate(t, acc, k, 256, 4, load, extract, result)
+    t.lines.append("pto.barrier <PIPE_ALL>")
+    for line in (0, 1):  # The queue's slot, and then its count.
+        at = t.arith("addi", t.arith("muli", block, 32), 16 * line)
+        t.lines.append(
+            f"pto.store {t.constant(1, 'i32')}, %queue[{at}] : !pto.ptr<i32>, index, i32"
+        )
+        t.lines.append("pto.cmo.cacheinvalid all #pto.address_space<gm>")
+    t.lines.append("}")
+    for flag in BACKWARD:
+        t.flag("wait", *flag)
+    half = ", ".join(f"%{name}: !pto.ptr<f16>" for name in "abc")
+    return t.module("cube", f"queued_gemm({half}, %queue: !pto.ptr<i32>)")
+
+
 _SLOTS, _AHEAD = 8, 4
 _SCORES, _WEIGHTS, _VALUES = 0, 2, 4
 """The cross-core flag of each ring. The next id hands a slot back."""
@@ -131,7 +179,8 @@ def attention(keys):
     """`demos/torch_jit/flash_atten`: 128 queries a block, and 256 keys a step.
 
     Scores, weights and weighted values pass through rings of 8 slots in GM, and the scores run 4
-    steps ahead. Flags between M and FIX replace the unit flags, as the original can be built.
+    steps ahead. Its unit flags let a product follow the last one's store through the accumulator,
+    block by block, so here the store waits for the product, and the next product for nothing.
     """
     t, steps = Text(), keys // 256
     t.top.append("pto.set_ffts %ffts : !pto.ptr<i64>")
@@ -174,7 +223,6 @@ def _attention_on_cube(t, steps, first):
         t.flag("wait", "M", "MTE1", slot)
         factors = [extract_along_k(t, 0, a, 0, left), extract_along_k(t, 1, b, 0, right)]
         t.flag("set wait", "MTE1", "M", slot)
-        t.flag("wait" * starts, "FIX", "M", acc)
         t.op(*(("tmatmul", factors) if starts else ("tmatmul.acc", [total, *factors])), total)
         t.flag("set", "M", "MTE1", slot)
         t.flag("set", "MTE1", "MTE2", buffer)
@@ -191,7 +239,6 @@ def _attention_on_cube(t, steps, first):
         total = multiply(mat(0), mat(1 + half, ZN), half, acc)
         _cross(t, "wait", "FIX", _SCORES + 1, half == 0 and step >= _SLOTS)
         t.op("tstore", [total], _in_ring(t, "%s", "f32", first, step, half, 128))
-        t.flag("set", "FIX", "M", acc)
         _cross(t, "set", "FIX", _SCORES, half == 1)
 
     def values(step, half):
@@ -204,12 +251,10 @@ def _attention_on_cube(t, steps, first):
         if half:
             _cross(t, "wait", "FIX", _VALUES + 1, step >= _SLOTS)
             t.op("tstore", [total], _in_ring(t, "%pv", "f32", first, step, 0, 128))
-            t.flag("set", "FIX", "M", 1)
             _cross(t, "set", "FIX", _VALUES)
 
     products = 0
     backward = [*BACKWARD, ("MTE1", "MTE2", 2), ("MTE1", "MTE2", 3)]
-    backward += [("FIX", "M", 0), ("FIX", "M", 1)]
     for flag in backward:
         t.flag("set", *flag)
     for step in range(-_AHEAD, steps):

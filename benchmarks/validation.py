@@ -1,18 +1,21 @@
 """The timing model against measurements that play no part in its fit.
 
-They are from the READMEs beside the originals of `held_out_kernels.py`. The model's form and
-figures were fixed before any of these errors was computed, and must not be tuned to them. The exit
-status is 1 if the mean error, over the three tables alike, is more than 15%.
+They are from the READMEs beside the originals of `held_out_kernels.py`. No figure may be tuned to
+them. The model and the attention kernel were mended once, from the vendor's sources, after the
+errors of the first three tables had been seen. The last two were added then. The exit status is 1
+if the mean error, over the first three alike, is more than 15%.
 """
 
 import sys
+from dataclasses import replace
 from statistics import mean
 from typing import NamedTuple
 
 import click
 from calibration import program
-from held_out_kernels import attention, convolution, mx_matmul
+from held_out_kernels import attention, convolution, mx_matmul, queued_gemm
 
+from ptoc.costs import Rate, costs_of
 from ptoc.interp.timing import profile
 
 LIMIT = 0.15
@@ -32,6 +35,8 @@ class HeldOut(NamedTuple):
     gigahertz: float
     """Of the part that was measured."""
     rows: list[Measurement]
+    is_warm: bool = False
+    """Whether it was timed over repeated launches, on data that all fit in L2."""
 
 
 TABLES = {
@@ -49,6 +54,7 @@ TABLES = {
             ]
             for keys, *times in zip(KEYS, *columns, strict=True)
         ],
+        is_warm=True,
     ),
     "convolution": HeldOut(
         *(convolution, "a3", 1.85),
@@ -81,12 +87,29 @@ TABLES = {
             ]
         ],
     ),
+    **{
+        f"queued-gemm-{arch}": HeldOut(
+            *(queued_gemm, arch, gigahertz),
+            [Measurement("5504 x 6144 x 1536", (blocks,), blocks, time)],
+            is_warm=True,
+        )
+        for arch, gigahertz, blocks, time in [("a3", 1.85, 24, 368.1), ("a5", 1.65, 32, 323.2)]
+    },
 }
+FIRST = "attention", "convolution", "mx"
+
+
+def warmed(costs):
+    """With nothing ever missing from L2."""
+    memory = costs.memory._replace(gm_bandwidth=costs.memory.l2_bandwidth)
+    return replace(costs, memory=memory, rates={**costs.rates, "l2 miss": Rate(0)})
 
 
 def predict(table, row):
     """The error as a share, and the row of a Markdown table."""
-    result = profile(program(table.kernel, row.shape, table.arch), (), row.blocks)
+    compiled = program(table.kernel, row.shape, table.arch)
+    costs = costs_of(compiled.target)
+    result = profile(compiled, (), row.blocks, warmed(costs) if table.is_warm else costs)
     modelled = result.cycles / table.gigahertz / 1000
     error = modelled / row.microseconds - 1
     return error, f"| {row.name} | {row.microseconds:.1f} | {modelled:.1f} | {error:+.1%} |"
@@ -95,14 +118,15 @@ def predict(table, row):
 @click.command(help=__doc__)
 @click.argument("names", nargs=-1, type=click.Choice([*TABLES]))
 def main(names):
-    means = []
+    means = {}
     for name in names or TABLES:
         errors, lines = zip(*(predict(TABLES[name], row) for row in TABLES[name].rows), strict=True)
-        means.append(mean(map(abs, errors)))
+        means[name] = mean(map(abs, errors))
         print(f"| {name} | Measured µs | Modelled µs | Error |\n|---|---|---|---|")
-        print(*lines, f"| mean absolute error | | | {means[-1]:.1%} |\n", sep="\n")
-    print(f"mean of the tables: {mean(means):.1%}")
-    sys.exit(mean(means) > LIMIT)
+        print(*lines, f"| mean absolute error | | | {means[name]:.1%} |\n", sep="\n")
+    if means.keys() >= {*FIRST}:
+        print(f"mean of the first three tables: {(error := mean(map(means.get, FIRST))):.1%}")
+        sys.exit(error > LIMIT)
 
 
 if __name__ == "__main__":

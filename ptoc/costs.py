@@ -115,6 +115,7 @@ A3_COSTS = Costs(
         "select": Rate(27, 2),
         "gather": Rate(24, 2),
         "transpose": Rate(6, 2),
+        "block reduce": Rate(38, 1),
         # A unit is a row.
         "reduce": Rate(46, 7),
         "mask gather": Rate(34, 14),

@@ -4,7 +4,7 @@ import math
 from typing import ClassVar, cast
 
 from xdsl.dialects.builtin import BoolAttr
-from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, opt_operand_def, opt_prop_def
+from xdsl.irdl import AttrSizedOperandSegments, opt_operand_def, opt_prop_def
 
 from ptoc.dialects.pto import rules
 from ptoc.dialects.pto.conditions import Facts, builds, condition
@@ -35,7 +35,7 @@ _ROW_SUMS = by_arch("i16 i32 f16 f32")
 _ROW_EXTREMES = by_arch(a3="i16 i32 f16 f32", a5="i8 i16 i32 f16 f32")
 
 
-_BLOCKWISE_SHAPES = (64, 128), (32, 256), (16, 512), (8, 1024)
+BLOCKWISE_SHAPES = (64, 128), (32, 256), (16, 512), (8, 1024)
 _BLOCKWISE_BYTES = 4096
 
 
@@ -114,8 +114,20 @@ class RowReductionOp(ReductionOp):
     def is_blockwise(self) -> bool:
         """Whether A3 reduces each block first, as it does for four shapes."""
         src, dst = emitted_type(self.src), emitted_type(self.dst)
-        is_known = src.dtype is DType.F32 and src.valid == src.shape in _BLOCKWISE_SHAPES
+        is_known = src.dtype is DType.F32 and src.valid == src.shape in BLOCKWISE_SHAPES
         return is_known and not (dst.is_row_major or dst.valid[1] != 1 or self.ends_on_scalars)
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        if not self.is_blockwise:
+            yield from super().work(pipe, sources, results)
+            return
+        rows, cols = self.src.type.shape
+        block, repeat = per_block(DType.F32), REPEAT_BYTES // DType.F32.size
+        while cols > 1:
+            by_blocks = cols >= repeat or cols == block
+            name, kept = ("block reduce", cols // block) if by_blocks else ("add", cols // 2)
+            yield name, rows * (cols if by_blocks else kept) / repeat
+            cols = kept
 
     @property
     def ends_on_scalars(self) -> bool:
@@ -250,7 +262,6 @@ class ColumnArgReductionOp(ArgReductionOp):
         rules.require(self.dst.type.valid[0] in (1, None), "expects one valid row in dst")
 
 
-@irdl_op_definition
 class TRowSumOp(RowReductionOp):
     """dst[i, 0] = the sum of row i of src."""
 
@@ -262,7 +273,6 @@ class TRowSumOp(RowReductionOp):
         return max(1, repeats // 2)
 
 
-@irdl_op_definition
 class TRowProdOp(RowReductionOp):
     """dst[i, 0] = the product of row i of src."""
 
@@ -274,7 +284,6 @@ class TRowProdOp(RowReductionOp):
         return True
 
 
-@irdl_op_definition
 class TRowMaxOp(RowReductionOp):
     """dst[i, 0] = the largest element in row i of src."""
 
@@ -282,7 +291,6 @@ class TRowMaxOp(RowReductionOp):
     DTYPES: ClassVar = _ROW_EXTREMES
 
 
-@irdl_op_definition
 class TRowMinOp(RowReductionOp):
     """dst[i, 0] = the smallest element in row i of src."""
 
@@ -290,21 +298,18 @@ class TRowMinOp(RowReductionOp):
     DTYPES: ClassVar = _ROW_EXTREMES
 
 
-@irdl_op_definition
 class TRowArgMaxOp(RowArgReductionOp):
     """dst[i, 0] = the column of the first largest element in row i; values[i, 0] = that element."""
 
     name = "pto.trowargmax"
 
 
-@irdl_op_definition
 class TRowArgMinOp(RowArgReductionOp):
     """dst[i, 0] = the column of the first smallest element in row i; values[i, 0] = that one."""
 
     name = "pto.trowargmin"
 
 
-@irdl_op_definition
 class TColSumOp(ReductionOp):
     """dst[0, j] = the sum of column j of src. With isBinary, hardware adds rows in pairs."""
 
@@ -342,7 +347,6 @@ class TColSumOp(ReductionOp):
         return self.tmp is not None
 
 
-@irdl_op_definition
 class TColProdOp(ColumnReductionOp):
     """dst[0, j] = the product of column j of src."""
 
@@ -354,28 +358,24 @@ class TColProdOp(ColumnReductionOp):
         _one_per_column(self.src, needs_data=False, dst=self.dst)
 
 
-@irdl_op_definition
 class TColMaxOp(ColumnReductionOp):
     """dst[0, j] = the largest element in column j of src."""
 
     name = "pto.tcolmax"
 
 
-@irdl_op_definition
 class TColMinOp(ColumnReductionOp):
     """dst[0, j] = the smallest element in column j of src."""
 
     name = "pto.tcolmin"
 
 
-@irdl_op_definition
 class TColArgMaxOp(ColumnArgReductionOp):
     """dst[0, j] = the row of the first largest element in column j; values[0, j] = that element."""
 
     name = "pto.tcolargmax"
 
 
-@irdl_op_definition
 class TColArgMinOp(ColumnArgReductionOp):
     """dst[0, j] = the row of the first smallest element in column j; values[0, j] = that one."""
 
