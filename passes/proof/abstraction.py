@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, combinations
 from math import gcd, inf, lcm
 
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Flag, SyncKind
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraint, Constraints
 from ptoc.passes.proof.model import Assign, Assume, Jump, LoopHead, Model, Step, Synchronise, Touch
+from ptoc.passes.proof.phases import Phases, between_cuts
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
 from ptoc.passes.proof.terms import Atom, Term, TermKind, bits_of, remainder, symbols_of
 
@@ -101,17 +101,25 @@ def _possible_values(model: Model) -> dict[Atom, set[int]]:
 
 
 def _switches(model: Model) -> list[Term]:
-    """Some conditions that never change and decide whether signals are sent, and so must agree."""
-    between_cores, within_core = dict[Term, None](), dict[Term, None]()
+    """Some conditions that never change and decide on signals or a barrier, and so must agree."""
+    found = dict.fromkeys(filter(model.is_switch, _guards(model)))
     for code in model.code:
-        talks, raised = (list(accumulate(map(f, code), initial=0)) for f in (_talks, _raises))
-        for position, jump in enumerate(code):
+        raised, barred = (list(accumulate(map(f, code), initial=0)) for f in (_raises, _bars))
+        for at, jump in enumerate(code):
             if isinstance(jump, Jump) and jump.target and model.is_switch(jump.unless):
-                if talks[jump.target.position] > talks[position]:
-                    between_cores[jump.unless] = None
-                elif raised[jump.target.position] != raised[position]:
-                    within_core[jump.unless] = None
-    return [*(between_cores | within_core)][:_MAX_SWITCHES]
+                end = jump.target.position
+                if raised[end] != raised[at] or barred[end] - barred[at] == end - at - 1 > 0:
+                    found[jump.unless] = None
+    return [*found][:_MAX_SWITCHES]
+
+
+def _guards(model: Model) -> Iterator[Term]:
+    """The conditions that decide whether cores talk."""
+    for code in model.code:
+        talks = list(accumulate(map(_talks, code), initial=0))
+        for position, jump in enumerate(code):
+            if isinstance(jump, Jump) and jump.target:
+                yield from [jump.unless] * (talks[jump.target.position] > talks[position])
 
 
 def _raises(instruction: Step) -> int:
@@ -119,6 +127,10 @@ def _raises(instruction: Step) -> int:
     if not (isinstance(instruction, Synchronise) and isinstance(instruction.resource, Flag)):
         return 0
     return 1 if instruction.kind is SyncKind.SIGNAL else -1
+
+
+def _bars(instruction: Step) -> bool:
+    return isinstance(instruction, Synchronise) and instruction.kind is SyncKind.BARRIER
 
 
 def _talks(instruction: Step) -> bool:
@@ -152,6 +164,9 @@ class Abstraction:
         self._relate(talking)
         self.talking = {head for _, head in talking}
         """The loops that signal other cores, or wait for them."""
+        loops = [(head.counter.term, head.trips) for _, head in talking if head.counter]
+        self.phases = Phases([] if is_fine else loops, _guards(model) if loops else (), self._cuts)
+        self._fixed = model.fixed
         self._by_symbol = defaultdict[Atom, list[Term]](list)
         for form in self._cuts:
             for atom in form.atoms():
@@ -168,12 +183,13 @@ class Abstraction:
         """States are merged only if this is the same for them."""
         terms = filter(None, map(self._distinguished.get, bits_of(facts.symbols)))
         ranges = ((term, facts.range(term)) for term in (*self._switches, *terms))
-        return tuple((term, range) for term, range in ranges if range.value is not None)
+        settled = ((term, range) for term, range in ranges if range.value is not None)
+        return *settled, *self.phases.of(facts)
 
-    def join(self, a: Constraints, b: Constraints) -> Constraints:
+    def join(self, a: Constraints, b: Constraints, part: tuple[Constraint, ...]) -> Constraints:
         """Within a partition. The hull alone would forget that a number is not some other."""
-        hull = a.join(b)
-        return hull.assume_all(self.partition(a)) or hull
+        hull = a.join(b, self.phases.paces)
+        return hull.assume_all(part) or hull
 
     def _scan(self, code: Sequence[Step], exact: set[Atom]) -> Iterable[LoopHead]:
         """Finds each loop's variables, and gives the loops that talk to other cores."""
@@ -263,10 +279,11 @@ class Abstraction:
             kept.append((symbol.term, known))
         for form, cuts in self._forms[head]:
             if not form.symbols & ~live:
-                known = facts.range(form)
-                below, above = bisect_right(cuts, known.low), bisect_right(cuts, known.high)
-                low = cuts[below - 1] if below else -inf
-                high = cuts[above] - 1 if above < len(cuts) else inf
-                kept.append((form, tightened(low, high) or ANY))
+                kept.append((form, between_cuts(facts.range(form), cuts)))
         outer = facts.only(live & ~symbols_of(variables))
-        return outer.assume_all(kept) or outer
+        facts = outer.assume_all(kept) or outer
+        if not (head.counter and head.counter.symbols & self.phases.counters):
+            return facts
+        kept = [(switch, facts.range(switch)) for switch in self._switches]
+        kept += self.phases.coarsely(facts, live | self._fixed, self._moduli)
+        return facts.only(~(self._fixed | symbols_of(self._counters))).assume_all(kept) or facts

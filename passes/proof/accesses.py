@@ -9,7 +9,7 @@ from functools import reduce
 from math import ceil
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, Operation
 
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.passes.analysis.footprints import Patch
@@ -71,6 +71,8 @@ class Accesses:
         self.by_thread = defaultdict[int, int](int)
         self.feeding = defaultdict[Hashable, int](int)
         """By `LocalUse.follows`: those that make such a tile."""
+        self.halves = defaultdict[Operation, int](int)
+        """By op: those of `Touch.is_half`."""
         self._in_array = defaultdict[BlockArgument, int](int)
         self.gm_writes = self.atomic = 0
         self.comparisons = 0
@@ -89,6 +91,8 @@ class Accesses:
         first = len(self.touches)
         self.touches += [touch] * count
         self.by_thread[thread] |= (1 << count) - 1 << first
+        if touch and touch.is_half:
+            self.halves[touch.op] |= 1 << first
         return first
 
     # On chip.
@@ -109,6 +113,10 @@ class Accesses:
             base, offset = facts.range(tile.base), facts.range(tile.offset).value
             is_exact = tile.layout is not None and offset is not None
             patch = tile.patch.moved(offset or 0) if is_exact else tile.within
+            if tile.layout and not is_exact:
+                low, high, *_ = facts.range(tile.offset)
+                start, end = max(low, patch.start), min(high + tile.patch.end, patch.end)
+                patch = Patch(int(start), int(end - start)) if start < end else patch
             patch = patch if keeps_to_rows else patch.hull
             if base.value is None:
                 low, high = (int(max(min(end, 1 << 62), -1 << 62)) for end in base[:2])
@@ -210,6 +218,24 @@ class Accesses:
 
 
 def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
+    has_aged = any(lag.symbol.symbols & view.symbols for lag in earlier.lags)
+    return _avoids_since(earlier, view, facts) or (
+        not has_aged and _avoids_as_twin(earlier.use.view, view, facts)
+    )
+
+
+def _avoids_as_twin(other: SymbolicView, view: SymbolicView, facts: Constraints) -> bool:
+    """Whether windows that each follow a counter of their own are apart, whatever those hold."""
+    symbols = [{atom for atom in each.atoms() if atom.is_symbol} for each in (view, other)]
+    ours, theirs = (sorted(a - b, key=lambda s: s.label) for a, b in (symbols, symbols[::-1]))
+    if not ours or len(ours) != len(theirs):
+        return False
+    free = {symbol: symbol.copy(2) for symbol in theirs}
+    other = other.map(Substitution({symbol: copy.term for symbol, copy in free.items()}))
+    return are_always_apart(view, other, facts, [*zip(ours, free.values(), strict=True)])
+
+
+def _avoids_since(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
     if not earlier.lags:
         return are_apart(earlier.use.view, view, facts)
     then, bounds, lost = dict[Atom, Term](), list[Constraint](), list[tuple[Atom, Atom]]()

@@ -288,8 +288,8 @@ class Constraints:
             (known := self.range(term)).meet(range) == known for term, range in other.constraints()
         )
 
-    def join(self, other: Constraints) -> Constraints:
-        """What holds in both."""
+    def join(self, other: Constraints, wanted: Iterable[Term] = ()) -> Constraints:
+        """What holds in both, of the forms that either knows and of those that are wanted."""
         if self.key == other.key:
             return self
         values = {s: value for s, value in self._values.items() if other._values.get(s) == value}
@@ -298,6 +298,7 @@ class Constraints:
         forms = dict.fromkeys(
             term.normal[0] for facts in (self, other) for term, _ in facts.constraints()
         )
+        forms |= dict.fromkeys(wanted)
         # Symbols that hold other constants here than there may well move together.
         leaders = dict[Term, Atom]()
         for symbol, value in self._values.items():

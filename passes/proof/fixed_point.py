@@ -50,6 +50,9 @@ _ID_RANGES = NEGATIVE, StridedInterval(_MAX_CASES), StridedInterval(0, _MAX_CASE
 _STEPS_PER_MERGE = 4
 _STEPS_PER_COMPARISON = 12
 
+_STAGED_ALLOWANCE = 2
+"""A software-pipelined loop has many states, though they share their facts and are quick."""
+
 
 class OutOfSteps(Exception):
     pass
@@ -85,6 +88,7 @@ class FixedPoint:
         self._seeks_inputs = seeks_inputs
         self._rules = Rules(model)
         self._abstraction = Abstraction(model, self._is_fine)
+        self._allowance *= _STAGED_ALLOWANCE if self._abstraction.phases.counters else 1
         self._live = [live_symbols(code) for code in model.code]
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
@@ -181,7 +185,7 @@ class FixedPoint:
         else:
             stored = (twins or others)[-1]
             join = self._abstraction.join
-            facts = stored.facts if twins else self._deduce(join, stored.facts, state.facts)
+            facts = stored.facts if twins else self._deduce(join, stored.facts, state.facts, part)
             if facts is stored.facts and stored.pending.covers(state.pending):
                 return
             stored.facts, stored.pending = facts, stored.pending.join(state.pending)

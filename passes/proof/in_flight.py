@@ -143,6 +143,8 @@ class Rules:
         unfinished = pending.threads[thread]
         if touch.pipe in self._target.in_order:
             unfinished &= ~accesses.by_thread[thread]
+        if touch.is_half:
+            unfinished &= ~accesses.halves[touch.op] | accesses.by_thread[thread]
         for site, writes, follows in uses if unfinished else ():
             conflicts = 0
             for other in site.neighbours:

@@ -141,6 +141,8 @@ class Touch(Step):
     views: Sequence[ViewUse]
     phase: int = 0
     """How many barriers of the whole chip come before it on every path."""
+    is_half: bool = False
+    """Whether it keeps clear of the same op on the other vector core, though its places do not."""
 
     def terms(self) -> Iterator[Term]:
         for use in self.tiles:
@@ -197,6 +199,7 @@ def unmatched(message: str, *instructions: Step) -> Obstacle:
 
 @dataclass(eq=False)
 class Model:
+    entry: Operation
     target: Target
     cores: Sequence[BlockCore]
     code: list[list[Step]] = field(default_factory=list[list[Step]])

@@ -11,11 +11,14 @@ from ptoc.passes.proof.prover import prove
 
 @pytest.fixture(autouse=True, scope="session")
 def verify_what_auto_mode_writes():
-    compiled = Kernel.compiled
+    compiled, seen = Kernel.compiled, set()
 
     def verified(*arguments):
         kernel = compiled(*arguments)
-        for function in kernels(kernel.module) if kernel.is_automatic else ():
+        if not kernel.is_automatic or (text := str(kernel.module)) in seen:
+            return kernel
+        seen.add(text)
+        for function in kernels(kernel.module):
             # The verifier may fall short, but then no run may bear its doubt out.
             obstacle = prove(function, blocks=1).obstacle
             if obstacle and obstacle.kind is ObstacleKind.RACE_IN_CORE:

@@ -33,7 +33,9 @@ def model_of(
     connections = Connections(ops)
     while True:
         hindsight.has_grown = False
-        shared = ModelBuilder(Model(target_of(function), cores), connections, hindsight, blocks)
+        shared = ModelBuilder(
+            Model(function, target_of(function), cores), connections, hindsight, blocks
+        )
         arguments = [shared.argument(argument, known.get(argument)) for argument in function.args]
         shared.model.fixed = (1 << shared.model.new_symbol().label) - 1
         for core in cores:

@@ -132,7 +132,14 @@ class CoreBuilder:
             meaning = replace(meaning, base=self.variable(meaning.base, mutable=True).term)
         self.values[value] = meaning
 
-    def touch(self, pipe: Pipe, tiles: Sequence[TileUse], views: Sequence[ViewUse] = ()) -> None:
+    def touch(
+        self,
+        pipe: Pipe,
+        tiles: Sequence[TileUse],
+        views: Sequence[ViewUse] = (),
+        *,
+        is_half: bool = False,
+    ) -> None:
         views = [
             use._replace(is_fresh=True)
             if use.is_cached and use.view.base and use.view.cache_line == self._flushed
@@ -141,7 +148,7 @@ class CoreBuilder:
         ]
         self.written.update(array for use in views if use.writes for array in use.view.arrays)
         if tiles or views:
-            self.emit(Touch(self.op, self.core.number, pipe, tiles, views, self.phase))
+            self.emit(Touch(self.op, self.core.number, pipe, tiles, views, self.phase, is_half))
 
     def own(self, tile: SymbolicTile, kind: EffectKind) -> TileUse:
         return TileUse(tile, kind, self.core.number)

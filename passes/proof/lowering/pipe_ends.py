@@ -18,6 +18,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, SyncKind
 from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
 from ptoc.passes.proof.lowering.core_builder import CoreBuilder
+from ptoc.passes.proof.lowering.twins import run_alike
 from ptoc.passes.proof.model import Synchronise, TileUse, ViewUse
 from ptoc.passes.proof.places import (
     SymbolicTile,
@@ -197,10 +198,29 @@ class PipeEnds:
 
     def _window(self, way: _PipeUse, tile: SymbolicTile, dtype: DType) -> SymbolicView:
         assert way.gm is not None
-        end, (start, pitch) = way.end, self._part(way, *tile.valid)
+        end, valid = way.end, tile.valid
+        start, pitch = self._part(way, *valid)
+        if _is_ragged(tile) and (
+            self._subblock(way) is None or not way.op.VERB.produces or self._is_half(way, tile)
+        ):
+            # The whole slot is soon told from another, and no other core may be writing in it.
+            start, pitch = ZERO, constant(end.slot_bytes // dtype.size)
+            valid = ONE, pitch
         slot = remainder(way.done.term, end.slots) + end.directions.index(way.direction) * end.slots
         pointer = way.gm.moved(slot * end.slot_bytes + start * dtype.size, dtype.size)
-        return pointer.tensor(tile.valid, (pitch, ONE)) if pointer.base else pointer
+        return pointer.tensor(valid, (pitch, ONE)) if pointer.base else pointer
+
+    def _is_half(self, way: _PipeUse, tile: SymbolicTile) -> bool:
+        """Whether a push fills half of a slot, parting at run time just where its twin does."""
+        pushes = [op for op in self._connections[way.op].traffic if op.VERB is PipeVerb.PUSH]
+        own = [op for op in pushes if self._connections.direction_of(op) is Direction.TO_CUBE]
+        is_split = way.op.split is Split.ROWS and way.op.subblock is None
+        return (
+            is_split
+            and way.op in own
+            and _is_ragged(tile)
+            and run_alike(own, self._out.model.entry)
+        )
 
     def _local_slot(self, way: _PipeUse, slots: int, pitch: int) -> Term:
         if (ring := way.end.local_ring(way.direction)) is None:
@@ -231,10 +251,12 @@ class PipeEnds:
         dtype = popped.type.dtype if popped and way.end.acc_push_epilogue else tile.type.dtype
         has_data = select(at_least(tile.valid[0], 1), at_least(tile.valid[1], 1), ZERO)
         if way.gm and has_data.value != 0:
-            out.touch(way.pipe, reads, [ViewUse(self._window(way, tile, dtype), writes=True)])
+            window = ViewUse(self._window(way, tile, dtype), writes=True)
+            out.touch(way.pipe, reads, [window], is_half=self._is_half(way, tile))
         elif not way.gm:
-            with out.when(has_data):
-                out.touch(way.pipe, reads + self._arrivals(way, tile, dtype))
+            with out.when(ONE if op.split and has_data.value is None else has_data):
+                arrivals = self._arrivals(way, tile, dtype)
+                out.touch(way.pipe, reads + arrivals, is_half=self._is_half(way, tile))
 
     def _arrivals(self, way: _PipeUse, pushed: SymbolicTile, dtype: DType) -> list[TileUse]:
         """What a push writes in the consumer's own memory."""
@@ -249,8 +271,14 @@ class PipeEnds:
             return [TileUse(tile, EffectKind.WRITE, core) for core in (1, 2)[: 1 + bool(split)]]
         type = TileBufType.full(dtype, rows << by_rows, cols << by_cols, Space.MAT)
         type = replace(type, blayout=Layout.COL_MAJOR, slayout=Layout.ROW_MAJOR)
+        if self._is_half(way, pushed):
+            return [TileUse(SymbolicTile.at(type, address, pushed.valid), EffectKind.WRITE, 0)]
         high = (min(v.bounds.high, n) for v, n in zip(pushed.valid, (rows, cols), strict=True))
         part = replace(type, rows=int(next(high)) or 1, cols=int(next(high)) or 1)
         row, col = subblock * pushed.valid[0] * by_rows, subblock * pushed.valid[1] * by_cols
         tile = SymbolicTile.at(type, address, pushed.valid).part(part, row, col, pushed.valid)
         return [TileUse(tile, EffectKind.WRITE, 0)]
+
+
+def _is_ragged(tile: SymbolicTile) -> bool:
+    return any(extent.value is None for extent in tile.valid)
