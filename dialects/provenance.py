@@ -21,7 +21,10 @@ LOOP, STAGE = "ptoc.loop", "ptoc.stage"
 UNROLLED, PHASE = "ptoc.unrolled", "ptoc.phase"
 """On a loop: how many of the author's iterations each of its own is. On an op: which of those."""
 
-MARKS = AUTHOR, LOOP, STAGE, UNROLLED, PHASE
+LAG = "ptoc.lag"
+"""On an op in a loop's body: by how many iterations it is behind the loop's own count."""
+
+MARKS = AUTHOR, LOOP, STAGE, UNROLLED, PHASE, LAG
 
 
 class LoopStage(StrEnum):
@@ -70,15 +73,23 @@ def mark_phase(op: Operation, phase: int) -> None:
     op.attributes[PHASE] = IntegerAttr(phase, i32)
 
 
+def mark_lag(op: Operation, lag: int) -> None:
+    op.attributes[LAG] = IntegerAttr(lag, i32)
+
+
 def author_iteration(loop: Operation, iteration: int, op: Operation | None) -> int:
-    """Counted from 1, for an op in or after a loop that may have been unrolled."""
-    if not isinstance(times := loop.attributes.get(UNROLLED), IntegerAttr):
-        return iteration
-    phase = None
+    """Counted from 1, for an op in or after a loop that may have been unrolled or staggered."""
+    phase = lag = 0
     while op is not None and not op.is_ancestor(loop):
-        phase, op = op.attributes.get(PHASE, phase), op.parent_op()
-    earlier = phase.value.data if isinstance(phase, IntegerAttr) else 0
-    return (iteration - 1) * times.value.data + earlier + 1
+        phase, lag, op = _number(op, PHASE, phase), _number(op, LAG, 0), op.parent_op()
+    if UNROLLED not in loop.attributes:
+        return iteration - lag
+    return (iteration - 1) * _number(loop, UNROLLED, 1) + phase + 1
+
+
+def _number(op: Operation, mark: str, default: int) -> int:
+    number = op.attributes.get(mark)
+    return number.value.data if isinstance(number, IntegerAttr) else default
 
 
 def _loop_of(op: Operation) -> Location | None:

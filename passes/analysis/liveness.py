@@ -66,6 +66,11 @@ class Liveness:
         """Whether what the loop leaves in a root that it uses may be read."""
         return root in self._survivors[loop]
 
+    def replaces(self, root: SSAValue, node: Node) -> bool:
+        """Whether nothing that the root held before the node can be read in it or after it."""
+        summary = self._summary(node, None)
+        return root in summary.kills and root not in summary.needs
+
     def _overwrites(self, access: MemoryAccess, place: Footprint) -> bool:
         """Whether nothing that the root held before this write can be read after it."""
         tile = cast(TileValue, access.value)

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of, name_of
+from ptoc.dialects.provenance import LAG
 from ptoc.dialects.pto.ops.buffers import MAX_SLOTS, AllocTileOp, is_resized
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
@@ -73,6 +74,8 @@ class Finder:
             plan.refusals.append("it runs at most once")
         elif any(_orders_pipes(inner) for inner in op.walk()):
             plan.refusals.append("it holds synchronisation of its own")
+        elif any(LAG in op.attributes for op in op.walk() if op.parent is not plan.op.body.block):
+            pass  # A loop inside it fills and drains its stages each time, which hides as much.
         else:
             self._add_candidates(plan)
         return plan

@@ -2,31 +2,29 @@
 
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import IntegerAttr, i64
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.diagnostics import CompileError, Diagnostic
 from ptoc.dialects.asm.locations import location_of, name_of
-from ptoc.dialects.pto.lifetimes import mark_fresh
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import (
     AllocMultiTileOp,
     AllocOp,
     AllocTileOp,
-    CarveOp,
     MultiTileGetOp,
 )
 from ptoc.dialects.pto.rules import constant_of
-from ptoc.dialects.pto.types import MAX_SLOTS, Compact, MultiTileBufType
+from ptoc.dialects.pto.types import MAX_SLOTS, MultiTileBufType
 from ptoc.passes.analysis.access_tree import AccessTree, blocks_in
-from ptoc.passes.analysis.footprints import bytes_type, passed_on
+from ptoc.passes.analysis.footprints import passed_on
 from ptoc.passes.base import Pass
-from ptoc.passes.builder import Builder, Constants, replace_op
+from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.carried.generations import Loss, carriers, losses
 from ptoc.passes.carried.slot_numbers import free_slot, holders_of
 from ptoc.passes.planning.ties import ties
+from ptoc.passes.slots import ring_for, take_slot
 
 
 @dataclass(frozen=True)
@@ -110,25 +108,8 @@ def _expand(loss: Loss, loop: Operation, constants: Constants) -> Diagnostic:
     if alloc.slot_count > 1:
         _interleave(alloc, generation, generations, before)
     else:
-        _take_slot(alloc, generation, generations, before)
+        take_slot(alloc, ring_for(alloc, generations, before), generation, constants, is_fresh=True)
     return Diagnostic(location_of(loop), f"carried round: {name} {count} slots", "remark")
-
-
-def _take_slot(alloc: AllocOp, slot: SSAValue, count: int, before: Builder) -> None:
-    tile = alloc.tile_type
-    # A ring cannot have every type, nor a valid shape for each slot. Its bytes can be carved.
-    is_plain = not (alloc.operands or tile.dtype.is_low_precision)
-    is_plain &= tile.compact is not Compact.ROW_PLUS_ONE
-    type = MultiTileBufType(tile if is_plain else bytes_type(tile.size, tile.space), count)
-    ring = AllocMultiTileOp.build(operands=[None, None, None], result_types=[type])
-    before.insert(ring, f"{alloc.results[0].name_hint or 'tile'}.slots")
-    new = MultiTileGetOp.create(operands=[ring.result, slot], result_types=[type.slot])
-    if not is_plain:
-        whole = Builder(before.constants, alloc).insert(new, "bytes").result
-        operands, offset = [whole, alloc.valid_row, alloc.valid_col], IntegerAttr(0, i64)
-        new = CarveOp.build(operands=operands, result_types=[tile], properties={"offset": offset})
-    mark_fresh(new)
-    replace_op(alloc, new)
 
 
 def _can_interleave(ring: AllocOp) -> bool:

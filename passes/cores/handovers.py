@@ -137,11 +137,11 @@ class Handovers:
 
 SUBBLOCK_QUERIES = GetSubblockIdxOp | GetSubblockNumOp
 
-_Lead = dict[HandoverRoute, int]
+_Untaken = dict[HandoverRoute, int]
 """The most signals that may not have been taken yet, by the channel that would show that."""
 
 
-class _Throttle(ForwardAnalysis[_Lead]):
+class _Throttle(ForwardAnalysis[_Untaken]):
     """Finds where a core could run so far ahead that a counter overflows, and must wait first."""
 
     def __init__(self, before: dict[Operation, list[HandoverRoute]], tree: AccessTree) -> None:
@@ -159,14 +159,14 @@ class _Throttle(ForwardAnalysis[_Lead]):
                     self._preceding[op], points = points, []
         self.walk(tree.body, {})
 
-    def step(self, node: Node, state: _Lead) -> _Lead:
+    def step(self, node: Node, state: _Untaken) -> _Untaken:
         return self.pass_on(node.op, state)
 
-    def join(self, first: _Lead, *others: _Lead) -> _Lead:
+    def join(self, first: _Untaken, *others: _Untaken) -> _Untaken:
         states = first, *others
         return {key: max(each.get(key, 0) for each in states) for state in states for key in state}
 
-    def pass_on(self, op: Operation, state: _Lead) -> _Lead:
+    def pass_on(self, op: Operation, state: _Untaken) -> _Untaken:
         for point in self._preceding[op]:
             for position, channel in enumerate(self._before[point]):
                 lead = state.get(channel.reverse, 0)

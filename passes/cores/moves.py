@@ -81,7 +81,7 @@ def stage(program: SequentialProgram, move: TMovOp) -> None:
     stored, loaded = (valid_extents(builder, move, tile) for tile in (src, dst))
     if not covers(move, src, dst):
         loaded = [_least(builder, *pair) for pair in zip(stored, loaded, strict=True)]
-        dst = _narrowed(builder, dst, loaded)
+        dst = with_valid(builder, dst, loaded)
     relu: dict[str, Attribute] = {"reluPreMode": move.relu_mode} if move.relu_mode else {}
     store = TStoreOp.from_parsed(_store_operands(move, window(stored)), relu)
     for op, worker in (store, producer), (TLoadOp.of([window(loaded)], [dst], {}), consumer):
@@ -105,7 +105,7 @@ def _least(builder: Builder, a: SSAValue, b: SSAValue) -> SSAValue:
     return builder.insert(arith.MinSIOp(a, b)).result
 
 
-def _narrowed(builder: Builder, tile: TileValue, valid: list[SSAValue]) -> SSAValue:
+def with_valid(builder: Builder, tile: TileValue, valid: list[SSAValue]) -> SSAValue:
     view = SubviewOp.build(
         operands=[tile, [builder.constants(0)] * 2, *valid],
         properties={"sizes": ArrayAttr(IntegerAttr(size, i64) for size in tile.type.shape)},

@@ -12,6 +12,7 @@ from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import target_of
 from ptoc.dialects.placement import declared_kind, kinds_in, reachable
 from ptoc.dialects.pto.dtypes import dtype_of
+from ptoc.dialects.pto.ops.buffers import SubviewOp
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, Participants, SyncAllOp
 from ptoc.dialects.pto.ops.move import TMovOp
 from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
@@ -22,12 +23,14 @@ from ptoc.passes.analysis.access_tree import blocks_in
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder
 from ptoc.passes.cores.distribute import distribute
+from ptoc.passes.cores.halves import halve
 from ptoc.passes.cores.handovers import SUBBLOCK_QUERIES
 from ptoc.passes.cores.moves import ENDS, is_plain_crossing, stage
 from ptoc.passes.cores.pipe_moves import fits_a_pipe, make_pipes, readers
-from ptoc.passes.cores.rows import split_rows
+from ptoc.passes.cores.rows import halvings
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.passes.cores.signals import Signals, free_ids, give_flag_base
+from ptoc.passes.cores.staggering import overlap_cores
 from ptoc.passes.inline import inline_as_sections
 from ptoc.passes.modes import Mode, is_manual
 from ptoc.target import Space
@@ -45,6 +48,8 @@ class OrderCoresPass(Pass):
     mode: Mode | None = None
     split: bool = True
     """Whether the two vector cores may share the rows of code that is written for one."""
+    overlap: bool = True
+    """Whether the early stages of a loop may run some iterations ahead of the later ones."""
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
         ops = reachable(function)
@@ -63,8 +68,7 @@ class OrderCoresPass(Pass):
         if any(block.next_block for block in blocks_in(function)):
             message = "ptoc cannot order the cores of a function that branches with the cf dialect"
             raise Unsupported(location_of(function), message, help="use scf")
-        summary = _order(SequentialProgram(function), self.split)
-        return [Diagnostic(location_of(function), summary, "remark")]
+        return _order(SequentialProgram(function), self.split, self.overlap)
 
     def _supply_flag_base(self, function: FuncOp) -> None:
         """For the author's own flags, in a function whose arguments come from the launch."""
@@ -99,7 +103,7 @@ def _require_links(moves: list[TMovOp]) -> None:
             raise CompileError(location_of(move), message, help=help)
 
 
-def _order(program: SequentialProgram, may_split: bool) -> str:
+def _order(program: SequentialProgram, may_split: bool, overlap: bool) -> list[Diagnostic]:
     ids, asks = free_ids(program), program.uses_both_vector_cores()
     pairs = [id for id in ids[:-_SPARED_IDS] if id % 2 == 0 and id + 1 in ids[:-_SPARED_IDS]]
     piped, staged = _route_moves(program, len(pairs), asks)
@@ -107,9 +111,13 @@ def _order(program: SequentialProgram, may_split: bool) -> str:
         stage(program, move)
     moves = [move for group in piped for move in group]
     in_place = {move: ops for group in piped for move, ops in (readers(group) or {}).items()}
-    is_split = may_split and not asks and split_rows(program, moves)
+    if is_split := bool(halved := may_split and not asks and halvings(program, moves)):
+        halve(program, halved)
+        # ptoas takes no subview of an entry, as a transfer of ragged rows needs.
+        in_place = {move: ops for move, ops in in_place.items() if not _is_viewed(move.dst)}
     flags = pairs[: len(moves)]
     pushes = make_pipes(program, moves, in_place, flags, Split.ROWS if is_split else Split.NONE)
+    remarks = overlap_cores(program) if overlap else []
     _share_scalars(program, asks)
     signals = Signals(program, [id for id in ids if id & ~1 not in flags])
     _require_agreement(program, [*pushes, *signals.ops])
@@ -117,10 +125,11 @@ def _order(program: SequentialProgram, may_split: bool) -> str:
         give_flag_base(program.function)
     distribute(program)
     who = "both vector cores" if asks else "one vector core"
-    return (
+    summary = (
         f"ordered the cube and {'two vector cores that share the rows' if is_split else who}: "
         f"{len(moves)} pipes, {len(staged)} moves through GM, {signals.count} hand-overs"
     )
+    return [Diagnostic(location_of(program.function), summary, "remark"), *remarks]
 
 
 def _route_moves(
@@ -143,6 +152,10 @@ def _route_moves(
         else:
             staged += moves
     return piped, staged
+
+
+def _is_viewed(tile: SSAValue) -> bool:
+    return any(isinstance(use.operation, SubviewOp) for use in tile.uses)
 
 
 def _depth(op: Operation) -> int:

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from ptoc.dialects.provenance import mark_author
 from ptoc.dialects.pto.attributes import AddressSpaceAttr
-from ptoc.dialects.pto.extents import equal, valid_shape_at
+from ptoc.dialects.pto.extents import constant_of, equal, valid_shape_at
 from ptoc.dialects.pto.layouts import TileFormat
 from ptoc.dialects.pto.op import PipeOp, TileValue
 from ptoc.dialects.pto.ops import pipe_setup, pipe_traffic
@@ -22,11 +22,19 @@ from ptoc.dialects.pto.ops.pipe_traffic import Split
 from ptoc.dialects.pto.types import Compact, TileBufType
 from ptoc.passes.analysis.footprints import size_of, tile_type_of
 from ptoc.passes.builder import Builder
-from ptoc.passes.cores.moves import ENDS, covers, is_crossing, valid_extents, vector_tile
+from ptoc.passes.cores.moves import (
+    ENDS,
+    covers,
+    is_crossing,
+    valid_extents,
+    vector_tile,
+    with_valid,
+)
 from ptoc.passes.cores.sequential import SequentialProgram, Worker
 from ptoc.target import PerTarget, Space
 
-_GM_SLOTS = 4
+_GM_SLOTS = 6
+"""Half come back at a time, so a producer may always be three entries ahead."""
 
 _LOCAL_SLOTS = PerTarget(a3=2, a5=3)
 """The most on chip. A ring of three gives its slots back one by one, and one of two in pairs."""
@@ -112,14 +120,12 @@ def _local_slots(
             sizes[tile_type_of(root).space].append(size_of(root))
     slots = dict[Space, int]()
     for space in Space.VEC, Space.MAT:
-        entries = [
-            max(move.src.type.size, move.dst.type.size)
-            for move in moves
-            if move.dst.type.space is space
-        ]
-        taken = sum(sizes[space]) + max([*sizes[space], *entries], default=0)
-        room = (program.target.plannable(space) - taken) // max(sum(entries), 1)
-        slots[space] = min(max(room, 1), _LOCAL_SLOTS[program.target])
+        own = [move for move in moves if move.dst.type.space is space]
+        entries = [move.dst.type.size for move in own]
+        taken = sum(sizes[space]) + sum(entries) + max([*sizes[space], *entries], default=0)
+        pitch = sum(max(move.src.type.size, move.dst.type.size) for move in own)
+        more = (program.target.plannable(space) - taken) // max(pitch, 1)
+        slots[space] = min(1 + max(more, 0), _LOCAL_SLOTS[program.target])
     return slots
 
 
@@ -138,7 +144,7 @@ class _MovePipe:
         self._is_in_gm = not program.target.has_direct_links
         self._idles = self._is_in_gm and self.split is Split.NONE
         """Whether the second vector core must take part, with entries of no rows."""
-        # A split entry is wholly valid. The valid shape of any other is that of its source.
+        # The source of a split entry has other rows than the entry.
         shaped = move.src if self.split is Split.NONE else move.dst
         self._is_static = None not in shaped.type.valid
         self._extents = valid_extents(self._builder, move, shaped)
@@ -221,9 +227,15 @@ class _MovePipe:
         elif self._producer is Worker.VECTOR and not self._is_in_gm:
             blayout, slayout = TileFormat.NZ.value
             type = replace(src.type, blayout=blayout, slayout=slayout, fractal=self._entry.fractal)
-            boxed = self._allocate(type, self._extents, "boxed")
+            boxed = self._allocate(type, valid_extents(self._builder, self.move, src), "boxed")
             ops.append(self._add(TMovOp.of([src], [boxed], {}), Worker.VECTOR))
             src = cast(TileValue, boxed)
+        elif self.split is Split.ROWS and not self._is_in_gm:
+            # On chip, only an even number of rows can be split.
+            rows, cols = valid_extents(self._builder, self.move, src)
+            if (count := constant_of(rows)) is None or count % 2:
+                even = self._builder.mul(self._extents[0], 2, "even")
+                src = with_valid(self._builder, src, [even, cols])
         return [*ops, self._traffic(pipe_traffic.TPushOp, src, self._producer)]
 
     def pop(self, readers: list[Operation] | None) -> None:

@@ -46,9 +46,9 @@ class Edge:
 
 
 class Needs:
-    def __init__(self, tree: AccessTree) -> None:
+    def __init__(self, tree: AccessTree, sites: Sites) -> None:
         self._tree = tree
-        self._sites = Sites(tree)
+        self._sites = sites
         self._exemptions = Exemptions(tree, self._sites)
         self._shifted = dict[Node, set[SSAValue | None]]()
 
@@ -122,14 +122,19 @@ class Needs:
         tile = a.value
         if not (tile and tile is b.value and tile in self._tree.popped and body.parent):
             return False
-        connections, loop = self._tree.connections, body.parent.op
+        connections, loop = self._tree.connections, body.loop and body.loop.op
+        if not isinstance(loop, scf.ForOp) or loop not in (
+            body.parent.op,
+            body.parent.op.parent_op(),
+        ):
+            return False
         pops = [
             op for op in loop.walk() if isinstance(op, PipeTrafficOp) and op.VERB is PipeVerb.POP
         ]
         own = next((pop for pop in pops if pop.entry is tile), None)
-        if own is None or not (isinstance(loop, scf.ForOp) and own.parent is body.block):
+        if own is None or own.parent is not body.block:
             return False
-        end, is_fresh = connections.end_of(own), loop.is_ancestor(tile.owner)
+        end, is_fresh = connections.end_of(own), body.parent.op.is_ancestor(tile.owner)
         is_alone = [pop for pop in pops if connections.end_of(pop) is end] == [own]
         return (
             is_fresh and is_alone and end.local_slots > 1 and bool(end.gm_ring(self._tree.target))

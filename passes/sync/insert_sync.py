@@ -16,11 +16,13 @@ from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, SyncOp, flag_op
 from ptoc.dialects.pto.synchronisation import Flag
 from ptoc.passes.analysis.access_tree import MEMORY_TYPES, AccessTree, Node, Scope
+from ptoc.passes.analysis.dependences import Sites
 from ptoc.passes.analysis.footprints import Slot
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants
 from ptoc.passes.cores.sections import require_sections
 from ptoc.passes.modes import Mode, is_manual
+from ptoc.passes.sync.conditional import conditional_barriers, insert_conditional_barrier
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import AssignedEdge, assign_events
 from ptoc.passes.sync.flushes import add_flushes
@@ -49,9 +51,14 @@ class InsertSyncPass(Pass):
             if isinstance(node.op, AllocOp) and node.op.addr is None:
                 message = f"{name_of(root)} has no address"
                 raise CompileError(location_of(node.op), message, help="run pto-plan-memory first")
-        barriers, flags = _decide(tree)
+        sites = Sites(tree)
+        barriers, flags = _decide(tree, sites)
+        conditional = conditional_barriers(barriers, sites)
         for node, pipe in barriers:
-            Builder(constants, node.op).insert(BarrierOp.on(pipe))
+            if pipe is Pipe.V and node in conditional:
+                insert_conditional_barrier(node, conditional[node], constants)
+            else:
+                Builder(constants, node.op).insert(BarrierOp.on(pipe))
         _prime_and_drain(flags, constants)
         _emit(flags, constants)
         if tree.accesses or not _is_helper(function):
@@ -61,11 +68,11 @@ class InsertSyncPass(Pass):
         return [Diagnostic(location_of(function), message, "remark")]
 
 
-def _decide(tree: AccessTree) -> tuple[list[tuple[Node, Pipe]], list[AssignedEdge]]:
+def _decide(tree: AccessTree, sites: Sites) -> tuple[list[tuple[Node, Pipe]], list[AssignedEdge]]:
     if not tree.is_structured:
         pipes = {access.pipe for access in tree.accesses} - {Pipe.S}
         return [(node, Pipe.ALL) for node in tree.nodes if pipes and node.pipe], []
-    needs, pruner = Needs(tree), Pruner()
+    needs, pruner = Needs(tree, sites), Pruner()
     by_pair = defaultdict[tuple[Pipe, Pipe], list[Edge]](list)
     barriers, flags = list[tuple[Node, Pipe]](), list[AssignedEdge]()
     has_sections = any(isinstance(node.op, SectionOp) for node in tree.nodes)
@@ -138,13 +145,13 @@ def _core_scope(scope: Scope) -> Scope:
 
 
 def _event(flag: AssignedEdge, builder: Builder) -> int | SSAValue:
-    distance, loop = flag.edge.distance, flag.edge.sink.scope.block.parent_op()
+    distance, loop = flag.edge.distance, flag.edge.sink.scope.loop
     if isinstance(distance, Slot):
         return builder.add(distance.value, flag.event, "event")
     if distance <= 1:
         return flag.event
-    assert isinstance(loop, scf.ForOp)
-    return builder.add(builder.rem(builder.iteration(loop), distance), flag.event, "event")
+    assert loop and isinstance(loop.op, scf.ForOp)
+    return builder.add(builder.rem(builder.iteration(loop.op), distance), flag.event, "event")
 
 
 def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:

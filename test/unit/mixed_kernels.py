@@ -3,7 +3,7 @@
 Every product is with a signed permutation, so it is exact in any order.
 """
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import count
 
 import numpy as np
@@ -23,9 +23,11 @@ ARRAYS = {"x": SLOTS, "a": SLOTS, "b": SLOTS, "log": TRIPS + 1}
 class MixedKernel:
     """Takes the arrays, the weights, two trip counts and the number of valid rows."""
 
+    STYLES = "whole", "whole", "scalars", "ragged", "halves"
+
     def __init__(self, random, arch):
         self.random, self.arch = random, arch
-        self.style = random.choice(["whole", "whole", "scalars", "ragged", "halves"])
+        self.style = random.choice(self.STYLES)
         self.rows = 32 if self.style == "halves" else random.choice([16, 32, 32])
         self.lines, self.twin, self.numbers, self.constants = [], [], count(), {}
         self.depth, self.indices, self.types, self.in_section = 0, [], {}, False
@@ -343,3 +345,62 @@ class MixedKernel:
             self.block(self.random.randint(1, 2))
             following = self.integer("addi", after, 1)
             self.emit(f"scf.yield {following} : index", f"{index} = {following}")
+
+
+class RoundTripKernel(MixedKernel):
+    """Has a loop that passes tiles to and fro between the cores, and so may be cut into stages."""
+
+    STYLES = "whole", "whole", "scalars", "ragged", "ragged"
+
+    def block(self, length):
+        if self.depth or self.chance(0.2):
+            return super().block(length)
+        with self.counted("%m") if self.chance(0.3) else nullcontext():
+            # These are made outside the loop, though no iteration needs what the last one left.
+            self.spares = {space: self.tile(space) for space in ("vec", "acc")}
+            with self.counted(self.random.choice(["%n", "%n", self.constant(3)])):
+                self.round_trips()
+        return super().block(1) if self.chance(0.3) else None
+
+    def counted(self, end):
+        start, step = self.random.choice([(0, 1), (0, 1), (1, 2)])
+        index, (start, step) = self.fresh(), map(self.constant, (start, step))
+        head = f"scf.for {index} = {start} to {end} step {step} {{"
+        return self.nested(head, f"for {index} in range({start}, {end}, {step}):", index)
+
+    def target(self, space):
+        return self.spares[space] if self.chance(0.3) else self.tile(space)
+
+    def through_cube(self, mat):
+        self.multiply(mat, acc := self.target("acc"))
+        self.move(acc, tile := self.tile("vec"))
+        return tile
+
+    def mix(self, tiles, dst):
+        a, b = tiles[-1], self.random.choice(tiles + self.vectors * self.chance(0.15))
+        self.emit(
+            f"pto.tsub ins({self.typed(a, b)}) outs({self.typed(dst)})", f"{dst}[:] = {a} - {b}"
+        )
+        self.with_scalar("tmuls", "*", dst, self.constant(0.5, "f32"))
+        self.with_scalar("tadds", "+", dst, self.constant(next(self.numbers) * 1.0, "f32"))
+        return dst
+
+    def round_trips(self):
+        source = self.random.choice(["x", "x", "x", "a", "log"])
+        starts_on_cube = self.chance(0.5)
+        first = self.load("mat" if starts_on_cube else "vec", source)
+        tiles = [self.through_cube(first) if starts_on_cube else first]
+        for _ in range(1 if starts_on_cube else self.random.randint(1, 2)):
+            tiles.append(self.mix(tiles, self.target("vec")))
+            if self.chance(0.3):
+                tiles.insert(0, self.load("vec", source))
+            if self.chance(0.2):
+                super().block(1)
+            self.move(tiles[-1], mat := self.tile("mat"))
+            tiles.append(self.through_cube(mat))
+        result = self.mix(tiles, self.target("vec"))
+        if self.chance(0.5):
+            self.compute(result)
+        array = self.random.choice(["log", "log", "log", "a", "b"])
+        slot = self.indices[-1] if array == "log" else None
+        self.maybe(lambda: self.transfer(result, array, slot, stores=True))

@@ -1,6 +1,7 @@
 """Auto mode on kernels that are written as one sequential program for both kinds of core."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from runpy import run_path
 
@@ -11,10 +12,14 @@ from official import assert_accepted
 
 import ptoc
 import ptoc.language as pl
+from ptoc.passes.cores.order_cores import OrderCoresPass
+from ptoc.passes.pipeline import pipeline
 
 T, F32, Space = 32, pl.DT_FP32, pl.MemorySpace
+CUBE_SPACES = Space.Mat, Space.Mat, Space.Left, Space.Right, Space.Acc
 Rows = pl.Tensor[[pl.DYNAMIC, T], F32]
 on_both_targets = pytest.mark.parametrize("arch", ["a3", "a5"])
+ATTENTION = run_path(str(Path(__file__).parents[2] / "examples/attention.py"))["attention"]
 
 
 def tile(space=Space.Vec, shape=(T, T), dtype=F32):
@@ -22,7 +27,7 @@ def tile(space=Space.Vec, shape=(T, T), dtype=F32):
 
 
 def product(x, row, w):
-    a, b, left, right, acc = map(tile, (Space.Mat, Space.Mat, Space.Left, Space.Right, Space.Acc))
+    a, b, left, right, acc = map(tile, CUBE_SPACES)
     pl.load(a, x, [row, 0])
     pl.load(b, w, [0, 0])
     pl.move(left, a)
@@ -44,16 +49,55 @@ def launch(kernel, arch, tiles=4, blocks=1):
 
 @on_both_targets
 def test_attention_at_ragged_lengths(arch):
-    kernel = run_path(str(Path(__file__).parents[2] / "examples/attention.py"))["attention"].on(
-        arch
-    )
-    for queries, keys in (1, 1), (64, 128), (65, 129), (150, 127):
+    kernel = ATTENTION.on(arch)
+    for queries, keys in (1, 1), (64, 128), (65, 129), (151, 127), (3, 700):
         rng = np.random.default_rng(keys)
         q, k, v = (rng.standard_normal((n, 128)).astype("f2") for n in (queries, keys, keys))
         kernel[2](q, k, v, out := np.zeros(q.shape, "f4"))
         weights = np.exp(q.astype("f8") @ k.T.astype("f8") * 128**-0.5)
         assert_allclose(out, weights / weights.sum(1, keepdims=True) @ v, atol=1e-3)
     assert_accepted(kernel.ir, arch)
+
+
+def taking_turns(module):
+    """Compiled with the vector work on one core, and no stage ahead of another."""
+    for each in pipeline():
+        is_ours = isinstance(each, OrderCoresPass)
+        (replace(each, split=False, overlap=False) if is_ours else each).run(module)
+    return ptoc.Kernel(module)
+
+
+@on_both_targets
+def test_attention_keeps_its_bits_and_its_busiest_pipe_busy(arch):
+    rng = np.random.default_rng(0)
+    q, k, v = (rng.standard_normal((n, 128)).astype("f2") for n in (61, 8192, 8192))
+    kernel, (out, expected) = ATTENTION.on(arch), np.zeros((2, *q.shape), "f4")
+    fast, arguments = kernel.specialize(q, k, v, out)
+    slow = taking_turns(kernel.module().copy(arch))
+    assert fast.profile(*arguments).saturation > 0.87
+    assert slow.profile(*arguments).cycles > 2 * fast.profile(*arguments).cycles
+    for compiled, result in (fast, out), (slow, expected):
+        compiled(q, k, v, result, 61, 900, 900, 61)
+    assert_array_equal(out, expected)
+    assert arch == "a3" or fast.check().proved  # test_proof.py has A3, which takes longer.
+
+
+@on_both_targets
+def test_a_fault_in_a_late_stage_names_the_authors_iteration(arch):
+    @pl.jit
+    def kernel(x: Rows, w: Rows, work: Rows, y: Rows):
+        for row in pl.range(0, x.shape[0], T):
+            t, a, b, left, right, acc = map(tile, (Space.Vec, *CUBE_SPACES))
+            pl.load(t, x, [row, 0])
+            pl.move(a, t)
+            pl.load(b, w, [row, 0])  # It has one tile alone.
+            pl.move(left, a)
+            pl.move(right, b)
+            pl.matmul(acc, left, right)
+            pl.store(y, acc, [row, 0])
+
+    with pytest.raises(ptoc.KernelFault, match="iteration 2 of the loop"):
+        launch(kernel, arch, tiles=6)
 
 
 @on_both_targets

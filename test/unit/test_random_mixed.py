@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from mixed_kernels import TRIPS, MixedKernel
+from mixed_kernels import TRIPS, MixedKernel, RoundTripKernel
 from official import assert_accepted
 from test_checks import agrees_with_slow_checker
 from xdsl.rewriter import Rewriter
@@ -25,9 +25,9 @@ from ptoc.dialects.pto.ops.sync import FlagOp
 from ptoc.target import CROSS_CORE_IDS
 
 
-def compiled(random):
+def compiled(random, kind=MixedKernel):
     arch = random.choice(["a3", "a5"])
-    source = MixedKernel(random, arch)
+    source = kind(random, arch)
     return source, ptoc.compile(source.text, arch)
 
 
@@ -58,10 +58,10 @@ def weakened(kernel, random):
     return ptoc.Kernel(module)
 
 
-def trial(seed):
+def trial(seed, kind=MixedKernel):
     """Raises if the kernel is wrong, or if the checkers differ once it has lost a signal."""
     rng = random.Random(seed)
-    source, kernel = compiled(rng)
+    source, kernel = compiled(rng, kind)
     assert_exact(source, kernel, rng)
     arguments = lambda: [*source.arrays(1), 2, 2, source.rows]  # noqa: E731
     kernel = weakened(kernel, rng)
@@ -84,6 +84,13 @@ def test_compiled_kernels_are_faultless_and_exact(seed):
     assert_exact(*compiled(rng), rng)
 
 
+@pytest.mark.parametrize("seed", [5, 16, 31, 33, 38, 39, 43])
+def test_loops_that_are_cut_into_stages_are_faultless_and_exact(seed):
+    source, kernel = compiled(rng := random.Random(seed), RoundTripKernel)
+    assert any("overlapped" in remark.message for remark in kernel.remarks)
+    assert_exact(source, kernel, rng)
+
+
 def test_the_checkers_agree_with_signals_deleted():
     outcomes = Counter(map(trial, range(25)))
     assert min(outcomes["races when weakened"], outcomes["still ordered when weakened"]) >= 3
@@ -99,7 +106,7 @@ if __name__ == "__main__":
     outcomes = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         try:
-            outcomes[trial(seed)] += 1
+            outcomes[trial(seed, RoundTripKernel if seed % 2 else MixedKernel)] += 1
         except Exception as error:
             outcomes["failed"] += 1
             print(f"seed {seed}:", *traceback.format_exception(error, limit=-1)[1:], flush=True)

@@ -8,6 +8,7 @@ from chip_kernels import PRELUDE, tile
 from random_kernels import RandomKernel
 
 import ptoc
+from ptoc.passes.unroll import UnrollPass
 
 ROW = tile("vec", 1, 32).replace("f32>", "f32, valid=?x?>")
 ORDERS = ("MTE3", "V"), ("V", "MTE3")
@@ -37,18 +38,19 @@ def test_unrolled_loops_are_faultless_and_exact(seeds=range(40)):
     unrolled = 0
     for seed in seeds:
         source = TakingTurns(random.Random(seed))
+        if not UnrollPass().run(ptoc.parse(source.text)):
+            continue  # Most are not, which is soon told.
         try:
             kernel = ptoc.compile(source.text)
         except ptoc.CompileError as error:
             assert "overflows" in str(error)
             continue
-        if any("unrolled" in remark.message for remark in kernel.remarks):
-            unrolled += 1
-            for n in 0, 1, 2, 3, 5:
-                got, expected = source.arrays(1), source.arrays(1)
-                kernel(*got, n, 2)
-                source.run(*expected, n, 2)
-                np.testing.assert_array_equal(got, expected)
+        unrolled += any("unrolled" in remark.message for remark in kernel.remarks)
+        for n in 0, 1, 2, 3, 5:
+            got, expected = source.arrays(1), source.arrays(1)
+            kernel(*got, n, 2)
+            source.run(*expected, n, 2)
+            np.testing.assert_array_equal(got, expected)
     assert unrolled >= len(seeds) // 8
 
 
@@ -175,3 +177,42 @@ def test_twins_in_exclusive_branches_share_in_manual_mode():
   }}""")
     kernel(x := np.zeros(8 * 24064, np.float32), len(x))
     assert (x == 1).all()
+
+
+HALVES = """
+!whole = !pto.tile_buf<vec, 1x256xf32>
+!half = !pto.tile_buf<vec, 1x128xf32>
+!gm = !pto.partition_tensor_view<256xf32>
+func.func @halves(%x: !pto.ptr<f32>, %at: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c8 = arith.constant 8 : index
+  %c256 = arith.constant 256 : index
+  %one = arith.constant 1.0 : f32
+  %view = pto.make_tensor_view %x, shape = [%c256], strides = [%c1] : !pto.tensor_view<?xf32>
+  %all = pto.partition_view %view, offsets = [%c0], sizes = [%c256] : !pto.tensor_view<?xf32> -> !gm
+  %t = pto.alloc_tile : !whole
+  %low = pto.subview %t[%c0, %c0] sizes [1, 128] : !whole -> !half
+  %high = pto.subview %t[%c0, %at] sizes [1, 128] : !whole -> !half
+  pto.tload ins(%all : !gm) outs(%t : !whole)
+  scf.for %i = %c0 to %c8 step %c1 {
+    pto.tadds ins(%low, %one : !half, f32) outs(%low : !half)
+    pto.tadds ins(%high, %one : !half, f32) outs(%high : !half)
+  }
+  pto.tstore ins(%t : !whole) outs(%all : !gm)
+  return
+}"""
+
+
+def test_a_barrier_runs_only_if_its_subviews_overlap():
+    kernel = ptoc.compile(HALVES)
+    for at in 0, 120, 128:
+        expected = np.zeros(256, np.float32)
+        expected[:128] += 8
+        expected[at : at + 128] += 8
+        kernel(x := np.zeros(256, np.float32), at)  # A race would raise.
+        assert x.tolist() == expected.tolist()
+    assert kernel.profile(128).cycles < kernel.profile(120).cycles - 8 * 20
+    assert kernel.check().proved
+    weakened = ptoc.compile(kernel.ir.replace("slt, %at, %c128", "slt, %at, %c8"), mode="manual")
+    assert not weakened.check().proved

@@ -126,7 +126,7 @@ class CheckingInterpreter(Interpreter):
             poisons = range(len(POISONS) if self.is_steered_by_tiles else 1)
             return next(filter(None, (harm_of(Suspects(ops, poison)) for poison in poisons)), None)
 
-        with snapshot(self.arrays.written(launch.values)) as after:
+        with snapshot(self.arrays.results(launch.values)) as after:
             if outcome := harm(len(suspects)):
                 counts = range(1, len(suspects))
                 guilty = bisect_left(counts, True, key=lambda count: bool(harm(count)))

@@ -5,6 +5,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from ptoc.dialects.entries import workspace_bytes
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.types import PtrType, ShapedType
 from ptoc.interp.machine.values import HostArray, Pointer, View
@@ -34,6 +35,12 @@ class ArrayUses:
         self._read = [index for index, values in aliases.items() if values & read]
         self._written = [index for index, values in aliases.items() if values & written]
         self._fetched = [index for index, values in aliases.items() if values & fetched]
+        self._workspaces = [a.index for a in program.function.args if workspace_bytes(a)]
+
+    def results(self, arguments: Sequence[Any]) -> list[HostArray]:
+        """The written arrays, less the compiler's own, in which unused rows may hold anything."""
+        workspaces = [arguments[index].buffer for index in self._workspaces]
+        return [buffer for buffer in self.written(arguments) if buffer not in workspaces]
 
     def written(self, arguments: Sequence[Any]) -> list[HostArray]:
         buffers: list[HostArray] = [arguments[index].buffer for index in self._written]
