@@ -120,7 +120,7 @@ CLIFFS = [
     Benchmark("Atomic stores of 1 KiB", partial(atomics, 1), 2),
     Benchmark("Atomic stores of 8 KiB", partial(atomics, 8), 2),
     Benchmark("Ops on 500 subviews", partial(subviews, 500, 125), 1.5),
-    Benchmark("Ops on 4,000 subviews", partial(subviews, 4000, 125), 1.5),
+    Benchmark("Ops on 4,000 subviews", partial(subviews, 4000, 125)),
     Benchmark("A kernel that works in place", partial(troubled, "", in_place=True)),
     Benchmark("A kernel of which one block prints", partial(troubled, "prints")),
     Benchmark("A kernel whose blocks branch apart", partial(troubled, "branches")),

@@ -32,11 +32,6 @@ def _into(function):
     return lambda *arrays: np.copyto(arrays[-1], function(*arrays[:-1]), casting="unsafe")
 
 
-def _sort32(values, indices, out):
-    runs = values.reshape(-1, 32)
-    np.take_along_axis(runs, np.argsort(-runs, kind="stable"), axis=1)
-
-
 def _gather(values, indices, tmp):
     return np.take_along_axis(values.reshape(len(values), 1, -1), indices, axis=2)
 
@@ -65,14 +60,13 @@ FAMILIES = {
     "gather": Family(
         "tgather ins(%a, %b, %c)", "RxCxT RxCxi32 RxCxi32 RxCxT", _into(_gather), "f32"
     ),
-    "sort": Family("tsort32 ins(%a, %b)", "RxCxT RxCxui32 RxDxT", _sort32, "f32"),
 }  # fmt: skip
 
 
 def repeated(family, dtype, blocks, trips, tile) -> Figures:
     """One op over and over, on tiles that are loaded once. NumPy makes one call for each trip."""
     spelled = family.tiles.replace("T", dtype)
-    for letter, size in zip("RCD", (*tile, 2 * tile[1]), strict=True):
+    for letter, size in zip("RC", tile, strict=True):
         spelled = spelled.replace(letter, str(size))
     shapes = dict(zip("abcd", spelled.split(), strict=False))
     types, arrays = {"two": dtype}, []
@@ -84,6 +78,9 @@ def repeated(family, dtype, blocks, trips, tile) -> Figures:
     lines = [f"%two = arith.constant {'2.0' if 'f' in dtype else 2} : {dtype}"]
     lines += [f"%{name} = pto.alloc_tile : {types[name]}" for name in shapes]
     lines += [_load(name, shapes[name], types[name]) for name in sources]
+    # Until a tile's bytes are needed, ops on it are put off, and these would never be done.
+    first = f"pto.tgetval ins(%a, %c0 : {types['a']}, index) outs : {shapes['a'].split('x')[2]}"
+    lines.append(f"%first = {first}")
     ins = ", ".join(types[name] for name in re.findall(r"%(\w+)", family.op))
     op = f"pto.{family.op[:-1]} : {ins}) outs(%{result} : {types[result]})"
     lines.append(f"scf.for %trip = %c0 to %c{trips} step %c1 {{\n{op}\n}}")
@@ -96,7 +93,13 @@ def repeated(family, dtype, blocks, trips, tile) -> Figures:
             call()
 
     kernel = ptoc.compile(_function(pointers, lines), "a5" if dtype == "bf16" else "a3")
-    return compare(partial(kernel[blocks], *arrays[:-1]), by_numpy)
+    return compare(
+        partial(
+            kernel[blocks],
+            *arrays[:-1],
+        ),
+        by_numpy,
+    )
 
 
 def _load(name, shape, type):

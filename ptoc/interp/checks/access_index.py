@@ -86,6 +86,10 @@ class AccessIndex:
         self._pages = defaultdict[tuple[Hashable, int], list[AliasClass]](list)
 
     def summarise(self, bound: BoundOp) -> LocalAccesses:
+        bound.summary = summary = bound.summary or self._summary(bound)
+        return summary
+
+    def _summary(self, bound: BoundOp) -> LocalAccesses:
         accesses = [access for access in bound.accesses if isinstance(access.memory, Space)]
         key = bound.op, bound.thread, *accesses
         if summary := self._summaries.get(key):

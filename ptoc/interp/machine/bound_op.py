@@ -33,3 +33,5 @@ class BoundOp:
     breaches: Sequence[tuple[str, str]] = ()
     """For each of the device's conditions that it breaks: what would happen, and a remedy."""
     may_recur: bool = False
+    summary: Any = None
+    """What the checks have worked out of its accesses on chip, which are the same each time."""

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _POOLED_BYTES = 64 << 10
 """The C allocator reuses what is smaller. It maps and unmaps the rest, a page fault at a time."""
 
+_SLICE_ELEMENTS = 1 << 15
+
 SHARED_NANOSECONDS = 100_000
 """The least work that is worth handing to a thread."""
 
@@ -85,5 +87,16 @@ class Host:
         return self._threads
 
 
+def in_slices(function: Callable[..., object], *arrays: Array) -> None:
+    """Calls the function on a few cores at a time, so that what it allocates is small."""
+    cores = len(arrays[-1])
+    if cores == 1 or (most := max(array.size for array in arrays)) <= _SLICE_ELEMENTS:
+        function(*arrays)
+        return
+    step = max(_SLICE_ELEMENTS * cores // most, 1)
+    for start in range(0, cores, step):
+        function(*(_part(array, start, start + step) for array in arrays))
+
+
 def _part(array: Array, start: int, stop: int) -> Array:
-    return array[start:stop] if len(array) > 1 else array
+    return array[start:stop] if array.ndim and len(array) > 1 else array

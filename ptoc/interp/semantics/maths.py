@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ptoc.interp.machine.host import in_slices
 from ptoc.interp.machine.values import Array
 
 Formula = Callable[..., Any]
@@ -70,8 +71,11 @@ def _by_keyword(formula: Formula, a: Array, b: Array, out: Array) -> None:
 def for_type(formula: Formula, dtype: np.dtype[Any]) -> Formula:
     """The quickest way to its results. It takes `out` with no keyword, which slows a small op."""
     if dtype == np.float16 and isinstance(formula, np.ufunc) and formula.nin == 2:
-        return partial(_through_f32, formula)
-    return partial(_by_keyword, formula) if formula in (np.maximum, np.minimum) else formula
+        return partial(in_slices, partial(_through_f32, formula))
+    if formula in (np.maximum, np.minimum):
+        return partial(_by_keyword, formula)
+    allocates = not isinstance(formula, np.ufunc) and (dtype != np.float32 or formula not in _LEAN)
+    return partial(in_slices, formula) if allocates else formula
 
 
 def divide(a: Array, b: Array, out: Array) -> None:
@@ -134,3 +138,7 @@ def multiply_then_add(a: Array, b: Array, c: Array, out: Array) -> None:
 
 def exp_of_difference(a: Array, b: Array, out: Array) -> None:
     exp(np.subtract(a, b, out=out), out=out)
+
+
+_LEAN = divide, exp, log, sqrt, recip, rsqrt, relu, add_relu, exp_of_difference
+"""On f32, these allocate nothing."""

@@ -6,6 +6,7 @@ import numpy as np
 from ptoc.dialects.pto.ops import reductions as ops
 from ptoc.interp.machine.bound_op import Action
 from ptoc.interp.machine.deferral import Region
+from ptoc.interp.machine.host import in_slices
 from ptoc.interp.machine.values import Array
 from ptoc.interp.semantics import summation
 from ptoc.interp.semantics.binder import Binder, semantics
@@ -64,7 +65,8 @@ def reduce(op: ops.ReductionOp, bind: Binder) -> Action:
     def compute(values: Array, out: Array) -> None:
         out[...] = reduced(values)
 
-    return bind.compute(compute, src, out=dst) if src.span else lambda: None
+    function = partial(in_slices, compute) if src.dtype.itemsize == 2 else compute
+    return bind.compute(function, src, out=dst) if src.span else lambda: None
 
 
 @semantics(*SEARCHES)
