@@ -26,6 +26,7 @@ from ptoc.passes.sync.conditional import conditional_barriers, insert_conditiona
 from ptoc.passes.sync.edges import Edge, Needs
 from ptoc.passes.sync.events import AssignedEdge, assign_events
 from ptoc.passes.sync.flushes import add_flushes
+from ptoc.passes.sync.pops import edges_after_pops
 from ptoc.passes.sync.pruning import Pruner
 from ptoc.target import EVENT_IDS, Pipe
 
@@ -73,13 +74,14 @@ def _decide(tree: AccessTree, sites: Sites) -> tuple[list[tuple[Node, Pipe]], li
         pipes = {access.pipe for access in tree.accesses} - {Pipe.S}
         return [(node, Pipe.ALL) for node in tree.nodes if pipes and node.pipe], []
     needs, pruner = Needs(tree, sites), Pruner()
+    after_pops = edges_after_pops(tree)
     by_pair = defaultdict[tuple[Pipe, Pipe], list[Edge]](list)
     barriers, flags = list[tuple[Node, Pipe]](), list[AssignedEdge]()
     has_sections = any(isinstance(node.op, SectionOp) for node in tree.nodes)
     for scope in reversed(tree.scopes):
         # Code between sections runs on both kinds of core, and each has only some of the pipes.
         is_shared = has_sections and _core_scope(scope).parent is None
-        for edge in pruner.drop_implied(scope, needs.of(scope)):
+        for edge in pruner.drop_implied(scope, [*needs.of(scope), *after_pops[scope]]):
             if is_shared:
                 barriers.append((edge.sink, Pipe.ALL))
             else:

@@ -1,6 +1,7 @@
 """Pipes between a cube and its vector cores."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -178,3 +179,15 @@ def test_profile_has_lanes_and_arrows(arch):
     starts, finishes = ([lanes[e["tid"]] for e in events if e["ph"] == phase] for phase in "sf")
     assert starts.count("cube.FIX") == 8
     assert all(a[:4] != b[:4] for a, b in zip(starts, finishes, strict=True))
+
+
+@ARCHS
+@pytest.mark.parametrize("entry", [True, False])
+def test_a_load_after_a_pop_sees_what_was_stored_before_the_push(arch, entry):
+    text, part = to_vector(arch, entry=entry), PARTS[1][0]
+    stored = transfer("tstore", "%acc", tile("acc"), "%out", "%top")
+    loaded = f"%u = pto.alloc_tile : {part} {transfer('tload', '%u', part, '%out', '%low')}"
+    text = text.replace("pto.tpush_to_aiv", f"{stored}\npto.tpush_to_aiv")
+    text = re.sub("tpop_from_aic.*", lambda pop: f"{pop[0]}\n{loaded}\n", text)
+    text = text.replace(f"pto.tstore ins(%t : {part})", f"pto.tstore ins(%u : {part})")
+    np.testing.assert_array_equal(*run(text, arch))
