@@ -94,6 +94,19 @@ def projection(a: pl.Tensor, b: pl.Tensor, c: pl.Tensor, left: int) -> None:
 
 
 @pl.jit
+def ragged_rows(x: pl.Tensor, lengths: pl.Tensor) -> None:
+    """Thirty steps on rows whose lengths are data, and so may differ from block to block."""
+    for row in share_of(x.shape[0]):
+        tile = new_tile([1, x.shape[1]], x.dtype)
+        pl.load(tile, x, [row, 0])
+        used = pl.part(tile, [0, 0], tile.shape, [1, lengths[row]])
+        pl.abs(used, used)
+        for _ in range(30):
+            pl.neg(tile, tile)
+        pl.store(x, tile, [row, 0])
+
+
+@pl.jit
 def on_parts(x: pl.Tensor, y: pl.Tensor, parts: int, ops: int) -> None:
     """Negates this many rows of one tile in turn, each through a subview."""
     whole = new_tile(x.shape, x.dtype)
@@ -113,6 +126,7 @@ def chain(x: pl.Tensor[[512, 32], pl.DT_FP32], trips: int, ops: Constant) -> Non
             pl.load(first, x, [top, 0])
             pl.load(second, x, [top + 8, 0])
             for step in (pl.add, pl.mul, pl.sub, pl.maximum, pl.add, pl.minimum, pl.mul):
-                step(result := new_tile([8, 32], x.dtype), first, second)
+                result = new_tile([8, 32], x.dtype)
+                step(result, first, second)
                 first, second = second, result
             pl.store(x, second, [top, 0])

@@ -99,6 +99,12 @@ def subviews(parts, fewer) -> Figures:
     return compare(*launches, f"{fewer} of them")
 
 
+def ragged() -> Figures:
+    x, lengths = noise((48 * 8, 1024)), np.arange(48 * 8, dtype=np.int32) % 48 * 8 + 8
+    launches = (launcher(first_drafts.ragged_rows, blocks, x, lengths) for blocks in (48, 1))
+    return compare(*launches, "one block")
+
+
 def troubled(trouble, in_place=False, blocks=48) -> Figures:
     x, y = (noise((48 * 800, 256)) for _ in range(2))
     hard = launcher(first_drafts.scale, blocks, x, x if in_place else y, 8, trouble)
@@ -124,6 +130,7 @@ CLIFFS = [
     Benchmark("A kernel that works in place", partial(troubled, "", in_place=True)),
     Benchmark("A kernel of which one block prints", partial(troubled, "prints")),
     Benchmark("A kernel whose blocks branch apart", partial(troubled, "branches")),
+    Benchmark("A kernel whose blocks all differ in shape", ragged),
     Benchmark("A kernel that reads padding", partial(troubled, "reads padding")),
     Benchmark("A kernel on 4,800 blocks", partial(troubled, "", blocks=4800)),
 ]

@@ -20,6 +20,8 @@ ANNEX = 1 << 20
 _SKEW = 320
 """Bytes between the cores' memories, so that one address does not fill one set of a CPU's cache."""
 
+_SPARE_BLOCKS = 128
+
 CoreSpace = tuple[int, Space]
 """The index of a core, and one of its spaces."""
 
@@ -87,3 +89,36 @@ class LocalMemory:
             else:
                 part.rows(*key, end)[:, :end] = rows[blocks, :end]
         return part
+
+    def take_over(self, other: "LocalMemory") -> None:
+        self.clear()
+        for key, end in other._used.items():
+            self.rows(*key, end)[:, :end] = other.rows(*key, end)[:, :end]
+
+
+class Spares:
+    """Memories that batches have finished with, whose pages are mapped and whose ops are bound."""
+
+    def __init__(self, target: Target) -> None:
+        self.host, self.console, self._target = Host(), Console(), target
+        self._by_width = dict[int, LocalMemory]()
+
+    def take(self, blocks: int) -> LocalMemory:
+        memory = self._by_width.pop(blocks, None)
+        memory = memory or LocalMemory(self._target, blocks, 0, self.console, self.host)
+        memory.clear()
+        return memory
+
+    def exchange(self, memory: LocalMemory) -> LocalMemory:
+        """For one to which no op is bound, a spare with the same contents if there is one."""
+        if any(memory.bound_ops.values()) or not (spare := self._by_width.pop(memory.blocks, None)):
+            return memory
+        spare.take_over(memory)
+        return spare
+
+    def keep(self, memory: LocalMemory) -> None:
+        memory.forget()
+        self._by_width.pop(memory.blocks, None)
+        self._by_width[memory.blocks] = memory
+        while sum(self._by_width) > _SPARE_BLOCKS:
+            del self._by_width[next(iter(self._by_width))]

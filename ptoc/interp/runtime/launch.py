@@ -11,8 +11,7 @@ from ptoc.diagnostics import Unsupported
 from ptoc.dialects.asm.locations import location_of
 from ptoc.interp.machine.batch import Batch, Monitor, new_cluster, split
 from ptoc.interp.machine.findings import LoopFrame
-from ptoc.interp.machine.host import Host
-from ptoc.interp.machine.memory import LocalMemory
+from ptoc.interp.machine.memory import Spares
 from ptoc.interp.machine.values import Array
 from ptoc.interp.machine.wave import Wave
 from ptoc.interp.runtime.array_uses import ArrayUses
@@ -47,9 +46,7 @@ class Interpreter:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._host = Host()
-        self._spares = dict[int, LocalMemory]()
-        """Those of the last waves, by their widths, with their pages mapped and their ops bound."""
+        self._spares = Spares(program.target)
 
     @cached_property
     def arrays(self) -> ArrayUses:
@@ -61,42 +58,35 @@ class Interpreter:
             message = f"{op.name} needs several devices, and ptoc runs one"
             help = "`ptoc check` checks this device's part"
             raise Unsupported(location_of(op), message, help=help)
-        results, used = self.program.new_results(launch.blocks), dict[int, LocalMemory]()
+        results = self.program.new_results(launch.blocks)
         try:
-            for batch in self._finished(launch, monitor, used):
+            for batch in self._finished(launch, monitor):
                 for array, register in zip(results, self.program.results, strict=True):
                     if array is not None:
                         array[batch.blocks] = batch.registers[register]
         finally:
-            self._host.rest()
-            self._spares = used
+            self._spares.host.rest()
         return results[0] if len(results) == 1 else tuple(results) or None
 
-    def _finished(
-        self, launch: Launch, monitor: Callable[[], Monitor] | None, used: dict[int, LocalMemory]
-    ) -> Iterator[Batch]:
+    def _finished(self, launch: Launch, monitor: Callable[[], Monitor] | None) -> Iterator[Batch]:
         """Runs the waves, and yields a batch of each cluster as it ends."""
         program, (values, blocks, progress, computes, prints, _) = self.program, launch
         registers, meter = program.registers_for(values), progress and _Meter(progress, blocks)
-        self._host.constants = self.arrays.constants(values) if computes else ()
+        self._spares.host.constants = self.arrays.constants(values) if computes else ()
+        self._spares.console.is_muted = not prints
         is_serial = computes and program.needs_block_order and not launch.keeps_block_order
         width = program.resident_blocks if program.joins_blocks else 1 if is_serial else BATCH_CORES
         for first in range(0, blocks, width):
             chosen = np.arange(first, min(first + width, blocks))
-            memory = used.pop(len(chosen), None) or self._spares.pop(len(chosen), None)
-            memory = memory or LocalMemory(program.target, len(chosen), host=self._host)
-            memory.clear()
-            memory.console.is_muted = not prints
+            memory = self._spares.take(len(chosen))
             wave, watcher = Wave(blocks, program.resident_blocks), monitor() if monitor else None
             whole = new_cluster(
                 program.cores, memory, chosen, blocks, wave, registers, watcher, computes, meter
             )
             clusters = split(whole, chosen) if is_serial and len(chosen) > 1 else [whole]
-            for cluster in run_wave(program, wave, clusters):
+            for cluster in run_wave(program, wave, clusters, self._spares):
                 yield cluster[0]
-                cluster[0].memory.forget()
-                if cluster is whole:  # Otherwise its parts may have used more of it than it knows.
-                    used[len(chosen)] = memory
+                self._spares.keep(cluster[0].memory)
                 if meter:
                     meter.finished(cluster[0])
 

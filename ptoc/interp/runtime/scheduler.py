@@ -11,13 +11,16 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.interp.machine.batch import Batch, Cluster, split
 from ptoc.interp.machine.counters import Blocked
 from ptoc.interp.machine.findings import iterations
+from ptoc.interp.machine.memory import Spares
 from ptoc.interp.machine.values import Diverged
 from ptoc.interp.machine.wave import Wave
 from ptoc.interp.runtime.deadlocks import deadlock
 from ptoc.interp.translate.program import Program
 
 
-def run_wave(program: Program, wave: Wave, clusters: Sequence[Cluster]) -> Iterator[Cluster]:
+def run_wave(
+    program: Program, wave: Wave, clusters: Sequence[Cluster], spares: Spares | None = None
+) -> Iterator[Cluster]:
     """Yields the clusters, or the parts that they split into, as they finish.
 
     The one with the lowest block goes first, so that blocks print in order.
@@ -26,6 +29,10 @@ def run_wave(program: Program, wave: Wave, clusters: Sequence[Cluster]) -> Itera
     waits = dict[Batch, Blocked]()
     while pending:
         pending.remove(cluster := min(pending, key=lambda cluster: cluster[0].blocks.item(0)))
+        if spares:
+            memory = spares.exchange(cluster[0].memory)
+            for batch in cluster:
+                batch.memory, batch.bound_ops = memory, memory.bound_ops[batch.core.index]
         try:
             if _run_cluster(program, cluster, waits):
                 _finish(cluster)
