@@ -22,7 +22,7 @@ from ptoc.passes.proof.lowering import model_of
 from ptoc.passes.proof.model import Model, Obstacle, ObstacleKind
 from ptoc.passes.proof.witnesses import LATER, Input, Lead, Witness, search, witnesses
 
-_WIDTHS = 1, 2, 24
+_WIDTHS = 1, 2
 """Most kernels are proved with their paths merged. The rest are tried with more kept apart."""
 
 _STEPS = 200_000
@@ -81,8 +81,9 @@ def prove(
     function: FuncOp,
     known: Mapping[BlockArgument, int] = MappingProxyType({}),
     blocks: int | None = None,
+    steps: int | None = None,
 ) -> Proof:
-    """With no `blocks`, for every number of them."""
+    """With no `blocks`, for every number of them. `steps` replaces the usual budget."""
     try:
         model = model_of(function, known, blocks)
     except Obstacle as unsupported:
@@ -91,7 +92,7 @@ def prove(
     if blocks and blocks > (proof.resident_blocks or blocks):
         message = f"makes {blocks} blocks wait for one another, which is more than run at once"
         return Proof(model, Obstacle(ObstacleKind.SIGNALS, message, function))
-    steps = model.budget(_STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED)
+    steps = model.budget(steps or (_STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED))
     for width in _WIDTHS:
         run = FixedPoint(model, width, steps)
         try:

@@ -8,6 +8,9 @@ from ptoc.dialects.entries import kernels
 from ptoc.passes.proof.model import ObstacleKind
 from ptoc.passes.proof.prover import prove
 
+STEPS = 30_000
+"""Enough to prove nearly all, and to follow the first rounds of the rest, where races show."""
+
 
 @pytest.fixture(autouse=True, scope="session")
 def verify_what_auto_mode_writes():
@@ -20,7 +23,7 @@ def verify_what_auto_mode_writes():
         seen.add(text)
         for function in kernels(kernel.module):
             # The verifier may fall short, but then no run may bear its doubt out.
-            obstacle = prove(function, blocks=1).obstacle
+            obstacle = prove(function, blocks=1, steps=STEPS).obstacle
             if obstacle and obstacle.kind is ObstacleKind.RACE_IN_CORE:
                 races = [f for f in refusals(function, is_automatic=True)[0] if "race:" in str(f)]
                 assert not races, races[0]

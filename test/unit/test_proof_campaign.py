@@ -135,7 +135,7 @@ def test_runs_agree_with_the_verdicts():
 
 if __name__ == "__main__":
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     tally = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         for number, outcome in enumerate(outcomes(seed)):

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, SSAValue
 
 from ptoc.dialects.calls import Callees
@@ -68,7 +69,9 @@ class ModelBuilder:
         return symbol.term
 
     def argument(self, argument: BlockArgument, known: int | None) -> Any:
-        """None if each core supplies it."""
+        """None if each core supplies it, or if it cannot be followed."""
+        if isinstance(argument.type, MemRefType):
+            return None
         if isinstance(argument.type, MEMORY):
             self._contents[argument] = (symbol := self.model.new_symbol()).term
             self.model.uniform |= symbol.symbols

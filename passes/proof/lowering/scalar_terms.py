@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
+from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
 from ptoc.dialects.pto.ops import scalar
@@ -21,7 +22,8 @@ _FOLLOWED_ELEMENTS = 8
 
 def lower_scalar(out: CoreBuilder, op: Operation) -> None:
     is_arithmetic = is_pure(op) or op.dialect_name() == "arith"
-    if not is_arithmetic or any(isinstance(v.type, MEMORY) for v in (*op.operands, *op.results)):
+    types = *op.operand_types, *op.result_types
+    if not is_arithmetic or any(isinstance(type, MEMORY | MemRefType) for type in types):
         raise out.obstacle()
     operands: list[Term] = [out[value] for value in op.operands]
     for position, result in enumerate(op.results):

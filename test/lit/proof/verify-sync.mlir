@@ -128,3 +128,15 @@ func.func @wraps(%n: index) {
   }
   return
 }
+
+// -----
+
+// A ring that lies in a memref is not followed.
+!tile = !pto.tile_buf<vec, 8x16xf32>
+!ring = memref<256xf32, #pto.address_space<gm>>
+func.func @memref(%gm: !ring, %local: i32, %t: !tile) attributes {pto.kernel_kind = #pto.kernel_kind<vector>} {
+  %pipe = pto.initialize_l2g2l_pipe {dir_mask = 2, slot_size = 1024, slot_num = 8, flag_base = 0}(%gm : !ring, %local : i32) -> !pto.pipe
+  // expected-error @+1 {{not proved: pto.tpush uses a value that the verifier cannot follow}}
+  pto.tpush(%t, %pipe : !tile, !pto.pipe) {split = 1}
+  return
+}
