@@ -23,13 +23,13 @@ from ptoc.passes.sync.insert_sync import InsertSyncPass
 from ptoc.passes.unroll import UnrollPass
 
 
-def pipeline(mode: Mode | None = None, replan: bool = False) -> list[Pass]:
+def pipeline(mode: Mode | None = None, replan: bool = False, repairs: bool = True) -> list[Pass]:
     return [
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
         OrderCoresPass(mode),
         SimplifyPass(mode),
-        LegalizePass(mode),
+        LegalizePass(mode, repairs),
         AddScratchPass(),
         BindScalesPass(),
         FenceDevicesPass(mode),
@@ -49,7 +49,8 @@ PASSES = tuple(type(each) for each in pipeline(replan=True))
 
 
 def run_pipeline(
-    module: ModuleOp, mode: Mode | None = None, replan: bool = False
+    module: ModuleOp, mode: Mode | None = None, replan: bool = False, repairs: bool = True
 ) -> list[Diagnostic]:
     """Compiles the module in place, and returns the passes' remarks."""
-    return by_function(remark for each in pipeline(mode, replan) for remark in each.run(module))
+    passes = pipeline(mode, replan, repairs)
+    return by_function(remark for each in passes for remark in each.run(module))

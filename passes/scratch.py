@@ -27,7 +27,7 @@ class AddScratchPass(Pass):
     def rewrite(self, function: FuncOp) -> None:
         target, constants = target_of(function), Constants(function)
         for op in [op for op in function.walk() if isinstance(op, PipeOp)]:
-            if (tile := _missing_scratch(op, target)) is None:
+            if (tile := missing_scratch(op, target)) is None:
                 continue
             sizes = zip(tile.valid, tile.shape, strict=True)
             valid = [constants(size) if static is None else None for static, size in sizes]
@@ -40,12 +40,12 @@ class AddScratchPass(Pass):
 
 def require_scratch(ops: Iterable[Operation], target: Target) -> None:
     for op in ops:
-        if isinstance(op, PipeOp) and _missing_scratch(op, target):
+        if isinstance(op, PipeOp) and missing_scratch(op, target):
             message = f"{op.name} needs a tmp, and has none"
             raise CompileError(location_of(op), message, help="run pto-add-scratch first")
 
 
-def _missing_scratch(op: PipeOp, target: Target) -> TileBufType | None:
+def missing_scratch(op: PipeOp, target: Target) -> TileBufType | None:
     slots = (slot for slot in op.slots() if slot.access is EffectKind.SCRATCH)
     has_one = any(getattr(op, slot.name) is not None for slot in slots)
     return None if has_one else op.scratch_type(target)

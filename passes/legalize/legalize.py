@@ -27,6 +27,7 @@ from ptoc.passes.builder import Constants, erase_unused
 from ptoc.passes.legalize.editor import Editor, Unrepairable, need
 from ptoc.passes.legalize.rewrites import IN_PLACE, REWRITES, Rewrite
 from ptoc.passes.modes import Mode, is_manual
+from ptoc.passes.scratch import missing_scratch
 from ptoc.target import Space
 
 _MAX_REWRITES = 8
@@ -41,8 +42,11 @@ class LegalizePass(Pass):
 
     mode: Mode | None = None
 
+    repairs: bool = True
+    """If not, it answers only for the ops that the compiler will give a `tmp`."""
+
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        return _Legalizer(function, self.mode).run()
+        return _Legalizer(function, self.mode).run(self.repairs)
 
 
 class _Legalizer:
@@ -54,9 +58,10 @@ class _Legalizer:
         self._emitted = list[Operation]()
         self._remarks = list[Diagnostic]()
 
-    def run(self) -> list[Diagnostic]:
+    def run(self, repairs: bool) -> list[Diagnostic]:
         for op in self._ops:
-            self._legalize(op, _MAX_REWRITES)
+            if repairs or (isinstance(op, PipeOp) and missing_scratch(op, self._target)):
+                self._legalize(op, _MAX_REWRITES)
         if self._emitted:
             erase_unused(reversed(self._emitted))
         old, top = set(self._ops), self._function.body.blocks[0].ops

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from ptoc.api import Kernel
 from ptoc.diagnostics import ArgumentError, Diagnostic, PtocError
+from ptoc.dialects.module import Module
 from ptoc.interp.machine.values import Array
 from ptoc.interp.runtime.launch import Progress
 from ptoc.pypto.device import Device, Tally
@@ -26,7 +26,7 @@ class Runner:
         self,
         program: Orchestration,
         target: Target,
-        compile: Callable[[KernelSource], Kernel],
+        compile: Callable[[KernelSource], Module],
         progress: Progress | None = None,
     ) -> None:
         self.tallies = dict[TaskKernel, Tally]()

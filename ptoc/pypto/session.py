@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ptoc.api import Kernel
-from ptoc.diagnostics import CompileError, Diagnostic, PtocError, user_facing
-from ptoc.dialects.module import target_named
+from ptoc.diagnostics import CompileError, PtocError, user_facing
+from ptoc.dialects.module import Module, target_named
 from ptoc.interp.runtime.launch import Progress
+from ptoc.passes.pipeline import run_pipeline
 from ptoc.pypto.kernel_text import read_kernel, with_source
 from ptoc.pypto.orchestration import KernelSource, Orchestration
 from ptoc.pypto.runner import Runner
+from ptoc.pypto.stand_in import is_in_use
 
 _COMPILED_KERNELS = 256
 
@@ -32,6 +33,7 @@ class Session:
         self.errors = list[PtocError]()
         self._progress_line = progress_line
         self._warnings = dict[str, None]()
+        self._stands_in = is_in_use()
         self._rows = dict[str, _Row]()
         self._compiled = lru_cache(_COMPILED_KERNELS)(self._compile)
 
@@ -48,29 +50,23 @@ class Session:
             finally:
                 self._note(runner)
 
-    def _kernel(self, source: KernelSource) -> Kernel:
+    def _kernel(self, source: KernelSource) -> Module:
         try:
             text = source.path.read_text(encoding="utf-8")
         except OSError as error:
             raise CompileError(None, f"cannot read {source.path}: {error.strerror}") from None
         return self._compiled(text, source)
 
-    def _compile(self, text: str, source: KernelSource) -> Kernel:
+    def _compile(self, text: str, source: KernelSource) -> Module:
+        """As the build for hardware would: ptoas repairs nothing, and moves no tile."""
         loops = dict(zip(source.functions, source.loops, strict=False))
-        kernel = Kernel.compiled(
-            read_kernel(text, str(source.path), loops=loops), None, None, False
-        )
-        help = "ptoas would leave it as it was: build with ptoc in its place (`--stand-in`)"
-        for repair in filter(_is_repair, kernel.remarks):
-            self._warn(replace(repair, severity="warning", help=help))
-        return kernel
-
-    def _warn(self, warning: Diagnostic) -> None:
-        self._warnings[str(with_source(warning))] = None
+        module = read_kernel(text, str(source.path), loops=loops)
+        run_pipeline(module, replan=self._stands_in, repairs=self._stands_in)
+        return module
 
     def _note(self, runner: Runner) -> None:
         for warning in runner.warnings:
-            self._warn(warning)
+            self._warnings[str(with_source(warning))] = None
         for kernel, tally in runner.tallies.items():
             if tally.launches:
                 row = self._rows.setdefault(kernel.name, _Row())
@@ -94,7 +90,3 @@ class Session:
         lines = [f"{a:<{width}}{b:>10}{c:>10}{d:>18}" for a, b, c, d in table]
         rest = len(rows) - len(rows[:most])
         return [*self._warnings, *lines, *[f"and {rest:,} more"] * bool(rest)]
-
-
-def _is_repair(remark: Diagnostic) -> bool:
-    return any(note.message.startswith("as it was") for note in remark.notes)

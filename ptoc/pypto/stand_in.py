@@ -1,5 +1,6 @@
 """Takes the place of `ptoas` in PyPTO's build for hardware."""
 
+import os
 import shlex
 import sys
 from contextlib import suppress
@@ -21,11 +22,25 @@ _LAUNCHER = "ptoas.sh"
 _MARK = "# ptoc stands in for ptoas."
 
 
+def is_in_use() -> bool:
+    """Whether PyPTO would build with ptoc."""
+    root = os.environ.get("PTOAS_ROOT")
+    return bool(root) and _is_ours(Path(root, _LAUNCHER))
+
+
+def _is_ours(launcher: Path) -> bool:
+    return (
+        os.access(launcher, os.R_OK)
+        and launcher.is_file()
+        and _MARK.encode() in launcher.read_bytes()
+    )
+
+
 def install(folder: Path) -> None:
     """Makes a folder fit to be `PTOAS_ROOT`."""
     launcher = folder / _LAUNCHER
     try:
-        is_foreign = launcher.exists() and _MARK.encode() not in launcher.read_bytes()
+        is_foreign = launcher.exists() and not _is_ours(launcher)
         if is_foreign or (folder / "ptoas").exists():
             raise ArgumentError(None, f"{folder} holds a ptoas already", help="name a new folder")
         folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,6 @@ import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Region
 
-from ptoc.api import Kernel
 from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.entries import entry_function, identity_of, joined, ring_bytes
@@ -32,15 +31,15 @@ Value = Tensor | int | float | None
 
 
 class TaskKernel:
-    def __init__(self, source: KernelSource, compiled: Kernel) -> None:
+    def __init__(self, source: KernelSource, module: Module) -> None:
         self.name = source.name
-        halves = [entry_function(compiled.module, name) for name in source.functions]
+        halves = [entry_function(module, name) for name in source.functions]
         halves.sort(key=lambda half: declared_kind(half) is KernelKind.VECTOR)
         if len(halves) < source.lanes:
-            halves.insert(0, _idle_cube(compiled.module))
+            halves.insert(0, _idle_cube(module))
         function = halves[0]
         if len(halves) > 1:
-            function = joined(compiled.module, "__ptoc_block", halves, takes_blocks=True)
+            function = joined(module, "__ptoc_block", halves, takes_blocks=True)
         self.program = Program(function)
         self.interpreter = CheckingInterpreter(self.program)
         ops = (op for op in self.program.walk() if isinstance(op, PipeOp))

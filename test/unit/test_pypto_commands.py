@@ -143,10 +143,11 @@ def test_the_stand_in_replaces_only_itself(pytester):
     assert Path("root/ptoas.sh").read_text() == "the vendor's"
 
 
-def test_a_repair_that_ptoas_would_not_make_is_a_warning(device, monkeypatch):
+def test_a_run_has_ptocs_repairs_only_if_the_build_for_hardware_would(device, monkeypatch):
     division = f"pto.tdivs ins(%number, %tload_tile : f32, {TILE}) outs(%tload_tile : {TILE})"
     body = scaling().replace("pto.tmuls", f"{division}\npto.tmuls")
     monkeypatch.setitem(sys.modules["pypto_programs"].KERNELS, "scale", body)
     Path("s.py").write_text(f"{RUN}\nassert run('scale')[1, 0] == 0.5")
-    report = command("ptoc pypto s.py").stderr
-    assert "warning: pto.tdivs now" in report and "--stand-in" in report
+    assert "error: device: pto.tdivs" in command("ptoc pypto s.py", 1).stderr
+    monkeypatch.setenv("PTOAS_ROOT", command("ptoc pypto --stand-in root").stdout.strip())
+    command("ptoc pypto s.py")
