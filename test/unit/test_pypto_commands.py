@@ -148,6 +148,6 @@ def test_a_run_has_ptocs_repairs_only_if_the_build_for_hardware_would(device, mo
     body = scaling().replace("pto.tmuls", f"{division}\npto.tmuls")
     monkeypatch.setitem(sys.modules["pypto_programs"].KERNELS, "scale", body)
     Path("s.py").write_text(f"{RUN}\nassert run('scale')[1, 0] == 0.5")
-    assert "error: device: pto.tdivs" in command("ptoc pypto s.py", 1).stderr
+    assert "error: alias: pto.tdivs" in command("ptoc pypto s.py", 1).stderr
     monkeypatch.setenv("PTOAS_ROOT", command("ptoc pypto --stand-in root").stdout.strip())
     command("ptoc pypto s.py")
