@@ -55,9 +55,8 @@ def _half(program: SequentialProgram, rows: SSAValue) -> SSAValue:
         builder = program.at_top(program.function)
     else:
         builder = Builder(constants, cast(Operation, maker.first_op))
-    # No valid shape is negative, but the analyses would not know that of the offsets that follow.
-    natural = builder.insert(arith.MaxSIOp(rows, constants(0))).result
-    return builder.div(builder.add(natural, 1), 2, "half")
+    lower = builder.insert(arith.DivSIOp(rows, constants(2))).result
+    return builder.sub(rows, lower, "half")  # Out of range if the whole is.
 
 
 def _halved(tile: TileBufType, axis: int) -> TileBufType:
@@ -73,10 +72,17 @@ def _halved(tile: TileBufType, axis: int) -> TileBufType:
 def _transfer_half(builder: Builder, op: TLoadOp | TStoreOp, axis: int, subblock: SSAValue) -> None:
     view, valid = cast(PartitionViewOp, op.window.owner), valid_extents(builder, op, op.tile)
     offsets, sizes, tile = [*view.offsets], [*view.sizes], cast(SSAValue, op.tile)
-    offsets[axis - 2] = builder.add(builder.mul(subblock, valid[axis]), offsets[axis - 2])
-    if (count := constant_of(rows := sizes[axis - 2])) is None or count % 2:
-        extra = builder.sub(builder.mul(valid[axis], 2), rows)
-        valid[axis] = builder.sub(valid[axis], builder.mul(subblock, extra), "own")
+    rows, half = sizes[axis - 2], valid[axis]
+    if (count := constant_of(rows)) is None:
+        # The tile has no more and no fewer, but the analyses would not know that of the window.
+        limits = map(builder.constants, (0, 2 * op.tile.type.shape[axis]))
+        for bound, limit in zip((arith.MaxSIOp, arith.MinSIOp), limits, strict=True):
+            rows = builder.insert(bound(rows, limit)).result
+        half = builder.div(builder.add(rows, 1), 2, "half")
+    offsets[axis - 2] = builder.add(builder.mul(subblock, half), offsets[axis - 2])
+    if count is None or count % 2:
+        extra = builder.sub(builder.mul(half, 2), rows)
+        valid[axis] = builder.sub(half, builder.mul(subblock, extra), "own")
         if not (count and count > 1):
             _only_if_positive(builder, op, valid[axis])
         tile = with_valid(builder, cast(TileValue, tile), valid)

@@ -47,7 +47,7 @@ func.func @columns() {
 // Run-time rows are halved, rounding up. The second core stores one fewer if they are odd.
 // CHECK-LABEL: @ragged(
 // CHECK:       pto.section.vector
-// CHECK:       [[HALF:%half]] = arith.divui
+// CHECK:       [[HALF:%half]] = arith.subi %rows
 // CHECK:       pto.set_validshape {{.*}}, [[HALF]], %c16 : {{.*}}<vec, 16x16xf32
 // CHECK:       pto.tpop{{.*}} {split = 1}
 // CHECK:       %has_rows = arith.cmpi sgt, %own
