@@ -28,7 +28,7 @@ def are_apart(a: SymbolicView, b: SymbolicView, facts: Constraints) -> bool:
         return True
     if _geometry(a) == _geometry(b) and _is_one_to_one(a, facts):
         for (i, m, _), (j, n, _) in zip(a.axes, b.axes, strict=True):
-            if fits(i, m, j) or fits(j, n, i):
+            if fits(i, m, j) or fits(j, n, i) or _interleave(j - i, m, n, facts):
                 return True
     ours, theirs = _length(a, facts), _length(b, facts)
     if ours and theirs and (fits(a.start, ours, b.start) or fits(b.start, theirs, a.start)):
@@ -39,6 +39,20 @@ def are_apart(a: SymbolicView, b: SymbolicView, facts: Constraints) -> bool:
     if gap.value is not None:
         return not first.overlaps(second.moved(gap.value))
     return first.end <= gap.residue <= gap.modulus - second.end
+
+
+def _interleave(gap: Term, ours: Term, theirs: Term, facts: Constraints) -> bool:
+    """Whether two stretches of run-time lengths keep to their own parts of some period."""
+    shared = ours.monomials.keys() | theirs.monomials.keys()
+    within = Term({each: times for each, times in gap.monomials.items() if each in shared})
+    rest = facts.range(gap - within)
+    if not (within.monomials and rest.modulus):
+        return False
+    starts = (within + rest.residue + turn for turn in (0, rest.modulus))
+    return any(
+        facts.range(start - ours).low >= 0 and facts.range(start + theirs).high <= rest.modulus
+        for start in starts
+    )
 
 
 def _geometry(view: SymbolicView) -> tuple[object, ...]:

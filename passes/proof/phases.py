@@ -29,11 +29,15 @@ def between_cuts(known: StridedInterval, cuts: Sequence[int]) -> StridedInterval
     return tightened(low, cuts[above] - 1 if above < len(cuts) else inf) or ANY
 
 
-def _paces(loops: Sequence[CountedLoop]) -> list[Term]:
-    """How far each loop is from its ends, and from its like on another core."""
-    forms = [form for counter, trips in loops for form in (counter, trips - counter)]
-    forms += (ours - theirs for (ours, n), (theirs, m) in combinations(loops, 2) if n == m)
-    return [form.normal[0] for form in forms]
+def _ends(loops: Sequence[CountedLoop]) -> list[Term]:
+    """How far each loop is from its start and from its end."""
+    return [form.normal[0] for counter, trips in loops for form in (counter, trips - counter)]
+
+
+def _leads(loops: Sequence[CountedLoop]) -> list[Term]:
+    """How far each loop is ahead of its like on another core."""
+    pairs = combinations(loops, 2)
+    return [(ours - theirs).normal[0] for (ours, n), (theirs, m) in pairs if n == m]
 
 
 class Phases:
@@ -45,13 +49,14 @@ class Phases:
         tested = {a.operands[0].normal[0] for a in atoms if a.function is TermKind.IS_NATURAL}
         staged = [(counter, trips) for counter, trips in loops if counter in tested]
         self.counters = symbols_of(counter for counter, _ in staged)
-        self.paces = _paces(loops) if staged else []
+        leads = _leads(loops) if staged else []
+        self.paces = _ends(loops) + leads if staged else []
         self._cuts = cuts
         self._parities = [remainder(counter, 2) for counter, _ in staged]
         self._told_apart = dict[Term, list[int]]()
         for counter, _ in staged:
             cuts[counter].add(max(cuts[counter]) + _SETTLING)
-        for form in _paces(staged):
+        for form in _ends(staged) + leads:
             if cuts[form] and len(span := range(min(cuts[form]), max(cuts[form]))) <= _MAX_PHASES:
                 cuts[form].update(span)
                 self._told_apart[form] = sorted(cuts[form])

@@ -200,9 +200,8 @@ class PipeEnds:
         assert way.gm is not None
         end, valid = way.end, tile.valid
         start, pitch = self._part(way, *valid)
-        if _is_ragged(tile) and (
-            self._subblock(way) is None or not way.op.VERB.produces or self._is_half(way, tile)
-        ):
+        has_partner = way.op.split and way.op.VERB.produces and self._subblock(way) is not None
+        if _is_ragged(tile) and (not has_partner or self._is_half(way, tile)):
             # The whole slot is soon told from another, and no other core may be writing in it.
             start, pitch = ZERO, constant(end.slot_bytes // dtype.size)
             valid = ONE, pitch
