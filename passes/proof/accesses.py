@@ -15,7 +15,7 @@ from ptoc.dialects.pto.op import EffectKind
 from ptoc.passes.analysis.footprints import Patch
 from ptoc.passes.proof.constraints import Constraint, Constraints
 from ptoc.passes.proof.model import Touch, ViewUse
-from ptoc.passes.proof.overlap import are_always_apart, are_apart
+from ptoc.passes.proof.overlap import are_always_apart, are_apart, are_apart_as_twins
 from ptoc.passes.proof.places import SymbolicView
 from ptoc.passes.proof.strided_intervals import NATURAL
 from ptoc.passes.proof.terms import ONE, Atom, Substitution, Term, bits_of
@@ -220,19 +220,8 @@ class Accesses:
 def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
     has_aged = any(lag.symbol.symbols & view.symbols for lag in earlier.lags)
     return _avoids_since(earlier, view, facts) or (
-        not has_aged and _avoids_as_twin(earlier.use.view, view, facts)
+        not has_aged and are_apart_as_twins(view, earlier.use.view, facts)
     )
-
-
-def _avoids_as_twin(other: SymbolicView, view: SymbolicView, facts: Constraints) -> bool:
-    """Whether windows that each follow a counter of their own are apart, whatever those hold."""
-    symbols = [{atom for atom in each.atoms() if atom.is_symbol} for each in (view, other)]
-    ours, theirs = (sorted(a - b, key=lambda s: s.label) for a, b in (symbols, symbols[::-1]))
-    if not ours or len(ours) != len(theirs):
-        return False
-    free = {symbol: symbol.copy(2) for symbol in theirs}
-    other = other.map(Substitution({symbol: copy.term for symbol, copy in free.items()}))
-    return are_always_apart(view, other, facts, [*zip(ours, free.values(), strict=True)])
 
 
 def _avoids_since(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:

@@ -118,3 +118,24 @@ def are_always_apart(
         if known and not are_always_apart(a.map(replace), b.map(replace), known, rest, differ):
             return False
     return True
+
+
+def are_apart_as_twins(a: SymbolicView, b: SymbolicView, facts: Constraints) -> bool:
+    """For windows that follow alike from counters of their own, whatever `b`'s may have held.
+
+    Tries each way in which some part of the one's corner can compare with that of the other.
+    """
+    symbols = [{atom for atom in view.atoms() if atom.is_symbol} for view in (a, b)]
+    ours, theirs = (sorted(x - y, key=lambda s: s.label) for x, y in (symbols, symbols[::-1]))
+    if not ours or len(ours) != len(theirs):
+        return False
+    b = b.map(Substitution({symbol: symbol.copy(2).term for symbol in theirs}))
+    twin_of = Substitution({x: y.copy(2).term for x, y in zip(ours, theirs, strict=True)})
+    gap = ours[0].copy(3, NATURAL).term + 1
+    corner = a.base or ZERO, *(index for index, _, _ in a.axes)
+    for own in dict.fromkeys(atom for index in corner for atom in index.outer_atoms()):
+        if (twin := twin_of(own.term).atom) and twin != own:
+            cases = {twin: own.term}, {twin: own.term + gap}, {own: twin.term + gap}
+            if all(are_apart(a.map(case), b.map(case), facts) for case in map(Substitution, cases)):
+                return True
+    return False

@@ -262,7 +262,7 @@ def bits_of(mask: int) -> Iterator[int]:
 
 
 class Substitution:
-    """Replaces some symbols, all at once."""
+    """Replaces some atoms, all at once."""
 
     def __init__(self, values: Mapping[Atom, Term]) -> None:
         self._values = dict(values)
@@ -275,7 +275,8 @@ class Substitution:
         if not atom.symbols & self._symbols:
             return atom.term
         if atom not in self._values:
-            self._values[atom] = rebuilt(atom, tuple(map(self, atom.operands)))
+            operands = tuple(map(self, atom.operands))
+            self._values[atom] = atom.term if atom.is_symbol else rebuilt(atom, operands)
         return self._values[atom]
 
 

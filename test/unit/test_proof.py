@@ -16,6 +16,7 @@ import ptoc.kernels
 import ptoc.language as pl
 from ptoc import ops
 from ptoc.dialects.module import target_named
+from ptoc.ops.kernels.attention import attention
 from ptoc.ops.kernels.matmul import matmul
 from ptoc.ops.kernels.softmax import softmax
 from ptoc.ops.plan import Plan
@@ -145,6 +146,8 @@ def test_the_operators_are_proved(arch):
     # One tiling of each tuned operator, as a search would compile them all.
     half, single = np.zeros((32, 32), "f2"), np.zeros((32, 32), "f4")
     tuned = (matmul, half, half, single, 128, 256, 2), (softmax, half, half, 64, False, 2048)
+    if arch == "a5":  # A3's schedule is deeper, and takes several times as long to prove.
+        tuned += ((attention, *np.zeros((4, 1, 32, 128), "f2"), 1.0, 128, 128),)
     kernels |= {each.kernel.on(arch).specialize(*given).kernel for each, *given in tuned}
     assert len(kernels) >= 9
     for kernel in kernels:
