@@ -13,6 +13,7 @@ from ptoc.dialects.pto.ops.pipe_setup import NumberedPipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeUserOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.synchronisation import Reach
+from ptoc.dialects.regions import all_ops
 
 
 def declared_kind(op: Operation | None) -> KernelKind | None:
@@ -42,7 +43,7 @@ def kind_of(op: Operation) -> KernelKind | None:
 
 def reachable(op: Operation) -> list[Operation]:
     """An op, all within it, and all of the functions that those call."""
-    found, callees, seen = list(op.walk()), Callees(), {op}
+    found, callees, seen = all_ops(op), Callees(), {op}
     for inner in found:
         callee = callees.of(inner) if isinstance(inner, CallOp) else None
         if callee is not None and callee not in seen:

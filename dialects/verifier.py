@@ -20,7 +20,7 @@ from ptoc.dialects.pto.ops.structs import StructType
 from ptoc.dialects.pto.ops.views import CastPtrOp
 from ptoc.dialects.pto.rules import require
 from ptoc.dialects.pto.types import MultiTileBufType
-from ptoc.dialects.regions import forwardings
+from ptoc.dialects.regions import all_ops, forwardings
 
 Locator = Callable[[Operation], Location | None]
 
@@ -36,7 +36,7 @@ _ENDINGS: dict[type[Operation], type[Operation]] = {
 def verify(module: ModuleOp, locator: Locator = location_of) -> None:
     """Raises CompileError at the first op that is not valid on the module's target."""
     target = target_of(module)
-    ops, well_typed, callees = list(module.walk()), set[Hashable](), Callees()
+    ops, well_typed, callees = all_ops(module), set[Hashable](), Callees()
     for op in ops:
         if _uses_memrefs(op):
             continue

@@ -17,6 +17,7 @@ from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.base import Pass, Remark
 from ptoc.passes.cores.sections import wrap_in_section
 
@@ -70,7 +71,7 @@ class _Inliner:
     def expand(self, function: FuncOp, callers: tuple[FuncOp, ...]) -> bool:
         """Inlines into a function, and says whether it touches memory."""
         if function not in self._touches_memory:
-            for call in [op for op in function.walk() if isinstance(op, CallOp)]:
+            for call in [op for op in all_ops(function) if isinstance(op, CallOp)]:
                 callee = self._callees.of(call)
                 if callee is function or callee in callers:
                     message = f"{call.callee} calls itself, which a core cannot do"
@@ -117,5 +118,5 @@ def _is_mixed(module: IRNode) -> bool:
 def _touches_memory(function: FuncOp) -> bool:
     returned = function.function_type.outputs
     return any(isinstance(type, TileBufType | PtrType | ShapedType) for type in returned) or any(
-        isinstance(op, PipeOp | SyncOp | AllocOp | FieldsOp) for op in function.walk()
+        isinstance(op, PipeOp | SyncOp | AllocOp | FieldsOp) for op in all_ops(function)
     )

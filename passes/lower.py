@@ -24,6 +24,7 @@ from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.pipe_setup import LoweredPipeOp, ReserveBufferOp
 from ptoc.dialects.pto.ops.sync import BarrierOp, BarrierSyncOp, EventOp, FlagOp, flag_op
 from ptoc.dialects.pto.rules import constant_of
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
 from ptoc.passes.carried.subviews import anchor_subviews
@@ -41,7 +42,7 @@ class LowerPass(Pass):
 
     def rewrite(self, function: FuncOp) -> None:
         rings, carved, constants = list[AllocMultiTileOp](), list[CarveOp](), Constants(function)
-        for op in (ops := list(function.walk())):
+        for op in (ops := all_ops(function)):
             if isinstance(op, AllocOp) and op.addr is None:
                 message = f"{name_of(op.results[0])} has no address"
                 raise CompileError(location_of(op), message, help="run pto-plan-memory first")

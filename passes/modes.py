@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.synchronisation import BufferLock, Flag
+from ptoc.dialects.regions import all_ops
 
 Mode = Literal["auto", "manual"]
 
@@ -18,5 +19,5 @@ def is_manual(function: FuncOp, mode: Mode | None) -> bool:
     declared = function.attributes.get(MODE_ATTRIBUTE)
     if mode is not None or isinstance(declared, StringAttr):
         return mode == "manual" if mode else declared == StringAttr("manual")
-    syncs = (op.sync for op in function.walk() if isinstance(op, SyncOp))
+    syncs = (op.sync for op in all_ops(function) if isinstance(op, SyncOp))
     return any(isinstance(sync.resource, Flag | BufferLock) for sync in syncs)

@@ -13,6 +13,7 @@ from ptoc.dialects.provenance import author_name, mark_author
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocTileOp
 from ptoc.dialects.pto.types import TileBufType
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, replace_op
 from ptoc.target import Target
@@ -26,7 +27,7 @@ class AddScratchPass(Pass):
 
     def rewrite(self, function: FuncOp) -> None:
         target, constants = target_of(function), Constants(function)
-        for op in [op for op in function.walk() if isinstance(op, PipeOp)]:
+        for op in [op for op in all_ops(function) if isinstance(op, PipeOp)]:
             if (tile := missing_scratch(op, target)) is None:
                 continue
             sizes = zip(tile.valid, tile.shape, strict=True)

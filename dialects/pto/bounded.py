@@ -26,6 +26,14 @@ class Forks:
             self._taken[question] = asked >= len(self._script) or self._script[asked]
         return self._taken[question]
 
+    def can_hold(self, predicate: Callable[..., object], *arguments: object) -> bool:
+        """Whether it holds on any path. Most predicates have only one."""
+        self._script = []
+        self._taken.clear()
+        if predicate(*arguments):
+            return True
+        return bool(self._taken) and any(self.outcomes(lambda: predicate(*arguments)))
+
     def outcomes(self, predicate: Callable[[], object]) -> Iterator[bool]:
         """What the predicate says on each path. Some paths may be impossible; none is left out."""
         self._script = list[bool]()

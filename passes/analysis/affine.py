@@ -86,6 +86,8 @@ class Linear(NamedTuple):
 
     @property
     def bounds(self) -> Bounds:
+        if not self.terms:
+            return self.constant, self.constant
         return _sum(self.constant, ((symbol.bounds, factor) for symbol, factor in self.terms))
 
     def changes_in(self, loop: Loop) -> bool:
@@ -110,6 +112,8 @@ def _sum(constant: int, terms: Iterable[tuple[Bounds, int]]) -> Bounds:
 
 def difference(earlier: Linear, later: Linear, carrier: Loop | None) -> Bounds:
     """Bounds on `later - earlier`: at one time, or in any two iterations of `carrier`."""
+    if not (earlier.terms or later.terms):
+        return (distance := later.constant - earlier.constant), distance
     if carrier is None:
         return later.plus(earlier, -1).bounds
     before, after = dict(earlier.terms), dict(later.terms)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -77,9 +78,9 @@ class Window(NamedTuple):
         return Stretch(start, longest * element_size, length)
 
     @property
-    def axes(self) -> list[Stretch]:
-        pairs = zip(self.corner, self.sizes, strict=True)
-        return [Stretch(start, size.bounds[1], size) for start, size in pairs]
+    def axes(self) -> Iterator[Stretch]:
+        for axis, size in enumerate(self.sizes):
+            yield Stretch(self.corner[axis], size.bounds[1], size)
 
 
 def may_meet(earlier: Window, later: Window, carrier: Loop | None) -> bool:

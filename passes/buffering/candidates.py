@@ -15,6 +15,7 @@ from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import Compact
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.access_tree import AccessTree, MemoryAccess, Node
 from ptoc.passes.analysis.dependences import History, Sites
 from ptoc.passes.analysis.footprints import lineage, tile_type_of
@@ -72,9 +73,9 @@ class Finder:
             plan.refusals.append(f"{SLOTS_ATTRIBUTE} asks for one slot")
         elif loop.loop.trips[1] <= 1:
             plan.refusals.append("it runs at most once")
-        elif any(_orders_pipes(inner) for inner in op.walk()):
+        elif any(_orders_pipes(inner) for inner in all_ops(op)):
             plan.refusals.append("it holds synchronisation of its own")
-        elif any(LAG in op.attributes for op in op.walk() if op.parent is not plan.op.body.block):
+        elif any(LAG in op.attributes for op in all_ops(op) if op.parent is not plan.op.body.block):
             pass  # A loop inside it fills and drains its stages each time, which hides as much.
         else:
             self._add_candidates(plan)

@@ -14,6 +14,7 @@ from ptoc.dialects.pto.ops.buffers import AllocTileOp, is_resized
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.purity import is_pure
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.access_tree import AccessTree, Node
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.liveness import Liveness
@@ -47,7 +48,7 @@ class DoubleBufferPass(Pass):
     """Whether loops may be split, so that each load is issued an iteration ahead."""
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        ops = list(function.walk())
+        ops = all_ops(function)
         if is_manual(function, self.mode) or not any(isinstance(op, scf.ForOp) for op in ops):
             return []
         require_scratch(ops, target_of(function))

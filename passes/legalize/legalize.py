@@ -20,6 +20,7 @@ from ptoc.dialects.pto.extents import constant_of
 from ptoc.dialects.pto.facts import StaticFacts
 from ptoc.dialects.pto.op import PipeOp, PTOOp
 from ptoc.dialects.pto.ops.buffers import AllocOp
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.footprints import size_of
 from ptoc.passes.analysis.intervals import merged
 from ptoc.passes.base import Pass
@@ -53,7 +54,7 @@ class _Legalizer:
     def __init__(self, function: FuncOp, mode: Mode | None) -> None:
         self._function, self._target = function, target_of(function)
         self._mode: Mode | None = mode
-        self._ops = list(function.walk())
+        self._ops = all_ops(function)
         self._constants = Constants(function)
         self._emitted = list[Operation]()
         self._remarks = list[Diagnostic]()
@@ -89,7 +90,7 @@ class _Legalizer:
         """Each condition that the op may breach, whether it surely does, and the effect."""
         facts = StaticFacts(op, self._target)
         for each in (*conditions_of(type(op), self._target), IN_PLACE):
-            if any(each.outcomes(facts)):
+            if facts.forks.can_hold(each.predicate, op, facts):
                 yield each, all(each.outcomes(facts)), each.describe(facts)
 
     def _legalize(self, op: Operation, allowance: int) -> None:

@@ -13,6 +13,7 @@ from ptoc.dialects.module import target_of
 from ptoc.dialects.pto.lifetimes import buffer_of, mark_buffer, mark_fresh
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.pipe_setup import ReserveBufferOp
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.access_tree import AccessTree
 from ptoc.passes.analysis.footprints import tile_type_of
 from ptoc.passes.analysis.intervals import Interval, merged
@@ -37,7 +38,7 @@ class PlanMemoryPass(Pass):
     mode: Mode | None = None
 
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
-        ops = list(function.walk())
+        ops = all_ops(function)
         require_scratch(ops, target_of(function))
         unplaced = [op for op in ops if isinstance(op, AllocOp) and op.addr is None]
         rings = [op for op in ops if isinstance(op, ReserveBufferOp)]

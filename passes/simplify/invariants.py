@@ -49,7 +49,10 @@ def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
             roots = roots_of(value)
             is_known = all(isinstance(root.owner, Block) for root in (*roots, *stored()))
             return kind is EffectKind.READ and is_known and stored().isdisjoint(roots)
-        if (found := users(lineage(value)[-1])) is None:
+        buffer = lineage(value)[-1]
+        if kind is EffectKind.READ and not work and buffer.owner in positions:
+            return False  # Nothing that could have filled it is leaving.
+        if (found := users(buffer)) is None:
             return False
         writers, first = found
         return writers <= work if kind is EffectKind.READ else writers == {op} and first is op
@@ -61,7 +64,7 @@ def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
             elif isinstance(op, PipeOp) and output_of(op, target):
                 effects = [*op.effects(target)]
                 updates = any(kind is EffectKind.UPDATE for _, kind in effects)
-                if not updates and all(is_steady(op, *effect) for effect in reversed(effects)):
+                if not updates and all(is_steady(op, *effect) for effect in effects):
                     work.add(op)
         varying.update(() if op in fixed else op.results)
     for op in reversed(body.ops):

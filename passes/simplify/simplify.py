@@ -13,6 +13,7 @@ from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.op import EffectKind, PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocTileOp
 from ptoc.dialects.pto.ops.move import TMovOp
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.footprints import is_tile
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Constants
@@ -66,7 +67,7 @@ class HoistPass(Pass):
 
 def _ops_to_improve(function: FuncOp, mode: Mode | None) -> list[Operation]:
     """None of a sketch that stores nothing: its author wants it checked or timed as it stands."""
-    ops, target = list(function.walk()), target_of(function)
+    ops, target = all_ops(function), target_of(function)
     is_unplaced = any(isinstance(op, AllocTileOp) and op.addr is None for op in ops)
     if not is_unplaced or len(function.body.blocks) > 1 or is_manual(function, mode):
         return []

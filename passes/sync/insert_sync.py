@@ -15,6 +15,7 @@ from ptoc.dialects.pto.ops.remote import CallStyleOp
 from ptoc.dialects.pto.ops.sections import SectionOp
 from ptoc.dialects.pto.ops.sync import AnyBarrierOp, BarrierOp, SyncOp, flag_op
 from ptoc.dialects.pto.synchronisation import Flag
+from ptoc.dialects.regions import all_ops
 from ptoc.passes.analysis.access_tree import MEMORY_TYPES, AccessTree, Node, Scope
 from ptoc.passes.analysis.dependences import Sites
 from ptoc.passes.analysis.footprints import Slot
@@ -158,7 +159,7 @@ def _event(flag: AssignedEdge, builder: Builder) -> int | SSAValue:
 
 def _fence_unknown_calls(function: FuncOp, constants: Constants) -> None:
     """A function with no body may do anything with the memory that it is given."""
-    for call in [op for op in function.walk() if isinstance(op, CallOp)]:
+    for call in [op for op in all_ops(function) if isinstance(op, CallOp)]:
         if any(isinstance(value.type, MEMORY_TYPES) for value in call.arguments):
             Builder(constants, call).insert(BarrierOp.on(Pipe.ALL))
             Builder.after(constants, call).insert(BarrierOp.on(Pipe.ALL))
