@@ -16,7 +16,7 @@ from ptoc.diagnostics import ArgumentError, Location, Unsupported
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.pypto import orchestration as plain
 from ptoc.pypto.kernel_text import user_name
-from ptoc.pypto.orchestration import Apply, Argument, Assign, Expression, Intent, Variable
+from ptoc.pypto.orchestration import Apply, Argument, Expression, Intent, Let, Variable
 
 COMMIT = "e2d0f78a"
 """Of hw-native-sys/pypto: the one that was tried."""
@@ -176,7 +176,7 @@ class _Lowering:
         if entry is None:
             raise ArgumentError(None, f"{self._program.name} has no orchestration function")
         parameters = [
-            plain.Parameter(
+            plain.ProgramParameter(
                 self._variable(parameter),
                 _DTYPES[str(parameter.type.dtype)],
                 _INTENTS[direction.name] if _is_tensor(parameter) else Intent.NONE,
@@ -185,7 +185,7 @@ class _Lowering:
             for parameter, direction in zip(entry.params, entry.param_directions, strict=True)
         ]
         given = [parameter.variable for parameter in parameters]
-        sizes = [Assign(v, size) for v, size in self._sizes(entry, given).items() if v not in given]
+        sizes = [Let(v, size) for v, size in self._sizes(entry, given).items() if v not in given]
         body = plain.Body([*sizes, *self._body(entry.body).statements])
         return plain.Orchestration(entry.name, parameters, body)
 
@@ -278,7 +278,7 @@ class _Lowering:
             value = self._create(target.name, node, dict(node.kwargs))
         else:
             value = self._expression(node)
-        self._emitted.append(Assign(target, value, location))
+        self._emitted.append(Let(target, value, location))
 
     def _create(self, name: str, tensor: Any, options: dict[str, Any]) -> plain.Create:
         shape, dtype = self._extents(tensor, tensor.type.shape), _DTYPES[str(tensor.type.dtype)]
@@ -342,7 +342,7 @@ class _Lowering:
         arguments = list(map(Argument, map(self._expression, call.args), intents))
         for parameter in callee.params[len(arguments) :]:
             new = Variable(user_name(parameter.name_hint))
-            self._emitted.append(Assign(new, self._create(new.name, parameter, {}), location))
+            self._emitted.append(Let(new, self._create(new.name, parameter, {}), location))
             arguments.append(Argument(new, Intent.NEW))
 
         def option(name: str) -> Any:
@@ -357,7 +357,7 @@ class _Lowering:
             list(map(self._variable, after)),
             None if (test := option("predicate")) is None else self._predicate(test),
         )
-        self._emitted.append(Assign(task := Variable(""), submit, location))
+        self._emitted.append(Let(task := Variable(""), submit, location))
         if _kind(call.type) != "TupleType":
             return next(_results(callee, arguments, 1)) if _is_tensor(call) else task
         ids = [task] * (_kind(call) == "Submit")
@@ -389,12 +389,12 @@ class _Lowering:
         sizes = self._sizes(callee, [argument.value for argument in arguments]).values()
         return source, [*ordered, *map(Argument, sizes)]
 
-    def _predicate(self, test: Any) -> plain.Predicate:
+    def _predicate(self, test: Any) -> plain.DispatchTest:
         comparison, read, number = _kind(test).lower(), _uncast(test.left), _uncast(test.right)
         if _kind(read) != "Call":
             comparison, read, number = _MIRRORED[comparison], number, read
         tensor, index = map(self._expression, read.args)
-        return plain.Predicate(comparison, tensor, index, number.value)
+        return plain.DispatchTest(comparison, tensor, index, number.value)
 
 
 def _loops(body: Any) -> Iterator[Location | None]:

@@ -15,11 +15,11 @@ from ptoc.pypto.doubts import DoubtingRun, Doubts, Harm, Journal, in_task
 from ptoc.pypto.orchestration import Create
 from ptoc.pypto.task_kernel import TaskKernel
 from ptoc.pypto.task_launch import TaskLaunch
-from ptoc.pypto.task_log import Touch, Windows
+from ptoc.pypto.task_log import SlabBytes, TaskAccess
 from ptoc.pypto.task_races import TaskRaces
 from ptoc.pypto.tasks import Task, TaskQueue
 from ptoc.pypto.tensor_map import TaskSet, TensorMap, Use
-from ptoc.pypto.tensors import Allocation, Heap, Shape, Slab, Tensor, elements
+from ptoc.pypto.tensors import ChipTensor, Heap, Sizes, Slab, Storage, elements
 
 _WAITING_TASKS = 4096
 _WAITING_BYTES = 256 << 20
@@ -52,21 +52,23 @@ class Device:
         self._finished = self._created_bytes = 0
         self._awaited: TaskSet = 0
         """What the orchestrator has waited for, and so comes before all that it submits."""
-        self._used_by_waiting, self._written_by_waiting = set[Allocation](), set[Allocation]()
+        self._used_by_waiting, self._written_by_waiting = set[Storage](), set[Storage]()
 
-    def create(self, op: Create, shape: Shape, expected: int, location: Location | None) -> Tensor:
+    def create(
+        self, op: Create, shape: Sizes, expected: int, location: Location | None
+    ) -> ChipTensor:
         """The statement may run `expected` times."""
         if min(shape, default=0) < 0:
             raise ExecutionError(None, f"{op.name} cannot have the shape {list(shape)}")
         size = math.prod(shape) * op.dtype.size
         slab, span = self._heap.take(op, size, expected)
-        allocation = Allocation(op.name, slab, span, shape, op.dtype, location, is_created=True)
+        storage = Storage(op.name, slab, span, shape, op.dtype, location, is_created=True)
         if op.fill is None:
-            self.doubts.holds_no_value(allocation)
+            self.doubts.holds_no_value(storage)
         elif op.fill:
-            elements(allocation.data, op.dtype).fill(op.fill)
+            elements(storage.data, op.dtype).fill(op.fill)
         self._created_bytes += size
-        return Tensor.of(allocation, op.is_tracked)
+        return ChipTensor.of(storage, op.is_tracked)
 
     def submit(self, task: Task, uses: Sequence[Use], is_manual: bool) -> TaskSet:
         """Its `id` holds the tasks that it names. Returns its whole id."""
@@ -74,8 +76,8 @@ class Device:
         task.id = self.tensor_map.enter(own, uses, is_manual)
         self.submitted += 1
         self._queue.add(task)
-        self._used_by_waiting.update(tensor.allocation for tensor, _ in uses)
-        self._written_by_waiting.update(tensor.allocation for tensor in task.written())
+        self._used_by_waiting.update(tensor.storage for tensor, _ in uses)
+        self._written_by_waiting.update(tensor.storage for tensor in task.written())
         if (
             self.submitted - self._finished >= _WAITING_TASKS
             or self._created_bytes > _WAITING_BYTES
@@ -83,41 +85,41 @@ class Device:
             self.finish()
         return task.id
 
-    def read(self, tensor: Tensor, index: Shape, task: Task | None = None) -> int | float:
+    def read(self, tensor: ChipTensor, index: Sizes, task: Task | None = None) -> int | float:
         """For the orchestrator, or for a task's predicate."""
         if task is None:
-            if tensor.allocation in self._written_by_waiting:
+            if tensor.storage in self._written_by_waiting:
                 self.finish()
             self._awaited |= self.tensor_map.producers(tensor)
-        allocation, windows = tensor.allocation, self._element(tensor, index, False, task)
-        if self.doubts.first_in(allocation) is not None and windows.get(windows.slab.doubt).any():
-            element = allocation.element(windows.starts.item())
-            if causes := self.doubts.causes(allocation):
+        storage, windows = tensor.storage, self._element(tensor, index, False, task)
+        if self.doubts.first_in(storage) is not None and windows.get(windows.slab.doubt).any():
+            element = storage.element(windows.starts.item())
+            if causes := self.doubts.causes(storage):
                 raise Harm(causes, f"that changes {element}, which steers the tasks")
             raise KernelFault("uninit", None, f"{element} is read, but nothing has written it")
-        return elements(windows.get(windows.slab.data), allocation.dtype).item()
+        return elements(windows.get(windows.slab.data), storage.dtype).item()
 
-    def write(self, tensor: Tensor, index: Shape, value: float) -> None:
-        if tensor.allocation in self._used_by_waiting:
+    def write(self, tensor: ChipTensor, index: Sizes, value: float) -> None:
+        if tensor.storage in self._used_by_waiting:
             self.finish()
         self._awaited |= self.tensor_map.users(tensor)
-        windows, dtype = self._element(tensor, index, True), tensor.allocation.dtype
+        windows, dtype = self._element(tensor, index, True), tensor.storage.dtype
         if windows.slab in self.kept:
             self.journal.save(windows, windows.slab.data)
         element = elements(np.zeros(dtype.size, np.uint8), dtype)
         element[:] = np.array(value).astype(element.dtype)
         windows.set(windows.slab.data, element.view(np.uint8))
-        if self.doubts.first_in(tensor.allocation) is not None:
+        if self.doubts.first_in(tensor.storage) is not None:
             windows.set(windows.slab.doubt, 0)
 
     def _element(
-        self, tensor: Tensor, index: Shape, writes: bool, task: Task | None = None
-    ) -> Windows:
-        allocation = tensor.allocation
-        pattern = pattern_of((), (), allocation.dtype.size)[1]
-        windows = Windows(allocation.slab, pattern, np.array([tensor.byte(index)]))
-        touch = Touch(None, allocation, windows, writes)
-        self._races.add(task and task.name, task.id if task else self._awaited, [touch])
+        self, tensor: ChipTensor, index: Sizes, writes: bool, task: Task | None = None
+    ) -> SlabBytes:
+        storage = tensor.storage
+        pattern = pattern_of((), (), storage.dtype.size)[1]
+        windows = SlabBytes(storage.slab, pattern, np.array([tensor.byte(index)]))
+        access = TaskAccess(None, storage, windows, writes)
+        self._races.add(task and task.name, task.id if task else self._awaited, [access])
         return windows
 
     def finish(self) -> None:
@@ -141,7 +143,7 @@ class Device:
         progress = self._progress and partial(self._show, self._progress, len(tasks))
         run = DoubtingRun(TaskLaunch(tasks, progress), self.doubts)
         try:
-            touches = run.run()
+            accesses = run.run()
         except PtocError as error:
             run.journal.undo()
             if len(tasks) == 1:
@@ -152,7 +154,7 @@ class Device:
         finally:
             entries = run.journal.entries
             self.journal.entries += (e for e in entries if e[0].slab in self.kept)
-        for task, own in zip(tasks, touches, strict=True):
+        for task, own in zip(tasks, accesses, strict=True):
             self._races.add(task.name, task.id, own)
             self.tallies[kernel].launches += 1
             self.tallies[kernel].blocks += task.blocks

@@ -21,9 +21,9 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.findings import ExecutionPoint, finding
 from ptoc.interp.machine.values import Array, HostArray
 from ptoc.pypto.task_launch import TaskLaunch
-from ptoc.pypto.task_log import Touch, Windows
+from ptoc.pypto.task_log import SlabBytes, TaskAccess
 from ptoc.pypto.tasks import TaskName
-from ptoc.pypto.tensors import Allocation, Slab
+from ptoc.pypto.tensors import Slab, Storage
 
 _CHUNK_BYTES = 1 << 16
 
@@ -42,9 +42,9 @@ class Journal:
     """Takes back writes."""
 
     def __init__(self) -> None:
-        self.entries = list[tuple[Windows, Array, Array]]()
+        self.entries = list[tuple[SlabBytes, Array, Array]]()
 
-    def save(self, windows: Windows, plane: Array) -> Array:
+    def save(self, windows: SlabBytes, plane: Array) -> Array:
         self.entries.append((windows, plane, old := windows.get(plane)))
         return old
 
@@ -64,47 +64,47 @@ class _Doubt:
     """So many of the first bytes are known to be beyond doubt."""
     causes: Causes = field(default_factory=Causes)
     """Of what tasks have stored. With none, all that is in doubt has never been written."""
-    stored: list[Windows] = field(default_factory=list[Windows])
+    stored: list[SlabBytes] = field(default_factory=list[SlabBytes])
 
 
 class Doubts:
     def __init__(self, blamed: Container[Operation] | None = None) -> None:
         """If only some causes are `blamed`, the others find zeros."""
         self._blamed = blamed
-        self._of = WeakKeyDictionary[Allocation, _Doubt]()
+        self._of = WeakKeyDictionary[Storage, _Doubt]()
 
-    def holds_no_value(self, allocation: Allocation) -> None:
-        doubt, poison = allocation.slab.doubt[allocation.span], POISONS[0]
+    def holds_no_value(self, storage: Storage) -> None:
+        doubt, poison = storage.slab.doubt[storage.span], POISONS[0]
         whole = len(doubt) - len(doubt) % len(poison)
         doubt[:whole].reshape(-1, len(poison))[:] = poison
         doubt[whole:] = poison[: len(doubt) - whole]
-        self._of[allocation] = _Doubt()
+        self._of[storage] = _Doubt()
 
-    def first_in(self, allocation: Allocation) -> int | None:
-        """The first byte of its slab that is in doubt and is the allocation's."""
-        if (state := self._of.get(allocation)) is None:
+    def first_in(self, storage: Storage) -> int | None:
+        """The first byte of its slab that is in doubt and is the storage's."""
+        if (state := self._of.get(storage)) is None:
             return None
-        doubt = allocation.slab.doubt[allocation.span]
+        doubt = storage.slab.doubt[storage.span]
         while len(chunk := doubt[state.settled :][:_CHUNK_BYTES]):
             if chunk.max():
                 state.settled += int(np.argmax(chunk != 0))
-                return allocation.span.start + state.settled
+                return storage.span.start + state.settled
             state.settled += len(chunk)
-        del self._of[allocation]
+        del self._of[storage]
         return None
 
-    def causes(self, allocation: Allocation) -> Causes:
-        return state.causes if (state := self._of.get(allocation)) else {}
+    def causes(self, storage: Storage) -> Causes:
+        return state.causes if (state := self._of.get(storage)) else {}
 
     def blames(self, op: Operation) -> bool:
         return self._blamed is None or op in self._blamed
 
-    def spread(self, touch: Touch, causes: Causes) -> None:
-        state = self._of.setdefault(touch.allocation, _Doubt())
+    def spread(self, access: TaskAccess, causes: Causes) -> None:
+        state = self._of.setdefault(access.storage, _Doubt())
         state.settled, state.causes = 0, state.causes | causes
-        state.stored.append(touch.windows)
+        state.stored.append(access.windows)
 
-    def check_output(self, output: Allocation) -> None:
+    def check_output(self, output: Storage) -> None:
         for windows in state.stored if (state := self._of.get(output)) else ():
             if (byte := windows.first_set(output.slab.doubt)) is not None:
                 raise Harm(self.causes(output), f"that changes {output.element(byte)}")
@@ -118,24 +118,24 @@ class DoubtingRun:
         """Of what the launch has done to the slabs."""
         self._launch, self._doubts = launch, doubts
         self._doubtful = {
-            array: [a for a in dict.fromkeys(each.allocations) if doubts.first_in(a) is not None]
+            array: [a for a in dict.fromkeys(each.storages) if doubts.first_in(a) is not None]
             for array, each in launch.exposures.items()
         }
         self._causes = Causes()
         self._settled = set[tuple[PipeOp, HostArray]]()
         """Reads that are known to meet doubt."""
 
-    def run(self) -> list[list[Touch]]:
-        touches = self._launch.run(self._watch, suspects := Suspects())
+    def run(self) -> list[list[TaskAccess]]:
+        accesses = self._launch.run(self._watch, suspects := Suspects())
         for op, (point, read) in suspects.found.items():
             if self._doubts.blames(op):
                 at, task = self._launch.within_task(point)
                 self._causes[op] = partial(_in_tile, Suspect(at, read), task)
         is_steered = suspects.found and self._launch.kernel.interpreter.is_steered_by_tiles
         for poison in range(len(POISONS) if is_steered else 1) if self._causes else ():
-            if self._try_poison(_writes(touches), Suspects(self._causes, poison)):
+            if self._try_poison(_writes(accesses), Suspects(self._causes, poison)):
                 break
-        return touches
+        return accesses
 
     def _watch(self, op: PipeOp, access: Access, batch: Batch, poisons: bool = False) -> None:
         array = access.memory
@@ -162,19 +162,19 @@ class DoubtingRun:
                 windows.set(slab.doubt, 0)
 
     def _causes_of(
-        self, op: PipeOp, batch: Batch, allocations: Sequence[Allocation], byte: int
+        self, op: PipeOp, batch: Batch, storages: Sequence[Storage], byte: int
     ) -> Causes:
-        causes = {op: r for each in allocations for op, r in self._doubts.causes(each).items()}
+        causes = {op: r for each in storages for op, r in self._doubts.causes(each).items()}
         if causes or not self._doubts.blames(op):
             return causes
-        tensor = next((a for a in allocations if a.span.start <= byte < a.span.stop), None)
+        tensor = next((a for a in storages if a.span.start <= byte < a.span.stop), None)
         at, task = self._launch.within_task(ExecutionPoint.of(op, batch))
         if tensor is None:  # It is another task's, and so this is out of bounds.
             return {}
         made = note(tensor.location, f"{tensor.name} starts with no value")
         return {op: partial(_in_tensor, at, task, tensor.element(byte), made)}
 
-    def _try_poison(self, writes: list[Touch], suspects: Suspects) -> bool:
+    def _try_poison(self, writes: list[TaskAccess], suspects: Suspects) -> bool:
         """Whether anything is stored differently."""
         results = [(windows, windows.get(windows.slab.data)) for _, _, windows, *_ in writes]
         self.journal.undo()
@@ -190,18 +190,18 @@ class DoubtingRun:
             self.journal.save(windows, windows.slab.data)
             windows.set(windows.slab.data, values)
         differs = False
-        for touch, values in zip(writes, poisoned, strict=True):
-            windows = touch.windows
+        for access, values in zip(writes, poisoned, strict=True):
+            windows = access.windows
             self.journal.save(windows, windows.slab.doubt)
             windows.set(windows.slab.doubt, doubt := values ^ windows.get(windows.slab.data))
             if doubt.any():
-                self._doubts.spread(touch, self._causes)
+                self._doubts.spread(access, self._causes)
                 differs = True
         return differs
 
 
-def _writes(touches: Iterable[list[Touch]]) -> list[Touch]:
-    return [touch for own in touches for touch in own if touch.writes]
+def _writes(accesses: Iterable[list[TaskAccess]]) -> list[TaskAccess]:
+    return [access for own in accesses for access in own if access.writes]
 
 
 def in_task(error: PtocError, task: TaskName) -> PtocError:

@@ -65,7 +65,7 @@ class Argument(NamedTuple):
     intent: Intent = Intent.NONE
 
 
-class Predicate(NamedTuple):
+class DispatchTest(NamedTuple):
     """A comparison of an element with a number, which is made when the task is ready."""
 
     operator: str
@@ -84,14 +84,14 @@ class Submit:
     blocks: "Expression" = 1
     after: Sequence[Variable] = ()
     """Ids, or tuples of them. A tensor stands for the tasks that have written it."""
-    predicate: Predicate | None = None
+    predicate: DispatchTest | None = None
 
 
 Expression = Variable | Apply | Create | Submit | DType | int | float | None
 
 
 @dataclass(frozen=True)
-class Assign:
+class Let:
     target: Variable
     value: Expression
     location: Location | None = None
@@ -137,10 +137,10 @@ class Manual:
     location: Location | None = None
 
 
-Statement = Assign | For | If | Manual
+Statement = Let | For | If | Manual
 
 
-class Parameter(NamedTuple):
+class ProgramParameter(NamedTuple):
     variable: Variable
     dtype: DType
     intent: Intent
@@ -151,5 +151,5 @@ class Parameter(NamedTuple):
 @dataclass(frozen=True)
 class Orchestration:
     name: str
-    parameters: Sequence[Parameter]
+    parameters: Sequence[ProgramParameter]
     body: Body

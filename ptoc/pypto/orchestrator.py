@@ -15,15 +15,15 @@ from ptoc.interp.machine.values import NUMPY_TYPES
 from ptoc.pypto.device import Device
 from ptoc.pypto.orchestration import (
     Apply,
-    Assign,
     Body,
     Create,
+    DispatchTest,
     Expression,
     For,
     If,
     KernelSource,
+    Let,
     Manual,
-    Predicate,
     Statement,
     Submit,
     Variable,
@@ -31,7 +31,7 @@ from ptoc.pypto.orchestration import (
 from ptoc.pypto.task_kernel import TaskKernel
 from ptoc.pypto.tasks import Task, TaskName
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import Tensor
+from ptoc.pypto.tensors import ChipTensor
 from ptoc.target import MAX_BLOCKS, Target
 
 
@@ -80,10 +80,10 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "array.create": _zeros,
     "array.get_element": _item,
     "array.update_element": _updated,
-    "tensor.dim": Tensor.dim,
-    "tensor.slice": Tensor.slice,
-    "tensor.reshape": Tensor.reshape,
-    "tensor.transpose": Tensor.transpose,
+    "tensor.dim": ChipTensor.dim,
+    "tensor.slice": ChipTensor.slice,
+    "tensor.reshape": ChipTensor.reshape,
+    "tensor.transpose": ChipTensor.transpose,
     "system.task_invalid": lambda: 0,
     "system.task_is_valid": bool,
 }
@@ -121,7 +121,7 @@ class Orchestrator:
 
     def _execute(self, statement: Statement) -> None:
         match statement:
-            case Assign(target, value):
+            case Let(target, value):
                 self.values[target] = self._evaluate(value)
             case If(condition, then, otherwise, results):
                 yielded = self.run(then if self._evaluate(condition) else otherwise)
@@ -172,12 +172,12 @@ class Orchestrator:
             case _:
                 return expression
 
-    def _write(self, tensor: Tensor, index: tuple[int, ...], value: float) -> Tensor:
+    def _write(self, tensor: ChipTensor, index: tuple[int, ...], value: float) -> ChipTensor:
         self._device.write(tensor, index, value)
         return tensor
 
     def _tasks(self, named: Any) -> TaskSet:
-        if isinstance(named, Tensor):
+        if isinstance(named, ChipTensor):
             return self._device.tensor_map.writers(named)
         if isinstance(named, int):
             return named
@@ -199,10 +199,10 @@ class Orchestrator:
         task = Task(name, kernel, values, blocks, after)
         task.predicate = op.predicate and self._predicate(op.predicate)
         intents = (argument.intent for argument in op.arguments)
-        uses = [use for use in zip(values, intents, strict=True) if isinstance(use[0], Tensor)]
+        uses = [use for use in zip(values, intents, strict=True) if isinstance(use[0], ChipTensor)]
         return self._device.submit(task, uses, self._is_manual)
 
-    def _predicate(self, predicate: Predicate) -> Callable[[Task], bool]:
+    def _predicate(self, predicate: DispatchTest) -> Callable[[Task], bool]:
         tensor, index = self._all([predicate.tensor, predicate.element])
         compare = _FUNCTIONS[predicate.operator]
         return lambda task: compare(self._device.read(tensor, index, task), predicate.number)

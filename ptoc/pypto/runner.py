@@ -14,10 +14,10 @@ from ptoc.interp.machine.values import Array
 from ptoc.interp.runtime.launch import Progress
 from ptoc.pypto.device import Device, Tally
 from ptoc.pypto.doubts import Harm
-from ptoc.pypto.orchestration import Intent, KernelSource, Orchestration, Parameter
+from ptoc.pypto.orchestration import Intent, KernelSource, Orchestration, ProgramParameter
 from ptoc.pypto.orchestrator import Orchestrator
 from ptoc.pypto.task_kernel import TaskKernel
-from ptoc.pypto.tensors import Allocation, Slab, Tensor
+from ptoc.pypto.tensors import ChipTensor, Slab, Storage
 from ptoc.target import Target
 
 
@@ -47,7 +47,7 @@ class Runner:
         except Harm as harm:
             raise self._blame(pairs, harm) from None
 
-    def _blame(self, pairs: Sequence[tuple[Parameter, Any]], whole: Harm) -> PtocError:
+    def _blame(self, pairs: Sequence[tuple[ProgramParameter, Any]], whole: Harm) -> PtocError:
         """Finds the first cause that does harm, by running again with only some of them."""
         causes = list(whole.causes)
 
@@ -64,42 +64,40 @@ class Runner:
         return whole.causes[causes[guilty]]((not is_last and outcome(guilty + 1)) or whole.outcome)
 
     def _attempt(
-        self, pairs: Sequence[tuple[Parameter, Any]], blamed: Container[Operation] | None
+        self, pairs: Sequence[tuple[ProgramParameter, Any]], blamed: Container[Operation] | None
     ) -> None:
         device = Device(self._progress, blamed)
         orchestrator = Orchestrator(device, self._target, self._kernel_of)
         arrays = [value for parameter, value in pairs if parameter.intent is not Intent.NONE]
-        outputs = list[tuple[Parameter, Allocation, Array]]()
+        outputs = list[tuple[ProgramParameter, Storage, Array]]()
         for parameter, value in pairs:
             if parameter.intent is not Intent.NONE:
-                allocation = _stage(device, parameter, value, arrays)
-                outputs += [(parameter, allocation, value)] * (parameter.intent is not Intent.IN)
-                value = Tensor.of(allocation)
+                storage = _stage(device, parameter, value, arrays)
+                outputs += [(parameter, storage, value)] * (parameter.intent is not Intent.IN)
+                value = ChipTensor.of(storage)
             orchestrator.values[parameter.variable] = value
         if blamed is None:
             self.tallies = device.tallies
         try:
             orchestrator.run(self._program.body)
             device.finish()
-            for _, allocation, _ in outputs:
-                device.doubts.check_output(allocation)
+            for _, storage, _ in outputs:
+                device.doubts.check_output(storage)
             if blamed is None:
                 self._copy_back(device, outputs)
         finally:
             device.journal.undo()
 
     def _copy_back(
-        self, device: Device, outputs: Sequence[tuple[Parameter, Allocation, Array]]
+        self, device: Device, outputs: Sequence[tuple[ProgramParameter, Storage, Array]]
     ) -> None:
-        device.journal.keep({allocation.slab for _, allocation, _ in outputs})
+        device.journal.keep({storage.slab for _, storage, _ in outputs})
         device.journal.undo()
-        for parameter, allocation, array in outputs:
-            if not np.may_share_memory(array, allocation.data):
-                _bytes(array)[:] = allocation.data
-            if (byte := device.doubts.first_in(allocation)) is not None:
-                message = (
-                    f"nothing writes {allocation.element(byte)}, which the chip leaves undefined"
-                )
+        for parameter, storage, array in outputs:
+            if not np.may_share_memory(array, storage.data):
+                _bytes(array)[:] = storage.data
+            if (byte := device.doubts.first_in(storage)) is not None:
+                message = f"nothing writes {storage.element(byte)}, which the chip leaves undefined"
                 help = "to keep what it held, declare it pl.InOut"
                 self.warnings.append(Diagnostic(parameter.location, message, "warning", help=help))
 
@@ -108,7 +106,7 @@ def _bytes(array: Array) -> Array:
     return array.reshape(-1).view(np.uint8)
 
 
-def _paired(program: Orchestration, arguments: Sequence[Any]) -> list[tuple[Parameter, Any]]:
+def _paired(program: Orchestration, arguments: Sequence[Any]) -> list[tuple[ProgramParameter, Any]]:
     """The runtime takes the tensors in order, and the scalars in order, however they are mixed."""
     parameters = sorted(program.parameters, key=lambda parameter: parameter.intent is Intent.NONE)
     values = sorted(arguments, key=lambda value: not isinstance(value, np.ndarray))
@@ -122,8 +120,8 @@ def _paired(program: Orchestration, arguments: Sequence[Any]) -> list[tuple[Para
 
 
 def _stage(
-    device: Device, parameter: Parameter, array: Array, arrays: Sequence[Array]
-) -> Allocation:
+    device: Device, parameter: ProgramParameter, array: Array, arrays: Sequence[Array]
+) -> Storage:
     """The runtime copies each argument to the device, but for `OUT`, and back, but for `IN`.
 
     To save the copies, most are used where they are, and what should not last is taken back.
@@ -138,9 +136,9 @@ def _stage(
     elif sum(np.may_share_memory(array, other) for other in arrays) > 1:
         data = data.copy()
     slab, span = Slab(data), slice(0, len(data))
-    allocation = Allocation(name, slab, span, array.shape, dtype, parameter.location, False)
+    storage = Storage(name, slab, span, array.shape, dtype, parameter.location, False)
     if parameter.intent is Intent.OUT:
-        device.doubts.holds_no_value(allocation)
+        device.doubts.holds_no_value(storage)
     else:
         device.kept.add(slab)
-    return allocation
+    return storage

@@ -25,9 +25,9 @@ from ptoc.interp.semantics.arith import is_integer, wrapper
 from ptoc.interp.timing import profile
 from ptoc.interp.translate.program import Program
 from ptoc.pypto.orchestration import KernelSource
-from ptoc.pypto.tensors import Tensor
+from ptoc.pypto.tensors import ChipTensor
 
-Value = Tensor | int | float | None
+TaskValue = ChipTensor | int | float | None
 
 
 class TaskKernel:
@@ -52,7 +52,7 @@ class TaskKernel:
         self.writes = [probes[argument.index].buffer in written for argument in self._given]
         self._rings = ring_bytes(halves[0])
 
-    def check_arguments(self, values: Sequence[Value]) -> None:
+    def check_arguments(self, values: Sequence[TaskValue]) -> None:
         function = self.program.function
         expected = list(map(is_scalar, self._given))
         if [isinstance(value, int | float) for value in values] != expected[: len(values)] or any(

@@ -11,10 +11,10 @@ from ptoc.interp.checks.suspects import Suspects
 from ptoc.interp.machine.findings import ExecutionPoint
 from ptoc.interp.machine.values import HostArray, Pointer
 from ptoc.interp.runtime.launch import Launch, Progress
-from ptoc.pypto.task_kernel import Value, host_array
-from ptoc.pypto.task_log import Exposure, TaskLog, Touch, Watcher
+from ptoc.pypto.task_kernel import TaskValue, host_array
+from ptoc.pypto.task_log import Exposure, TaskAccess, TaskLog, Watcher
 from ptoc.pypto.tasks import Task, TaskName
-from ptoc.pypto.tensors import Tensor
+from ptoc.pypto.tensors import ChipTensor
 
 
 class TaskLaunch:
@@ -25,24 +25,26 @@ class TaskLaunch:
         self._task_of_block = np.repeat(np.arange(len(tasks)), [task.blocks for task in tasks])
         self._progress = progress
 
-    def _column(self, values: Sequence[Value]) -> Sequence[Any]:
-        """A kernel may stray from a view, as on the chip, but not from its allocation."""
-        if not (tensors := [value for value in values if isinstance(value, Tensor)]):
+    def _column(self, values: Sequence[TaskValue]) -> Sequence[Any]:
+        """A kernel may stray from a view, as on the chip, but not from its storage."""
+        if not (tensors := [value for value in values if isinstance(value, ChipTensor)]):
             return values
-        allocations = [tensor.allocation for tensor in tensors]
-        slab, spans = allocations[0].slab, [allocation.span for allocation in allocations]
+        storages = [tensor.storage for tensor in tensors]
+        slab, spans = storages[0].slab, [storage.span for storage in storages]
         start, stop = min(span.start for span in spans), max(span.stop for span in spans)
-        array = host_array(allocations[0].name, slab.data[start:stop])
-        self.exposures[array] = Exposure(slab, start, allocations)
+        array = host_array(storages[0].name, slab.data[start:stop])
+        self.exposures[array] = Exposure(slab, start, storages)
         return [
-            Pointer(array, span.start - start + tensor.offset * tensor.allocation.dtype.size)
+            Pointer(array, span.start - start + tensor.offset * tensor.storage.dtype.size)
             for tensor, span in zip(tensors, spans, strict=True)
         ]
 
     def registers(self) -> list[Any]:
         return self.kernel.bind(self._columns, [task.blocks for task in self.tasks])
 
-    def run(self, watcher: Watcher, suspects: Suspects, prints: bool = True) -> list[list[Touch]]:
+    def run(
+        self, watcher: Watcher, suspects: Suspects, prints: bool = True
+    ) -> list[list[TaskAccess]]:
         """Runs under every check but `uninit`, and returns what each task touched."""
         registers, interpreter = self.registers(), self.kernel.interpreter
         launch = Launch(registers, len(self._task_of_block), self._progress, prints=prints)
@@ -54,14 +56,11 @@ class TaskLaunch:
             log.check()  # A race in GM is found late, but it came first.
             raise
         log.check()
-        touches = log.touches(self._task_of_block)
-        for _, allocation, (_, pattern, starts), *_ in (t for own in touches for t in own):
-            if (
-                starts[0] < allocation.span.start
-                or starts[-1] + pattern.extent > allocation.span.stop
-            ):
-                raise KernelFault("bounds", None, f"a task goes outside {allocation.name}")
-        return touches
+        accesses = log.accesses(self._task_of_block)
+        for _, storage, (_, pattern, starts), *_ in (t for own in accesses for t in own):
+            if starts[0] < storage.span.start or starts[-1] + pattern.extent > storage.span.stop:
+                raise KernelFault("bounds", None, f"a task goes outside {storage.name}")
+        return accesses
 
     def within_task(self, point: ExecutionPoint) -> tuple[ExecutionPoint, TaskName]:
         """Counts the block from its task's first."""

@@ -14,10 +14,10 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.values import Array, HostArray, Integer
 from ptoc.pypto.task_kernel import TaskKernel
-from ptoc.pypto.tensors import Allocation, Slab
+from ptoc.pypto.tensors import Slab, Storage
 
 
-class Windows(NamedTuple):
+class SlabBytes(NamedTuple):
     """A pattern of bytes, at some places in a slab."""
 
     slab: Slab
@@ -49,21 +49,21 @@ class Exposure(NamedTuple):
 
     slab: Slab
     start: int
-    allocations: Sequence[Allocation]
+    storages: Sequence[Storage]
     """One for each task."""
 
-    def windows(self, access: Access, starts: Integer) -> Windows:
+    def windows(self, access: Access, starts: Integer) -> SlabBytes:
         shift, pattern = pattern_of(access.shape, access.strides, access.size)
-        return Windows(self.slab, pattern, np.atleast_1d(starts + (self.start + shift)))
+        return SlabBytes(self.slab, pattern, np.atleast_1d(starts + (self.start + shift)))
 
 
-class Touch(NamedTuple):
+class TaskAccess(NamedTuple):
     """All that one op does in one way to a tensor, within one task."""
 
     op: PipeOp | None
     """None for the runtime's own."""
-    allocation: Allocation
-    windows: Windows
+    storage: Storage
+    windows: SlabBytes
     writes: bool
     atomic: bool = False
     is_cached: bool = False
@@ -102,17 +102,17 @@ class TaskLog(AccessLog):
         site[2].append(access.start)
         site[3].append(batch.blocks if access.blocks is None else batch.blocks[access.blocks])
 
-    def touches(self, task_of_block: Array) -> list[list[Touch]]:
+    def accesses(self, task_of_block: Array) -> list[list[TaskAccess]]:
         """For each task, by its position in the launch."""
-        found = [list[Touch]() for _ in range(task_of_block[-1] + 1)]
+        found = [list[TaskAccess]() for _ in range(task_of_block[-1] + 1)]
         for op, access, starts, blocks in self._sites.values():
             assert isinstance(access.memory, HostArray)
             exposure = self._exposures[access.memory]
             is_cached = not access.shape and access.blocks is None
             for task, own in _by_task(starts, blocks, task_of_block):
-                allocation, windows = exposure.allocations[task], exposure.windows(access, own)
+                storage, windows = exposure.storages[task], exposure.windows(access, own)
                 found[task].append(
-                    Touch(op, allocation, windows, access.writes, access.atomic, is_cached)
+                    TaskAccess(op, storage, windows, access.writes, access.atomic, is_cached)
                 )
         return found
 

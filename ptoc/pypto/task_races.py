@@ -17,14 +17,14 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.byte_sets import Pattern, pattern_of
 from ptoc.interp.checks.shadows import merged_spans
 from ptoc.interp.machine.values import Array
-from ptoc.pypto.task_log import Touch
+from ptoc.pypto.task_log import TaskAccess
 from ptoc.pypto.tasks import TaskName
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import Allocation
+from ptoc.pypto.tensors import Storage
 from ptoc.target import CACHE_LINE_BYTES
 
 
-class _Way(Enum):
+class _AccessKind(Enum):
     READ = "reads"
     WRITE = "writes"
     ADD = "adds to"
@@ -32,18 +32,18 @@ class _Way(Enum):
 
 
 _CONFLICTS = {
-    _Way.READ: (_Way.WRITE, _Way.ADD),
-    _Way.WRITE: tuple(_Way),
-    _Way.ADD: (_Way.READ, _Way.WRITE, _Way.WRITE_BACK),
-    _Way.WRITE_BACK: (_Way.WRITE, _Way.ADD),
+    _AccessKind.READ: (_AccessKind.WRITE, _AccessKind.ADD),
+    _AccessKind.WRITE: tuple(_AccessKind),
+    _AccessKind.ADD: (_AccessKind.READ, _AccessKind.WRITE, _AccessKind.WRITE_BACK),
+    _AccessKind.WRITE_BACK: (_AccessKind.WRITE, _AccessKind.ADD),
 }
 _LINE = pattern_of((), (), CACHE_LINE_BYTES)[1]
 
 _Spans = tuple[Array, Array]
-_Piece = tuple[PipeOp | None, Pattern, Array]
+_OpBytes = tuple[PipeOp | None, Pattern, Array]
 
 
-def _spans(piece: _Piece) -> _Spans:
+def _spans(piece: _OpBytes) -> _Spans:
     _, pattern, starts = piece
     runs = np.add.outer(starts, pattern.offsets()).ravel()
     return runs, runs + pattern.run
@@ -63,8 +63,8 @@ class _TaskFootprint:
 
     task: TaskName | None
     """None for the orchestrator."""
-    way: _Way
-    pieces: list[_Piece] = field(default_factory=list[_Piece])
+    way: _AccessKind
+    pieces: list[_OpBytes] = field(default_factory=list[_OpBytes])
 
     @cached_property
     def hull(self) -> tuple[int, int]:
@@ -83,7 +83,7 @@ class _TaskFootprint:
 
 
 @dataclass
-class _Footprints:
+class _History:
     tasks: TaskSet = 0
     each: list[tuple[int, _TaskFootprint]] = field(default_factory=list[tuple[int, _TaskFootprint]])
     hulls: "array[int]" = field(default_factory=lambda: array("q"))
@@ -104,39 +104,39 @@ class _Footprints:
 
 class TaskRaces:
     def __init__(self) -> None:
-        self._history = WeakKeyDictionary[Allocation, defaultdict[_Way, _Footprints]]()
+        self._history = WeakKeyDictionary[Storage, defaultdict[_AccessKind, _History]]()
 
-    def add(self, task: TaskName | None, ordered: TaskSet, touches: Iterable[Touch]) -> None:
+    def add(self, task: TaskName | None, ordered: TaskSet, accesses: Iterable[TaskAccess]) -> None:
         """Takes tasks in an order in which they can run, each with those that come before it.
 
         What the orchestrator does comes before all that it has yet to submit, and so is not kept.
         """
-        for allocation, footprint in _footprints(task, touches):
-            history = self._history.setdefault(allocation, defaultdict(_Footprints))
+        for storage, footprint in _footprints(task, accesses):
+            history = self._history.setdefault(storage, defaultdict(_History))
             ways = (history[way] for way in _CONFLICTS[footprint.way] if way in history)
             near = [other for way in ways for other in way.near(footprint, ordered)]
             if near and _shared_byte(footprint.spans, [o.spans for o in near]) is not None:
                 for other in near:
                     if (byte := _shared_byte(footprint.spans, [other.spans])) is not None:
-                        raise _race(allocation, byte, other, footprint)
+                        raise _race(storage, byte, other, footprint)
             if task:
                 history[footprint.way].add(task.number, footprint)
 
 
 def _footprints(
-    task: TaskName | None, touches: Iterable[Touch]
-) -> Iterator[tuple[Allocation, _TaskFootprint]]:
-    pieces = defaultdict[tuple[Allocation, _Way], list[_Piece]](list)
-    for op, allocation, (_, pattern, starts), writes, atomic, is_cached in touches:
-        way = _Way.ADD if atomic else _Way.WRITE if writes else _Way.READ
-        pieces[allocation, way].append((op, pattern, starts))
+    task: TaskName | None, accesses: Iterable[TaskAccess]
+) -> Iterator[tuple[Storage, _TaskFootprint]]:
+    pieces = defaultdict[tuple[Storage, _AccessKind], list[_OpBytes]](list)
+    for op, storage, (_, pattern, starts), writes, atomic, is_cached in accesses:
+        way = _AccessKind.ADD if atomic else _AccessKind.WRITE if writes else _AccessKind.READ
+        pieces[storage, way].append((op, pattern, starts))
         if writes and is_cached:
             lines = starts - starts % CACHE_LINE_BYTES
-            pieces[allocation, _Way.WRITE_BACK].append((op, _LINE, lines))
+            pieces[storage, _AccessKind.WRITE_BACK].append((op, _LINE, lines))
     return ((at, _TaskFootprint(task, way, own)) for (at, way), own in pieces.items())
 
 
-def _race(tensor: Allocation, byte: int, *footprints: _TaskFootprint) -> KernelFault:
+def _race(tensor: Storage, byte: int, *footprints: _TaskFootprint) -> KernelFault:
     pair = sorted(footprints, key=lambda side: side.task.number if side.task else np.inf)
     (earlier_op, earlier), (later_op, later) = ((side.op_at(byte), side) for side in pair)
 
@@ -151,9 +151,9 @@ def _race(tensor: Allocation, byte: int, *footprints: _TaskFootprint) -> KernelF
         *(side.task.note() for side in pair if side.task),
     ]
     help = f"name task {earlier.task.number} in the `deps` of the later one"
-    if _Way.WRITE_BACK in (earlier.way, later.way):
+    if _AccessKind.WRITE_BACK in (earlier.way, later.way):
         help += f", or give each its own {CACHE_LINE_BYTES}-byte lines"
-    elif earlier.way is _Way.READ:
+    elif earlier.way is _AccessKind.READ:
         help += ": the runtime does not make a writer wait for earlier readers"
     message = f"{says(later_op, later)} {element}, and nothing orders it after {earlier.task}"
     help = help if later.task else "the orchestrator waits only for tasks that the runtime tracks"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ptoc.diagnostics import Diagnostic, Location, note
 from ptoc.interp.runtime.launch import BATCH_CORES
-from ptoc.pypto.task_kernel import TaskKernel, Value
+from ptoc.pypto.task_kernel import TaskKernel, TaskValue
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import Tensor
+from ptoc.pypto.tensors import ChipTensor
 
 
 class TaskName(NamedTuple):
@@ -31,15 +31,15 @@ class TaskName(NamedTuple):
 class Task:
     name: TaskName
     kernel: TaskKernel
-    values: Sequence[Value]
+    values: Sequence[TaskValue]
     blocks: int
     id: TaskSet
     predicate: Callable[["Task"], bool] | None = None
 
-    def written(self) -> Iterator[Tensor]:
+    def written(self) -> Iterator[ChipTensor]:
         """The tensors that its kernel may write, whatever it declares."""
         for value, is_written in zip(self.values, self.kernel.writes, strict=False):
-            if is_written and isinstance(value, Tensor):
+            if is_written and isinstance(value, ChipTensor):
                 yield value
 
 
@@ -63,7 +63,7 @@ class TaskQueue:
         if awaited := task.id & self._pending ^ 1 << task.name.number:
             self._blocked[awaited.bit_length() - 1].append(task)
         else:
-            slabs = tuple(v.allocation.slab for v in task.values if isinstance(v, Tensor))
+            slabs = tuple(v.storage.slab for v in task.values if isinstance(v, ChipTensor))
             self._ready[task.kernel].setdefault(slabs, []).append(task)
 
     def drain(self) -> Iterator[list[Task]]:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from ptoc.pypto.orchestration import Intent
-from ptoc.pypto.tensors import Allocation, Shape, Tensor
+from ptoc.pypto.tensors import ChipTensor, Sizes, Storage
 
 TaskSet = int
 """A bit for each task. A task's id is the set of itself and all that must finish before it."""
 
-Use = tuple[Tensor, Intent]
+Use = tuple[ChipTensor, Intent]
 
 
 class _Box(NamedTuple):
@@ -24,7 +24,7 @@ class _Box(NamedTuple):
 
     start: int
     end: int
-    strides: Shape
+    strides: Sizes
     sides: tuple[tuple[int, int], ...] | None
     """Its range on each axis, if it is a block of a row-major array."""
 
@@ -43,8 +43,8 @@ class _Box(NamedTuple):
         return []
 
 
-def _box(tensor: Tensor) -> _Box:
-    size = len(tensor.allocation.data) // tensor.allocation.dtype.size
+def _box(tensor: ChipTensor) -> _Box:
+    size = len(tensor.storage.data) // tensor.storage.dtype.size
     steps = list(pairwise((size, *tensor.strides)))
     sides = None
     if tensor.strides[-1:] == (1,) and all(a and b and not a % b for a, b in steps):
@@ -67,18 +67,18 @@ class _Producers:
 
 class TensorMap:
     def __init__(self) -> None:
-        self._producers = WeakKeyDictionary[Allocation, _Producers]()
+        self._producers = WeakKeyDictionary[Storage, _Producers]()
 
-    def _of(self, tensor: Tensor) -> _Producers:
-        return self._producers.get(tensor.allocation) or self._producers.setdefault(
-            tensor.allocation, _Producers()
+    def _of(self, tensor: ChipTensor) -> _Producers:
+        return self._producers.get(tensor.storage) or self._producers.setdefault(
+            tensor.storage, _Producers()
         )
 
-    def writers(self, tensor: Tensor) -> TaskSet:
-        """Of any part of its allocation."""
+    def writers(self, tensor: ChipTensor) -> TaskSet:
+        """Of any part of its storage."""
         return self._of(tensor).of_any
 
-    def producers(self, tensor: Tensor) -> TaskSet:
+    def producers(self, tensor: ChipTensor) -> TaskSet:
         """What a reader waits for."""
         known = self._of(tensor)
         found, box = known.creator, _box(tensor) if known.of_views else None
@@ -87,7 +87,7 @@ class TensorMap:
                 found |= tasks
         return found
 
-    def users(self, tensor: Tensor) -> TaskSet:
+    def users(self, tensor: ChipTensor) -> TaskSet:
         """What the orchestrator waits for before it writes."""
         known = self._of(tensor)
         return self.producers(tensor) | known.consumers
@@ -106,7 +106,7 @@ class TensorMap:
                 known.of_any |= task
             if is_manual:
                 continue
-            if known.creator or known.of_views or tensor.allocation.is_created:
+            if known.creator or known.of_views or tensor.storage.is_created:
                 known.consumers |= task
             if tensor.is_tracked and intent in (Intent.OUT, Intent.INOUT):
                 box, views = _box(tensor), known.of_views

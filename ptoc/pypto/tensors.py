@@ -14,7 +14,7 @@ from ptoc.diagnostics import ExecutionError, KernelFault, Location
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.interp.machine.values import NUMPY_TYPES, Array
 
-Shape = tuple[int, ...]
+Sizes = tuple[int, ...]
 
 _ALIGNMENT = 1024
 _SLAB_BYTES = 64 << 20
@@ -36,11 +36,11 @@ class Slab:
 
 
 @dataclass(eq=False)
-class Allocation:
+class Storage:
     name: str
     slab: Slab
     span: slice
-    shape: Shape
+    shape: Sizes
     dtype: DType
     location: Location | None
     is_created: bool
@@ -58,19 +58,19 @@ class Allocation:
         return f"{self.name}[{', '.join(map(str, index))}]"
 
 
-class Tensor(NamedTuple):
+class ChipTensor(NamedTuple):
     """Counted in elements."""
 
-    allocation: Allocation
+    storage: Storage
     offset: int
-    shape: Shape
-    strides: Shape
+    shape: Sizes
+    strides: Sizes
     is_tracked: bool = True
     """The runtime tracks every view, even of a tensor that it does not track."""
 
     @classmethod
-    def of(cls, allocation: Allocation, is_tracked: bool = True) -> Self:
-        return cls(allocation, 0, allocation.shape, _dense(allocation.shape), is_tracked)
+    def of(cls, storage: Storage, is_tracked: bool = True) -> Self:
+        return cls(storage, 0, storage.shape, _dense(storage.shape), is_tracked)
 
     @property
     def end(self) -> int:
@@ -81,7 +81,7 @@ class Tensor(NamedTuple):
     def dim(self, axis: int) -> int:
         return self.shape[axis]
 
-    def slice(self, shape: Shape, corner: Shape, dropped: Sequence[int] = ()) -> "Tensor":
+    def slice(self, shape: Sizes, corner: Sizes, dropped: Sequence[int] = ()) -> "ChipTensor":
         """As in PyPTO's C++, what lies outside is cut off."""
         corner = tuple(start % _UINT32 for start in corner)
         room = (max(limit - start, 0) for limit, start in zip(self.shape, corner, strict=True))
@@ -91,9 +91,9 @@ class Tensor(NamedTuple):
         kept = [shape[axis] for axis in axes]
         if all(kept) and not all(shape):
             kept[0] = 0
-        return Tensor(self.allocation, offset, tuple(kept), tuple(self.strides[a] for a in axes))
+        return ChipTensor(self.storage, offset, tuple(kept), tuple(self.strides[a] for a in axes))
 
-    def reshape(self, shape: Shape) -> "Tensor":
+    def reshape(self, shape: Sizes) -> "ChipTensor":
         size = math.prod(self.shape)
         steps = zip(self.shape, self.strides, _dense(self.shape), strict=True)
         if size and any(count > 1 and step != dense for count, step, dense in steps):
@@ -101,28 +101,28 @@ class Tensor(NamedTuple):
         if math.prod(shape) != size:
             shapes = f"{list(self.shape)} to {list(shape)}"
             raise ExecutionError(None, f"{self.name} cannot be reshaped from {shapes}")
-        return Tensor(self.allocation, self.offset, shape, _dense(shape))
+        return ChipTensor(self.storage, self.offset, shape, _dense(shape))
 
-    def transpose(self, first: int, second: int) -> "Tensor":
+    def transpose(self, first: int, second: int) -> "ChipTensor":
         shape, strides = list(self.shape), list(self.strides)
         for each in shape, strides:
             each[first], each[second] = each[second], each[first]
-        return Tensor(self.allocation, self.offset, tuple(shape), tuple(strides))
+        return ChipTensor(self.storage, self.offset, tuple(shape), tuple(strides))
 
-    def byte(self, index: Shape) -> int:
+    def byte(self, index: Sizes) -> int:
         """Where an element is in the slab."""
         if not all(0 <= at < size for at, size in zip(index, self.shape, strict=True)):
             message = f"{list(index)} is outside {self.name}, whose shape is {list(self.shape)}"
             raise KernelFault("bounds", None, message)
         offset = self.offset + sum(map(mul, index, self.strides))
-        return self.allocation.span.start + offset * self.allocation.dtype.size
+        return self.storage.span.start + offset * self.storage.dtype.size
 
     @property
     def name(self) -> str:
-        return self.allocation.name
+        return self.storage.name
 
 
-def _dense(shape: Shape) -> Shape:
+def _dense(shape: Sizes) -> Sizes:
     return tuple(accumulate(shape[:0:-1], mul, initial=1))[::-1][: len(shape)]
 
 

@@ -9,14 +9,14 @@ from ptoc.dialects.pto.dtypes import DType
 from ptoc.pypto.orchestration import (
     Apply,
     Argument,
-    Assign,
     Body,
     Create,
     For,
     Intent,
     KernelSource,
+    Let,
     Orchestration,
-    Parameter,
+    ProgramParameter,
     Submit,
     Variable,
 )
@@ -98,7 +98,7 @@ class Model:
         return Location("model.py", next(self._lines), 1)
 
     def let(self, value, name=""):
-        self._statements.append(Assign(variable := Variable(name), value, self._location()))
+        self._statements.append(Let(variable := Variable(name), value, self._location()))
         return variable
 
     def create(self, name="scratch", height=64, **options):
@@ -124,7 +124,10 @@ class Model:
         self.add(For(index, (0, stop, step), self.body(lambda: build(index)), carries))
 
     def orchestration(self, intent=OUT):
-        parameters = [Parameter(self.x, DType.F32, IN), Parameter(self.y, DType.F32, intent)]
+        parameters = [
+            ProgramParameter(self.x, DType.F32, IN),
+            ProgramParameter(self.y, DType.F32, intent),
+        ]
         return Orchestration("main", parameters, Body(self._statements))
 
     def run(self, x=X, y=None, intent=OUT):

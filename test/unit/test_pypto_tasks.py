@@ -9,7 +9,7 @@ from pypto_programs import INOUT, NEW, NONE, OUT, Model, X, rows, sizes
 
 from ptoc import ArgumentError, ExecutionError, KernelFault
 from ptoc.dialects.pto.dtypes import DType
-from ptoc.pypto.orchestration import Apply, Carry, If, Manual, Predicate, Variable
+from ptoc.pypto.orchestration import Apply, Carry, DispatchTest, If, Manual, Variable
 from ptoc.pypto.task_launch import TaskLaunch
 
 
@@ -124,7 +124,7 @@ def test_the_orchestrators_errors_have_a_place(m, operator, operands, error, mes
 def test_a_predicate_is_read_when_its_task_is_ready(m):
     first = m.task("scale", m.x, scratch := m.create())
     for row, operator in (0, "gt"), (8, "le"):
-        test = Predicate(operator, scratch, sizes(0, 1), 1)
+        test = DispatchTest(operator, scratch, sizes(0, 1), 1)
         m.task("rescale", m.x, m.y, row, predicate=test, after=[first])
     assert_array_equal(m.run()[:16], np.vstack([2 * X[:8], np.zeros((8, 8))]))
     m.task("half", m.x, m.y, 16, predicate=test)
