@@ -11,7 +11,7 @@ from test_random_kernels import agrees
 import ptoc
 import ptoc.language as pl
 from ptoc.interp.machine import deferral, host
-from ptoc.interp.machine.grids import Axis, Grid, place_in
+from ptoc.interp.machine.grids import Grid, GridAxis, place_in
 
 Space = pl.MemorySpace
 BLOCKS, SIDE, WIDE = 3, 64, 1024
@@ -153,7 +153,7 @@ def test_random_kernels_are_exact_when_every_tile_holds_values(monkeypatch):
 
 
 def test_a_rectangle_is_found_within_boxes_and_their_transpose():
-    rows, cols = Axis(0, 32, 16, 512, 32), Axis(0, 64, 16, 1024, 2)
+    rows, cols = GridAxis(0, 32, 16, 512, 32), GridAxis(0, 64, 16, 1024, 2)
     whole, values = Grid(4096, 2, rows, cols), np.arange(32 * 64).reshape(1, 32, 64)
     inner = rows._replace(first=16, length=16), cols._replace(first=20, length=30)
     np.testing.assert_array_equal(

@@ -22,10 +22,10 @@ from ptoc.interp.machine.cores import THREADS_PER_CORE
 from ptoc.interp.machine.values import Array, PlannedBuffer, TileDescriptor
 from ptoc.target import Target
 
-_CoreSpace = tuple[int, object]
+_MemoryKey = tuple[int, object]
 """The index of a core, and one of its spaces."""
 
-_Owner = tuple[_CoreSpace, int, int] | _CoreSpace
+_Owner = tuple[_MemoryKey, int, int] | _MemoryKey
 """A buffer's memory, number and address; or a memory, for the tiles that the author placed."""
 
 
@@ -50,7 +50,7 @@ def _mask(pattern: Pattern) -> int:
     return int.from_bytes(np.packbits(marks, bitorder="little").tobytes(), "little")
 
 
-def _owner(memory: _CoreSpace, buffer: PlannedBuffer | None) -> _Owner:
+def _owner(memory: _MemoryKey, buffer: PlannedBuffer | None) -> _Owner:
     return memory if buffer is None else (memory, buffer.number, buffer.address)
 
 
@@ -115,7 +115,7 @@ class Definedness:
         self.version = 0
         """While this stays the same, an op that runs again learns and changes nothing."""
         self._contents = dict[_Owner, _DefinedBytes]()
-        self._residents = dict[_CoreSpace, list[_DefinedBytes]]()
+        self._residents = dict[_MemoryKey, list[_DefinedBytes]]()
         """The buffers that nothing has displaced, by address."""
 
     def copy(self) -> Self:

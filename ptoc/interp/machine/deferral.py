@@ -35,7 +35,7 @@ class Deferred(Protocol):
         ...
 
 
-Value = Array | Deferred
+HeldValue = Array | Deferred
 
 
 @dataclass(slots=True)
@@ -111,23 +111,17 @@ class Region:
             self.view is None or self.view.nbytes >= WORTHWHILE_BYTES
         )
         """Whether holding a value is quicker than writing it."""
-        self.value: Value | None = None
+        self.value: HeldValue | None = None
         self.start = self.end = 0
         """The bytes that the value still stands for. Those to either side have been overwritten."""
         self._holder: Region | None = None
         self._place: Place | None = None
 
-    def held(self) -> Value | None:
+    def held(self) -> HeldValue | None:
         """Its elements, if some region holds them all as a value."""
-        holder, span = self._holder, self.span
-        if (
-            not holder
-            or holder.value is None
-            or holder.start > span.start
-            or holder.end < span.stop
-        ):
-            found = self.backlog.within(span)
-            if not found or found[0].start > span.start or found[0].end < span.stop:
+        if not (holder := self._holder) or not holder._stands_for(self.span):
+            found = self.backlog.within(self.span)
+            if not found or not found[0]._stands_for(self.span):
                 return None
             self._holder = holder = found[0]
             # What stands for boxes may lie in any order, and NumPy's order of sums goes by that.
@@ -150,7 +144,7 @@ class Region:
             self.settle()
         return self._stored.get()
 
-    def frozen(self) -> Value:
+    def frozen(self) -> HeldValue:
         """Its elements, as a value that later ops will not change."""
         if (value := self.held()) is not None:
             return value
@@ -161,10 +155,10 @@ class Region:
         self.release()
         self._stored.set(values)
 
-    def hold(self, value: Value) -> None:
+    def hold(self, value: HeldValue) -> None:
         """Takes a value of its own shape and type, that nothing will change."""
         span = self.span
-        if self.value is None or self.end - self.start != len(span):
+        if not self._stands_for(span):
             self.release()
             self.start, self.end = span.start, span.stop
             self.backlog.insert(bisect_left(self.backlog, span.start, key=_start), self)
@@ -179,16 +173,14 @@ class Region:
         start, end = self.span.start, self.span.stop
         for other in self.backlog.within(self.span):
             has_head, has_tail = other.start < start, other.end > end
-            if not self._is_dense:
-                other._drop() if place_in(self.grid, other.grid) else other.write_out()
-            elif has_head and has_tail:
+            if not (has_head or has_tail) and (self._is_dense or place_in(self.grid, other.grid)):
+                other._drop()
+            elif not self._is_dense or (has_head and has_tail):
                 other.write_out()
             elif has_head:
                 other.end = start
-            elif has_tail:
-                other.start = end
             else:
-                other._drop()
+                other.start = end
 
     def write_out(self) -> None:
         value, span, memory = self.value, self.span, self.backlog.memory
@@ -205,6 +197,9 @@ class Region:
             self._stored.set(plain)
         for side, saved in newer:
             memory[:, side] = saved
+
+    def _stands_for(self, span: range) -> bool:
+        return self.value is not None and self.start <= span.start and span.stop <= self.end
 
     def _drop(self) -> None:
         del self.backlog[bisect_left(self.backlog, self.start, key=_start)]

@@ -8,7 +8,7 @@ import numpy as np
 from ptoc.interp.machine.values import Array
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     """Some consecutive rows of a tile, or columns."""
 
     first: int
@@ -31,8 +31,8 @@ class Grid(NamedTuple):
 
     address: int
     size: int
-    rows: Axis
-    cols: Axis
+    rows: GridAxis
+    cols: GridAxis
 
     @property
     def span(self) -> range:
@@ -73,7 +73,9 @@ def place_in(whole: Grid, part: Grid) -> Place | None:
 
 
 @lru_cache(maxsize=1 << 12)
-def _place(rows: Axis, cols: Axis, down: Axis, across: Axis, start: int) -> Place | None:
+def _place(
+    rows: GridAxis, cols: GridAxis, down: GridAxis, across: GridAxis, start: int
+) -> Place | None:
     tops, lefts = rows.offsets(), cols.offsets()
     nearest = lefts.searchsorted(start - tops).clip(max=cols.length - 1)
     for top in np.flatnonzero(tops + lefts[nearest] == start).tolist():
@@ -85,5 +87,5 @@ def _place(rows: Axis, cols: Axis, down: Axis, across: Axis, start: int) -> Plac
     return None
 
 
-def _step_alike(offsets: Array, axis: Axis) -> bool:
+def _step_alike(offsets: Array, axis: GridAxis) -> bool:
     return np.array_equal(offsets - offsets[0], axis.offsets() - axis.offset(0))

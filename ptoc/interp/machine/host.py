@@ -71,7 +71,10 @@ class Host:
         function(*first)
         for future, part in zip(futures, others, strict=True):
             # On a busy computer the thread may not have started, and is not waited for.
-            _ = function(*part) if future.cancel() else future.result()
+            if future.cancel():
+                function(*part)
+            else:
+                future.result()
 
     def rest(self) -> None:
         """Ends a launch, which no thread outlives."""

@@ -28,7 +28,7 @@ from ptoc.interp.machine.bound_op import Action, BoundOp, Narrowing
 from ptoc.interp.machine.cores import FIRST_VECTOR, MIXED, VECTORS
 from ptoc.interp.machine.deferral import Backlog, Call, Region
 from ptoc.interp.machine.gm_accessors import ElementAccessor, WindowAccessor
-from ptoc.interp.machine.grids import Axis, Grid
+from ptoc.interp.machine.grids import Grid, GridAxis
 from ptoc.interp.machine.values import NO_ARRAY, NUMPY_TYPES, Array, TileDescriptor, View, uniform
 from ptoc.interp.semantics import device
 from ptoc.interp.semantics.small_floats import PackedAccessor
@@ -281,7 +281,7 @@ class Binder:
             (down, row, across, col),
         )
         part = slice(skipped_rows, skipped_rows + rows), slice(skipped_cols, skipped_cols + cols)
-        axes = Axis(at[0], rows, height, down, row), Axis(at[1], cols, width, across, col)
+        axes = GridAxis(at[0], rows, height, down, row), GridAxis(at[1], cols, width, across, col)
         grid = Grid(tile.address, boxes.itemsize, *axes)
         return Region(backlog, grid, BoxedAccessor(boxes, *part), self.cores, boxes.dtype)
 
@@ -370,7 +370,10 @@ class Binder:
 
 def _plain_grid(address: int, size: int, shape: Shape, strides: Shape) -> Grid:
     return Grid(
-        address, size, Axis(0, shape[0], 1, strides[0], 0), Axis(0, shape[1], 1, strides[1], 0)
+        address,
+        size,
+        GridAxis(0, shape[0], 1, strides[0], 0),
+        GridAxis(0, shape[1], 1, strides[1], 0),
     )
 
 

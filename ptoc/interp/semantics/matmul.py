@@ -74,8 +74,8 @@ def _multiply(lhs: Array, rhs: Array, out: Array) -> None:
     if whole:
         strips = [x[:, :whole].reshape(len(x), m // strip, strip, x.shape[2]) for x in (lhs, out)]
         np.matmul(strips[0], rhs[:, None], strips[1])
-    if whole < m:
-        np.matmul(lhs[:, whole:], rhs, out[:, whole:]) if whole else np.matmul(lhs, rhs, out)
+        lhs, out = lhs[:, whole:], out[:, whole:]
+    np.matmul(lhs, rhs, out)
 
 
 def _multiply_and_add(lhs: Array, rhs: Array, addend: Array, out: Array) -> None:

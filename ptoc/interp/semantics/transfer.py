@@ -134,7 +134,10 @@ def _copy_in(bind: Binder, fit: _Fit, src: Accessor, dst: Accessor, dtype: np.dt
             dst.hold(host.copy(tiles(src.windows)))
 
     def hold_if_constant() -> None:
-        dst.hold(tiles(src.windows)) if src.is_even and src.array in host.constants else copy()
+        if src.is_even and src.array in host.constants:
+            dst.hold(tiles(src.windows))
+        else:
+            copy()
 
     if dst.defers and dst.view is None:
         return hold_unboxed
