@@ -12,7 +12,7 @@ from ptoc.passes.proof.constraints import MAX_MODULUS, Constraint, Constraints
 from ptoc.passes.proof.model import Assign, Assume, Jump, LoopHead, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.phases import Phases, between_cuts
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
-from ptoc.passes.proof.terms import Atom, Term, TermKind, bits_of, remainder, symbols_of
+from ptoc.passes.proof.terms import Atom, Term, TermKind, at_least, bits_of, remainder, symbols_of
 
 _KEPT_VALUES = 8
 """A carried value is kept exactly until it has been this many things."""
@@ -72,6 +72,13 @@ def merge_points(code: Sequence[Step], exact: int) -> set[int]:
     return points
 
 
+def stepped_symbols(model: Model) -> int:
+    """The variables that some instruction adds a constant to, as it does to a counter."""
+    assignments = (i for code in model.code for i in code if isinstance(i, Assign))
+    pairs = (pair for assign in assignments for pair in assign.pairs)
+    return symbols_of(target for target, value in pairs if value and (value - target.term).value)
+
+
 def _possible_values(model: Model) -> dict[Atom, set[int]]:
     """For each variable that holds one of a few numbers, as a carried tile's address does."""
     assignments = (i for code in model.code for i in code if isinstance(i, Assign))
@@ -102,11 +109,11 @@ def _possible_values(model: Model) -> dict[Atom, set[int]]:
 
 def _switches(model: Model) -> list[Term]:
     """Some conditions that never change and decide on signals or a barrier, and so must agree."""
-    found = dict.fromkeys(filter(model.is_switch, _guards(model)))
+    found = dict.fromkeys(filter(model.is_given, _guards(model)))
     for code in model.code:
         raised, barred = (list(accumulate(map(f, code), initial=0)) for f in (_raises, _bars))
         for at, jump in enumerate(code):
-            if isinstance(jump, Jump) and jump.target and model.is_switch(jump.unless):
+            if isinstance(jump, Jump) and jump.target and model.is_given(jump.unless):
                 end = jump.target.position
                 if raised[end] != raised[at] or barred[end] - barred[at] == end - at - 1 > 0:
                     found[jump.unless] = None
@@ -162,6 +169,11 @@ class Abstraction:
             for term in deciders(instruction):
                 self._note(term, 1)
         self._relate(talking)
+        # What is assumed of a loop's first round says the most about the inputs.
+        assumed = symbols_of(i.term for code in model.code for i in code if isinstance(i, Assume))
+        peeled = [counter for counter in self._counters if is_fine and counter.symbols & assumed]
+        for counter in peeled:
+            self._cut(counter.term, (1,))
         self.talking = {head for _, head in talking}
         """The loops that signal other cores, or wait for them."""
         loops = [(head.counter.term, head.trips) for _, head in talking if head.counter]
@@ -171,17 +183,19 @@ class Abstraction:
         for form in self._cuts:
             for atom in form.atoms():
                 self._by_symbol[atom].append(form)
-        self._distinguished = dict[int, Term]()
-        """By a symbol's label, what states must agree on to merge: its value, or a residue."""
+        self._distinguished = defaultdict[int, list[Term]](list)
+        """By a symbol's label, what states must agree on to merge, such as its residue."""
         for symbol, modulus in self._moduli.items() if is_fine else ():
             if symbol in self.possible:
-                self._distinguished[symbol.label] = symbol.term
+                self._distinguished[symbol.label].append(symbol.term)
             elif modulus > 1 and not symbol.symbols & model.fixed:
-                self._distinguished[symbol.label] = remainder(symbol.term, modulus)
+                self._distinguished[symbol.label].append(remainder(symbol.term, modulus))
+        for counter in peeled:
+            self._distinguished[counter.label].append(at_least(counter.term, 1))
 
     def partition(self, facts: Constraints) -> tuple[Constraint, ...]:
         """States are merged only if this is the same for them."""
-        terms = filter(None, map(self._distinguished.get, bits_of(facts.symbols)))
+        terms = (t for label in bits_of(facts.symbols) for t in self._distinguished.get(label, ()))
         ranges = ((term, facts.range(term)) for term in (*self._switches, *terms))
         settled = ((term, range) for term, range in ranges if range.value is not None)
         return *settled, *self.phases.of(facts)

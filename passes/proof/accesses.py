@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import reduce
 from math import ceil
@@ -65,7 +65,8 @@ class GlobalAccess(NamedTuple):
 
 
 class Accesses:
-    def __init__(self) -> None:
+    def __init__(self, trips: Mapping[Atom, Term]) -> None:
+        self._trips = trips
         self.touches = list[Touch | None]()
         """What made each."""
         self.by_thread = defaultdict[int, int](int)
@@ -211,10 +212,21 @@ class Accesses:
         mask &= reduce(int.__or__, (self._in_array[array] for array in view.arrays), 0)
         for number in bits_of(mask & ~self._apart[view] if mask else 0):
             self.comparisons += 1
-            if _avoids(self._in_gm[number], view, Constraints()):
+            if _avoids(earlier := self._in_gm[number], view, Constraints()):
                 self._apart[view] |= 1 << number
-            elif not _avoids(self._in_gm[number], view, facts):
+            elif not (_avoids(earlier, view, facts) or self._stops_short(earlier, view, facts)):
                 yield number
+
+    def _stops_short(self, earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
+        """Counts a loop's rounds back from its end, as a peeled last round needs."""
+        ended = (atom for atom in earlier.use.view.atoms() if not atom.symbols & view.symbols)
+        back = {
+            counter: trips - 1 - counter.copy(3, NATURAL).term
+            for counter in ended
+            if (trips := self._trips.get(counter))
+        }
+        then = {lag.symbol: lag.symbol.copy(2).term for lag in earlier.lags} | back
+        return bool(back) and are_apart(earlier.use.view.map(Substitution(then)), view, facts)
 
 
 def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:

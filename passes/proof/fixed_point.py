@@ -21,6 +21,7 @@ from ptoc.passes.proof.abstraction import (
     deciders,
     live_symbols,
     merge_points,
+    stepped_symbols,
 )
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.in_flight import InFlight, Rules
@@ -93,6 +94,7 @@ class FixedPoint:
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
         self._stops = [merge_points(code, symbols_of(model.exact)) for code in model.code]
+        self._stepped = stepped_symbols(model)
         self._states = dict[Hashable, list[State]]()
         self._queue = list[tuple[int, int, Hashable, State]]()
         self._serial = count()
@@ -303,7 +305,7 @@ class FixedPoint:
     def _resolved(self, use: ViewUse, facts: Constraints) -> ViewUse:
         """With the values of the variables that have one, as they will not keep it."""
         fixed = self._model.fixed
-        if not (variables := use.view.symbols & facts.symbols & ~(fixed | self._model.counters)):
+        if not (variables := use.view.symbols & facts.symbols & ~(fixed | self._stepped)):
             return use
         symbols = (atom for atom in use.view.atoms() if atom.is_symbol and atom.symbols & variables)
         values = {symbol: facts.simplify(symbol.term) for symbol in symbols}

@@ -112,7 +112,7 @@ class Rules:
     def __init__(self, model: Model) -> None:
         self._cores = model.cores
         self._target = model.target
-        self.accesses = Accesses()
+        self.accesses = Accesses(model.trips)
         self._origins = dict[Hashable, Synchronise]()
         """What last made each token, for reports."""
         self._senders = dict[tuple[int, Hashable], Sequence[int]]()

@@ -214,15 +214,17 @@ class Model:
     fixed: int = 0
     """The symbols that never change."""
     counters: int = 0
+    trips: dict[Atom, Term] = field(default_factory=dict[Atom, Term])
+    """By counter, the numbers of trips that the inputs alone decide."""
     uniform: int = 0
     """The symbols that take the same values in every block."""
     joins_blocks: bool = False
     """Whether a core waits for those of other blocks."""
     symbol_count: int = 0
 
-    def is_switch(self, condition: Term) -> bool:
+    def is_given(self, term: Term) -> bool:
         """Whether the inputs alone decide it."""
-        return bool(condition.symbols) and not condition.symbols & ~self.fixed
+        return bool(term.symbols) and not term.symbols & ~self.fixed
 
     def budget(self, steps: int) -> int:
         """So many for a short kernel, and more in proportion to its length."""

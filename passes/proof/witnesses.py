@@ -62,7 +62,7 @@ def search(model: Model, steps: int) -> Iterator[Lead]:
     # The search may have run out of steps before it came to these.
     for code in model.code:
         for position, jump in enumerate(code):
-            if isinstance(jump, Jump) and model.is_switch(jump.unless):
+            if isinstance(jump, Jump) and model.is_given(jump.unless):
                 yield from _either_way(code, position, jump)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any, cast
 
 from xdsl.dialects import arith, func, scf
@@ -151,34 +152,44 @@ class Flattener:
     def _for(self, op: scf.ForOp) -> None:
         out, (index, *carried) = self._out, op.body.block.args
         lower, upper, step = cast(list[Term], [out[op.lb], out[op.ub], out[op.step]])
-        phis, head, end = self._carry(carried, op.iter_args), JumpTarget(), JumpTarget()
+        phis, end = self._carry(carried, op.iter_args), JumpTarget()
         trips = quotient(upper - lower - 1, step) + 1
         if step.bounds.low < 1:
             with out.when(ONE - at_least(step, 1)):
                 out.emit(Jump(op, None, at_least(lower, upper)))  # It would never end.
                 out.emit(Jump(op, end))
         if trips.bounds.high >= 1:
-            counter = self._model.new_symbol(between(0, max(trips.bounds.high - 1, 1)))
-            self._model.counters |= counter.symbols
-            self._model.uniform |= counter.symbols * self._shared.is_uniform(trips)
             out.emit(Jump(op, end, at_least(trips, 1)))
-            out.assign((counter, ZERO))
-            out.place(head)
-            out.emit(LoopHead(op, end, counter, trips))
-            out.values[index] = lower + counter.term * step
-            if step.value is None:  # The count of trips does not say so plainly.
-                out.assume_natural(upper - 1 - out[index])
-            self._bind(carried, phis)
-            out.loops.append((counter, step))
+            out.values[index] = lower
             out.guards.append(trips)
-            pass_on(out, carried, phis, self._yielded(op.body))
+            with self._repeated(op, trips, end) if trips.bounds.high > 1 else nullcontext():
+                self._bind(carried, phis)
+                pass_on(out, carried, phis, self._yielded(op.body))
             out.guards.pop()
-            out.loops.pop()
-            out.emit(Jump(op, end, at_least(trips, counter.term + 2)))
-            out.assign((counter, counter.term + 1))
-            out.emit(Jump(op, head))
         out.place(end)
         self._bind(op.results, phis)
+
+    @contextmanager
+    def _repeated(self, op: scf.ForOp, trips: Term, end: JumpTarget) -> Generator[None]:
+        """Makes a loop of what is emitted within, which runs at least once."""
+        out, model, index, step = self._out, self._model, op.body.block.args[0], self._out[op.step]
+        counter, head = model.new_symbol(between(0, trips.bounds.high - 1)), JumpTarget()
+        model.counters |= counter.symbols
+        model.uniform |= counter.symbols * self._shared.is_uniform(trips)
+        if model.is_given(trips):
+            model.trips[counter] = trips
+        out.assign((counter, ZERO))
+        out.place(head)
+        out.emit(LoopHead(op, end, counter, trips))
+        out.values[index] += counter.term * step
+        if step.value is None:  # The count of trips does not say so plainly.
+            out.assume_natural(out[op.ub] - 1 - out[index])
+        out.loops.append((counter, step))
+        yield
+        out.loops.pop()
+        out.emit(Jump(op, end, at_least(trips, counter.term + 2)))
+        out.assign((counter, counter.term + 1))
+        out.emit(Jump(op, head))
 
     def _while(self, op: scf.WhileOp) -> None:
         out, carried, head, end = self._out, op.before_region.block.args, JumpTarget(), JumpTarget()

@@ -140,3 +140,44 @@ func.func @memref(%gm: !ring, %local: i32, %t: !tile) attributes {pto.kernel_kin
   pto.tpush(%t, %pipe : !tile, !pto.pipe) {split = 1}
   return
 }
+
+// -----
+
+// The last round, peeled off, stores to a row that no earlier round does.
+!tile = !pto.tile_buf<vec, 1x64xf32>
+!view = !pto.tensor_view<?x64xf32>
+!row = !pto.partition_tensor_view<1x64xf32>
+// expected-remark @+1 {{proved}}
+func.func @peeled(%y: !view, %t: !tile, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  scf.for %i = %c0 to %n step %c1 {
+    %w = pto.partition_view %y, offsets = [%i, %c0], sizes = [%c1, %c64] : !view -> !row
+    pto.tstore ins(%t : !tile) outs(%w : !row)
+  }
+  %last = pto.partition_view %y, offsets = [%n, %c0], sizes = [%c1, %c64] : !view -> !row
+  pto.tstore ins(%t : !tile) outs(%last : !row)
+  return
+}
+
+// -----
+
+// One row sooner, it meets the loop's last store.
+!tile = !pto.tile_buf<vec, 1x64xf32>
+!view = !pto.tensor_view<?x64xf32>
+!row = !pto.partition_tensor_view<1x64xf32>
+func.func @repeats(%y: !view, %t: !tile, %n: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c64 = arith.constant 64 : index
+  scf.for %i = %c0 to %n step %c1 {
+    %w = pto.partition_view %y, offsets = [%i, %c0], sizes = [%c1, %c64] : !view -> !row
+    pto.tstore ins(%t : !tile) outs(%w : !row)
+  }
+  %row = arith.subi %n, %c1 : index
+  %last = pto.partition_view %y, offsets = [%row, %c0], sizes = [%c1, %c64] : !view -> !row
+  // expected-error @+1 {{not proved: pto.tstore on PIPE_MTE3 may not be ordered}}
+  pto.tstore ins(%t : !tile) outs(%last : !row)
+  return
+}
