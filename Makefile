@@ -2,15 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 
-.PHONY: demo bench test lint lit unit dist-test
+.PHONY: demo bench test lint lit unit dist-test bytecode
 
-demo: $(VENV)/.run
+demo: bytecode
 	ptoc demo
 
-bench: $(VENV)/.dev
+bench: $(VENV)/.dev bytecode
 	python benchmarks/speed
 
-test: lint lit unit
+test: $(VENV)/.dev bytecode
+	$(MAKE) -j 2 unit lint lit
 
 lint: $(VENV)/.dev
 	ruff check .
@@ -18,19 +19,22 @@ lint: $(VENV)/.dev
 	basedpyright --pythonpath $(VENV)/bin/python
 	lint-imports
 
-lit: $(VENV)/.dev
+lit: $(VENV)/.dev bytecode
 	lit -sv test/lit
 
-unit: $(VENV)/.dev
-	pytest -q
+unit: $(VENV)/.dev bytecode
+	OPENBLAS_NUM_THREADS=1 pytest -q -n auto --dist worksteal
 
 dist-test: $(VENV)/.dev
 	pytest -q -m install
 
+# Where PYTHONDONTWRITEBYTECODE is set, each command would otherwise compile the source afresh.
+bytecode: $(VENV)/.run
+	$(VENV)/bin/python -m compileall -q ptoc dialects passes tools
+
 $(VENV)/.run: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install -q -e .
-	$(VENV)/bin/python -m compileall -q ptoc ptoc/dialects/ ptoc/passes/ ptoc/tools/
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.run

@@ -3,6 +3,7 @@
 import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -37,6 +38,13 @@ def checkout(tmp_path, monkeypatch):
     return tmp_path
 
 
+def output_of(command):
+    """A plain call of `ptoc` runs in this process, which spares it half a second."""
+    if not re.fullmatch(r"ptoc [\w\s.,:=/-]*", command):
+        return subprocess.getoutput(command)
+    return CliRunner().invoke(main, shlex.split(command)[1:], catch_exceptions=False).output
+
+
 @pages_with("console")
 def test_commands_print_what_is_shown(page, checkout):
     shown = re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.M)
@@ -44,7 +52,7 @@ def test_commands_print_what_is_shown(page, checkout):
     for command, expected in shown:
         if "--emit cpp" in command:
             need_ptoas()
-        printed = subprocess.getoutput(command) + "\n"
+        printed = output_of(command).removesuffix("\n") + "\n"
         matches = doctest.OutputChecker().check_output(expected or "\n", printed, doctest.ELLIPSIS)
         assert matches, f"$ {command}\n{printed}"
 
@@ -69,6 +77,13 @@ def test_kernels_are_the_examples(page):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"(?s)(`+).*?\1", "", page.read_text()))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_lead_to_headings(page):
+    for path, anchor in re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (path or page)).read_text(), re.M)
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
 def test_the_op_reference_is_current():

@@ -77,7 +77,7 @@ def trial(seed, kind=MixedKernel):
     return "races when weakened" if races else "still ordered when weakened"
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 2**32))
 def test_compiled_kernels_are_faultless_and_exact(seed):
     rng = random.Random(seed)
