@@ -38,6 +38,13 @@ def parse(source: str | Path | DslKernel, arch: str | None = None) -> Module:
     if isinstance(source, Path):
         with source.open(encoding="utf-8-sig", errors="replace") as stream:
             return parser.parse(stream.read(MAX_CHARACTERS + 1), arch, str(source))
+    if not isinstance(source, str):  # pyright: ignore[reportUnnecessaryIsInstance]
+        raise TypeError(
+            f"expected PTO text, a Path or a ptodsl kernel, not {type(source).__name__}"
+        )
+    if "\n" not in source and source.endswith((".pto", ".mlir")):
+        help = f"a str is taken as PTO text: give pathlib.Path({source!r})"
+        raise CompileError(None, "this is the name of a file, not a kernel", help=help)
     return parser.parse(source, arch)
 
 

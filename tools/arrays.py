@@ -26,6 +26,7 @@ _FILE = re.compile(
     r"(?P<path>.+?)(?:(?<=\.npz):(?P<key>.+?))??(?::(?P<shape>\d{1,19}(?:x\d{1,19})*))?",
     re.IGNORECASE | re.DOTALL,
 )
+_MISSPELT_SHAPE = re.compile(r":([(\[]?\d+(?:[,*] ?\d+)+[)\]]?)$")
 _UNREADABLE = (
     *(OSError, ValueError, EOFError, MemoryError, OverflowError),
     *(SyntaxError, TokenError, TypeError),  # From a damaged .npy header.
@@ -47,6 +48,8 @@ class ArrayFile(NamedTuple):
         match = _FILE.fullmatch(text)
         if match is None:
             raise click.UsageError(f"expected the name of a file, not '{text}'")
+        if (misspelt := _MISSPELT_SHAPE.search(text)) and not match["key"]:
+            raise click.UsageError(f"write a shape as in 64x1024, not as {misspelt[1]}")
         shape = match["shape"] and tuple(map(int, match["shape"].split("x")))
         return cls(match["path"], match["key"], shape or None, text[match.end("path") + 1 :])
 

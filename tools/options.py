@@ -15,29 +15,45 @@ file = click.argument("file")
 files = click.argument("files", metavar="FILE...", nargs=-1, required=True)
 arch = click.option(
     "--arch",
-    type=click.Choice(["a3", "a5"]),
-    help="The target. Default: the module's pto.target_arch, else a3.",
+    type=click.Choice(["a3", "a5"], case_sensitive=False),
+    help="The chip to compile for. Default: the module's pto.target_arch, else a3.",
 )
 mode = click.option(
     "--mode",
     type=click.Choice(["auto", "manual"]),
-    help="Default: manual for a function that holds a flag, event or buffer lock, else auto.",
+    help="Who synchronises the pipes: ptoc (auto), or the kernel's own flags (manual). "
+    "Default: manual if the kernel has a flag, event or buffer lock.",
 )
-replan = click.option("--replan", is_flag=True, help="Place the tiles of a placed kernel afresh.")
+replan = click.option(
+    "--replan", is_flag=True, help="Let ptoc choose new addresses for tiles that have them."
+)
 entry = click.option("--entry", metavar="NAME", help="The function to run, if there are several.")
 blocks = click.option(
-    "--blocks", type=click.IntRange(min=1), default=1, help="How many blocks to launch."
+    "--blocks",
+    type=click.IntRange(min=1),
+    default=1,
+    metavar="N",
+    help="Launch N blocks: copies of the kernel, one to a core. Default: 1.",
 )
 inputs = click.option(
     "--in",
     "inputs",
     multiple=True,
     metavar="NAME=VALUE",
-    help="An argument, by name or as arg0: a number, or a .npy, .npz[:KEY] or raw .bin file.",
+    help="Give an argument: a number, or a .npy, .npz[:KEY] or raw .bin file. Repeat it for each.",
 )
-output = click.option("-o", "output", default="-", metavar="OUT", help="Default: standard output.")
+output = click.option(
+    "-o", "--output", default="-", metavar="OUT", help="Where to write. Default: standard output."
+)
+explain = click.option("--explain", is_flag=True, help="Say what the compiler did, and why.")
 
-_PYTHON_KERNEL = re.compile(r"(.+\.py):(\w+)")
+
+def examples(*lines: str) -> str:
+    """An epilog, which Click must not wrap."""
+    return "\n  ".join(["\b\nExamples:", *lines])
+
+
+_PYTHON_KERNEL = re.compile(r"(.+\.py)(?:::?(\w*))?")
 
 
 def source_path(file: str) -> str:
@@ -47,7 +63,7 @@ def source_path(file: str) -> str:
 
 def kernel_name(file: str) -> str:
     python = _PYTHON_KERNEL.fullmatch(file)
-    return python[2] if python else Path(file).stem
+    return (python and python[2]) or Path(source_path(file)).stem
 
 
 def load_module(file: str, arch: str | None) -> Module:
@@ -55,7 +71,7 @@ def load_module(file: str, arch: str | None) -> Module:
         from ptoc.language import load_module as load_python
 
         read_source(python[1])  # A file that cannot be read is bad usage, whatever its kind.
-        return load_python(Path(python[1]), python[2], arch)
+        return load_python(Path(python[1]), python[2] or None, arch)
     text, name = read_source(file)
     return parse(text, arch, name)
 

@@ -21,6 +21,13 @@ class Commands(click.Group):
             return None
         return importlib.import_module(f"{commands.__name__}.{cmd_name}").command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in (names := self.list_commands(ctx)) and not ctx.resilient_parsing:
+            ctx.fail(f"there is no command '{args[0]}'. The commands are: {', '.join(names)}")
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         with reporting():
             return super().invoke(ctx)
@@ -31,5 +38,6 @@ class Commands(click.Group):
 def main() -> None:
     """Compile, run, check and profile PTO tile kernels.
 
-    FILE is PTO text (.pto or .mlir), - for standard input, or file.py:kernel.
+    A kernel is a file of PTO text (.pto or .mlir), - for standard input, or file.py:kernel for one
+    in Python. Start with `ptoc demo`. Each command has its own --help.
     """

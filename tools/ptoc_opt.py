@@ -41,14 +41,21 @@ def _chunks(text: str) -> Iterator[str]:
 
 
 def _pass_list() -> str:
-    summaries = (f"  {kind.name:20}{(kind.__doc__ or '').splitlines()[0]}" for kind in PASSES)
-    return "\b\nPasses:\n" + "\n".join(summaries)
+    page = click.HelpFormatter(width=76)
+    with page.section("Passes"):
+        page.write_dl([(kind.name, (kind.__doc__ or "").splitlines()[0]) for kind in PASSES])
+    return f"\b\n{page.getvalue()}"
 
 
 @click.command(epilog=_pass_list(), context_settings={"help_option_names": ["-h", "--help"]})
 @click.argument("file", default="-")
 @click.option(
-    "-p", "--passes", "spec", default="", metavar="A,B{option=value}", help="What to run."
+    "-p",
+    "--passes",
+    "spec",
+    default="",
+    metavar="A,B{option=value}",
+    help="The passes to run, in order.",
 )
 @options.arch
 @options.output
@@ -58,7 +65,7 @@ def _pass_list() -> str:
 )
 @click.option("--print-ir-after-all", is_flag=True, help="Print the IR after each pass, to stderr.")
 @click.option("--print-debuginfo", is_flag=True, help="Print each op's place in the source.")
-@click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
+@options.explain
 @reporting()
 def main(
     file: str,
@@ -71,7 +78,12 @@ def main(
     print_debuginfo: bool,
     explain: bool,
 ) -> None:
-    """Read PTO text, run passes on it, and print the result."""
+    """Read PTO text, run single passes on it, and print the result. `ptoc compile` runs them all.
+
+    \b
+    Example:
+      ptoc-opt scale.mlir -p pto-plan-memory,pto-insert-sync
+    """
     passes = _passes(spec)
     check_output(output, file)
     text, name = read_source(file)

@@ -108,9 +108,9 @@ from ptoc.language.sections import section_cube, section_vector
 from ptoc.language.structs import make_tuple, struct, struct_array
 from ptoc.language.structured import range
 from ptoc.language.table import *  # noqa: F403
+from ptoc.language.tensor_windows import set_stride
 from ptoc.language.tensors import Ptr, Spec, Tensor, addptr, make_ptr, make_tensor
 from ptoc.language.tiles import Tile, TileType, make_tile, part, reinterpret
-from ptoc.language.windows import set_stride
 
 __all__ = [
     "DN",

@@ -17,7 +17,7 @@ from ptoc.target import Target
 Arguments = Mapping[str, Any]
 """Those of a call and of a config, by name."""
 
-Grid = int | Callable[[Arguments], int] | None
+BlockCount = int | Callable[[Arguments], int] | None
 """A number of blocks, or what works it out. None leaves it to the config."""
 
 Prune = Callable[[Arguments], bool]
@@ -103,11 +103,11 @@ class TunedKernel:
         return self._siblings[kernel.target]
 
     @user_facing
-    def tune(self, /, *args: object, blocks: Grid = None, **kwargs: object) -> Tuning:
+    def tune(self, /, *args: object, blocks: BlockCount = None, **kwargs: object) -> Tuning:
         """Searches for these arguments, unless that has been done. Runs and writes nothing."""
         return self._tuning(blocks, args, kwargs)
 
-    def _tuning(self, grid: Grid, args: tuple[object, ...], kwargs: Arguments) -> Tuning:
+    def _tuning(self, grid: BlockCount, args: tuple[object, ...], kwargs: Arguments) -> Tuning:
         self._require_sound_names()
         try:
             given = self._signature.bind_partial(*args, **kwargs).arguments
@@ -125,7 +125,7 @@ class TunedKernel:
         self.best_config = self._tunings[key].best
         return self._tunings[key]
 
-    def _candidates(self, given: Arguments, grid: Grid) -> list[Config]:
+    def _candidates(self, given: Arguments, grid: BlockCount) -> list[Config]:
         defaults = {p.name: p.default for p in self._signature.parameters.values()}
         seen = list[Config]()
         for config in self.configs:
@@ -172,11 +172,11 @@ class TunedKernel:
     def _refusal(self, message: str) -> ArgumentError:
         return ArgumentError(self.kernel.definition.location, message)
 
-    def __getitem__(self, blocks: Grid) -> Callable[..., None]:
+    def __getitem__(self, blocks: BlockCount) -> Callable[..., None]:
         return partial(self._launch, blocks)
 
     @user_facing
-    def _launch(self, grid: Grid, /, *args: object, **kwargs: object) -> None:
+    def _launch(self, grid: BlockCount, /, *args: object, **kwargs: object) -> None:
         names = self._signature.parameters
         own = {name: value for name, value in kwargs.items() if name != "check" or name in names}
         best = self._tuning(grid, args, own).best

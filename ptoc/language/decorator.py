@@ -34,6 +34,8 @@ def jit(
     The compiler synchronises it if `auto_mutex` is true, and checks the author's flags if it is
     false. By default it is false only for a kernel that has flags and no `mutex_ids`.
     """
+    for name in options.keys() - (known := JitOptions.__annotations__):
+        raise TypeError(f"@pl.jit has no option `{name}`: it takes {', '.join(known)}")
     return partial(define, **options) if function is None else define(function, **options)
 
 

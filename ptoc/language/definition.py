@@ -75,7 +75,8 @@ class Definition:
             try:
                 bound = inspect.signature(self.function).bind(*args, **named)
             except TypeError as error:
-                raise ArgumentError(self.location, f"{self.name}: {error}") from None
+                help = f"launch n blocks as {self.name}[n](...)" if "'blocks'" in str(error) else ""
+                raise ArgumentError(self.location, f"{self.name}: {error}", help=help) from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
         passed, extents = list[object](), NamedExtents()

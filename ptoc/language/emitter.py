@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Generator, Hashable, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -57,6 +58,8 @@ class Emitter:
         self.extents: dict[str, Scalar] = {}
         """The run-time extents of the parameters, by name."""
         self.callers = list[Location]()
+        self.intrinsic: Callable[..., object] | None = None
+        """The `pl` function that the kernel is calling."""
         self.state = Variables()
         """Variables without a Python name, such as cursors. Loops and branches carry them too."""
         self.scopes = list[Variables]()
@@ -79,6 +82,14 @@ class Emitter:
         callers = self.callers[::-1][:_SHOWN_CALLERS]
         notes = [note(caller, "called from here") for caller in callers]
         return kind(self.location, message, notes=notes, help=help)
+
+    def usage(self) -> str:
+        """For an error in the arguments of the `pl` function that the kernel is calling."""
+        if self.intrinsic is None:
+            return ""
+        parameters = inspect.signature(self.intrinsic).parameters.values()
+        plain = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
+        return f"it is called as {self.intrinsic.__qualname__}{plain}"
 
     def sees(self, value: SSAValue) -> bool:
         """Whether the value is in scope."""
@@ -199,7 +210,7 @@ def expect(value: object, *kinds: type[_Result]) -> _Result:
     """The value, if it is of one of these classes."""
     if not isinstance(value, kinds):
         wanted = " or a ".join(kind.__name__ for kind in kinds)
-        raise emitter().error(f"expected a {wanted}, not {describe(value)}")
+        raise emitter().error(f"expected a {wanted}, not {describe(value)}", emitter().usage())
     return value
 
 
@@ -225,8 +236,11 @@ def intrinsic(
 
     @wraps(function)
     def checked(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
-        emitter(function.__qualname__)
-        return function(*args, **kwargs)
+        active = emitter(function.__qualname__)
+        outer, active.intrinsic = active.intrinsic, active.intrinsic or function
+        result = function(*args, **kwargs)
+        active.intrinsic = outer  # An exception leaves it set, for the report.
+        return result
 
     return checked
 

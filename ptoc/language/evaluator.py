@@ -7,6 +7,7 @@ import builtins
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
 from itertools import count
 from types import FunctionType, MethodType
@@ -436,6 +437,13 @@ def _inline(
     return None if names[RESULT] is UNSET else names[RESULT]
 
 
+def _remedy(error: Exception) -> str:
+    if isinstance(error, AttributeError) and error.name:
+        close = get_close_matches(error.name, getattr(error.obj, "__all__", dir(error.obj)), 1, 0.8)
+        return f"did you mean {close[0]}?" if close else ""
+    return emitter().usage()
+
+
 def build_body(function: FunctionType, arguments: Mapping[str, object]) -> None:
     """Emits the ops of a kernel. Whatever goes wrong is reported at its Python line."""
     try:
@@ -445,5 +453,5 @@ def build_body(function: FunctionType, arguments: Mapping[str, object]) -> None:
     except VerifyException as error:
         raise emitter().error(" ".join(str(error).split())) from None
     except Exception as error:
-        raise emitter().error(f"{type(error).__name__}: {error}") from None
+        raise emitter().error(f"{type(error).__name__}: {error}", _remedy(error)) from None
     require(result is None, "a kernel returns nothing", help="store the result in a tensor")

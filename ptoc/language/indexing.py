@@ -1,7 +1,7 @@
 """Python's rules for an index: a negative one counts from the end, and none may be out of range."""
 
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
 from xdsl.dialects.builtin import f32
 
@@ -40,8 +40,12 @@ def flat_offset(
 
     An index on an axis before `checked` gives an offset that is out of bounds by itself.
     """
-    indices = cast(tuple[Whole, ...], key if isinstance(key, tuple) else (key,))
-    require(len(indices) == len(strides), f"expected {len(strides)} indices")
+    indices = cast(tuple[Any, ...], key if isinstance(key, tuple) else (key,))
+    require(
+        len(indices) == len(strides) and not any(isinstance(each, slice) for each in indices),
+        f"expected {len(strides)} indices, which pick one element",
+        help="to move many, use pl.load(tile, tensor, offsets) or pl.store(tensor, tile, offsets)",
+    )
     wrapped = [*map(wrap, indices, shape)]
     offset = sum(position * stride for (position, _), stride in zip(wrapped, strides, strict=True))
     return choose(any_of(outside for _, outside in wrapped[checked:]), beyond, offset)

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ptoc.diagnostics import ArgumentError, Location
 from ptoc.dialects.pto.dtypes import DType
+from ptoc.target import MAX_BLOCKS
 
 KEY_BITS = 64
 
@@ -53,6 +54,9 @@ class LaunchKeys:
         """The blocks and the keys in `kernel[blocks]` or `kernel[stream, blocks, keys, types]`."""
         # Launches are synchronous, so the stream changes nothing.
         items = cast(Sequence[Any], launch if isinstance(launch, tuple) else ())
+        if len(items) > 1 and type(items[0]) is int and 0 < items[0] <= MAX_BLOCKS:
+            message = f"{items[0]} is no stream, and a launch has only one axis of blocks"
+            raise ArgumentError(location, message, help="write kernel[blocks](...)")
         blocks, *given = cast(Sequence[Any], items[1:] or [launch])
         if not given:
             return blocks, {}

@@ -14,18 +14,21 @@ from ptoc.ptoas.dsl import DslKernel, module_of
 
 
 @user_facing
-def load_module(path: Path, name: str, arch: str | None = None) -> Module:
-    """Runs a Python file, but not as `__main__`, and gives one of its kernels, uncompiled."""
+def load_module(path: Path, name: str | None = None, arch: str | None = None) -> Module:
+    """Runs a Python file, but not as `__main__`, and gives one of its kernels, uncompiled.
+
+    A file with only one needs no name.
+    """
     with _running(path):
         names = run_path(str(path))
     kernels = {
         key: value for key, value in names.items() if isinstance(value, JitKernel | DslKernel)
     }
-    if name not in kernels:
-        listed = ", ".join(kernels) or "none"
-        raise CompileError(
-            None, f"{path} has no kernel '{name}'", help=f"its kernels are: {listed}"
-        )
+    if name is None and len(kernels) == 1:
+        [name] = kernels
+    if name is None or name not in kernels:
+        cause = f"{path} has no kernel '{name}'" if name else f"name a kernel, as in {path}:NAME"
+        raise CompileError(None, cause, help=f"its kernels are: {', '.join(kernels) or 'none'}")
     if isinstance(kernel := kernels[name], JitKernel):
         return kernel.on(arch).module()
     with _running(path):  # ptodsl runs the kernel's body to trace it.
@@ -40,10 +43,12 @@ def _running(path: Path) -> Generator[None]:
         yield
     except PtocError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         frames = [f for f in extract_tb(error.__traceback__) if f.filename == str(path)]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)
         location = Location(str(path), line, 1) if line else None
-        raise CompileError(location, f"{type(error).__name__}: {error}") from error
+        guard = 'put the script\'s own work under `if __name__ == "__main__":`'
+        help = guard if isinstance(error, SystemExit) else ""
+        raise CompileError(location, f"{type(error).__name__}: {error}", help=help) from error
     finally:
         sys.path.remove(folder)

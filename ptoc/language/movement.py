@@ -14,10 +14,10 @@ from ptoc.language.emitter import emit, emitter, expect, intrinsic, name_value, 
 from ptoc.language.names import NZ, ZN, AccToVecMode, AtomicMode, ReluPreMode, STPhase
 from ptoc.language.quantisation import scale_operand
 from ptoc.language.scalars import Numeric, Scalar, Whole, as_type, index
+from ptoc.language.tensor_windows import window_for
 from ptoc.language.tensors import Ptr, Tensor
 from ptoc.language.tiles import Tile, reinterpret
 from ptoc.language.valid_shapes import resize
-from ptoc.language.windows import window_for
 from ptoc.target import Space
 
 _SPLIT_STEPS = {AccToVecMode.DualModeSplitM: (2, 1), AccToVecMode.DualModeSplitN: (1, 32)}

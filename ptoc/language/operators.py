@@ -2,7 +2,8 @@
 
 import ast
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, cast
 
 from xdsl.dialects.builtin import i1
@@ -51,12 +52,24 @@ def operate(op: ast.AST, *operands: object) -> object:
         case ast.Is() | ast.IsNot():
             return _is(*operands) ^ isinstance(op, ast.IsNot)
         case _:
-            return getattr(operator, _FUNCTIONS[type(op)])(*operands)
+            return _apply(getattr(operator, _FUNCTIONS[type(op)]), *operands)
 
 
 def operate_in_place(op: ast.operator, target: object, value: object) -> object:
     function = getattr(operator, f"i{_FUNCTIONS[type(op)].rstrip('_')}")
-    return emitter().natively(function, target, value)
+    return _apply(partial(emitter().natively, function), target, value)
+
+
+def _apply(function: Callable[..., object], *operands: object) -> object:
+    try:
+        return function(*operands)
+    except TypeError:
+        require(
+            not any(isinstance(each, Tile | Ptr) for each in operands),
+            "Python's operators work on numbers, not on tiles or tensors",
+            help="call an op on tiles, with its destination first, as in pl.add(out, a, b)",
+        )
+        raise
 
 
 def _is(a: object, b: object) -> Truth:
@@ -81,7 +94,8 @@ def _is_in(item: object, container: object) -> Truth:
 def subscript(owner: object, key: object) -> object:
     """Beyond Python's own: an element of a tile or a tensor, and a run-time choice from a list."""
     keys = cast(tuple[object, ...], key) if isinstance(key, tuple) else (key,)
-    if isinstance(owner, Tile | Ptr) and not any(isinstance(each, slice) for each in keys):
+    is_slice = any(isinstance(each, slice) for each in keys)
+    if isinstance(owner, Ptr) or (isinstance(owner, Tile) and not is_slice):
         return getval(owner, owner.offset_of(cast(object, key)))
     if isinstance(key, Scalar) and isinstance(owner, list | tuple):
         items = cast(Sequence[object], owner)

@@ -63,7 +63,10 @@ class Parameter:
     def variant(self, argument: object, passed: list[object], extents: NamedExtents) -> Hashable:
         """What compiling needs to know of an argument. Records what a launch passes."""
         if not isinstance(argument, Hashable):
-            raise self.refusal(f"is a constant, so it must be hashable, unlike {argument!r}")
+            raise self.refusal(
+                f"is a constant, so it must be hashable, unlike {describe(argument)}",
+                help="annotate an array as pl.Tensor, and give a list as a tuple",
+            )
         # Values can be equal and yet act differently, as (1, 0.0) and (True, -0.0) do.
         value: object = argument
         is_told_apart = isinstance(argument, tuple | frozenset | float) or is_dataclass(argument)
@@ -83,8 +86,8 @@ class Parameter:
         """What the kernel sees. Any more arguments that this adds follow all declared ones."""
         return cast(_StaticValue, variant).value
 
-    def refusal(self, message: str) -> ArgumentError:
-        return ArgumentError(self.location, f"`{self.name}` {message}")
+    def refusal(self, message: str, help: str = "") -> ArgumentError:
+        return ArgumentError(self.location, f"`{self.name}` {message}", help=help)
 
     def undetermined(self) -> CompileError:
         return CompileError(

@@ -114,7 +114,10 @@ def _constant(number: float, type: Attribute) -> SSAValue:
 def as_type(number: Numeric, type: Attribute) -> SSAValue:
     """A number as a value of a scalar type. Floats never become integers unasked."""
     if kind_of(number) == f32 and not isinstance(type, AnyFloat):
-        raise emitter().error(f"expected an integer, not {describe(number)}")
+        shown = "a run-time float" if isinstance(number, Scalar) else describe(number)
+        raise emitter().error(
+            f"expected an integer, not {shown}", "use int(...), or divide with //"
+        )
     if not isinstance(number, Scalar):
         return _constant(number, type)
     value = number.value

@@ -67,6 +67,10 @@ class TileType:
 
     def resolved(self, target: Target) -> tuple[types.TileBufType, list[Whole] | None]:
         """The dialect's type, and the valid extents that it leaves to run time, or None."""
+        require(
+            isinstance(cast(object, self.dtype), str),
+            f"expected an element type such as pl.DT_FP16, not {self.dtype!r}",
+        )
         space, dtype = Space(self.target_memory), DType(self.dtype)
         shape = [*map(as_int, in_elements(self.shape, space, dtype))]
         require(len(shape) == 2 and min(shape) > 0, f"a tile has rows and columns, not {shape}")

@@ -15,7 +15,7 @@ from ptoc.api import Launcher
 from ptoc.diagnostics import ArgumentError
 from ptoc.dialects.pto.types import show_shape
 from ptoc.interp.machine.values import NUMPY_TYPES
-from ptoc.language.autotuning import Grid
+from ptoc.language.autotuning import BlockCount
 from ptoc.language.host_arrays import as_array, element_type
 from ptoc.target import Target
 
@@ -121,7 +121,7 @@ class Plan:
         compiled, passed = kernel.on(self.target.name).specialize(*arguments, **named)
         self.launches.append(PlannedLaunch(compiled[blocks], passed))
 
-    def launch_best(self, kernel: pl.TunedKernel, blocks: Grid, *arguments: Any) -> None:
+    def launch_best(self, kernel: pl.TunedKernel, blocks: BlockCount, *arguments: Any) -> None:
         """Launches the config that is fastest in the model."""
         best = kernel.on(self.target.name).tune(*arguments, blocks=blocks).best
         self.launch(kernel.kernel, best.blocks or 1, *arguments, **best.kwargs)

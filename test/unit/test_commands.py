@@ -95,6 +95,7 @@ def test_no_tolerance_hides_a_wrong_type_or_a_nan(golden, report):
         ("--in x=x.npy", "y (!pto.ptr<f32>) has no value: give --in y=FILE or --out y=FILE:SHAPE"),
         ("--in x=x.npy --out y=y.npy", "y (!pto.ptr<f32>) has no value"),
         ("--out x=a.npy:9 --out y=b.npy:9", "rows (index) has no value: give --in rows=NUMBER"),
+        ("--in x=x.npy --out y=y.npy:16,1024", "write a shape as in 64x1024, not as 16,1024"),
         ("--in z=1", "a name among x, y, rows"),
         ("--in x", "expected NAME=VALUE"),
         ("--in x=", "expected the name of a file"),
@@ -166,6 +167,17 @@ def test_a_python_file_that_gives_no_kernel():
     assert "broken.py:2:1: error: ZeroDivisionError" in refusal("ptoc compile broken.py:k", 1)
     assert "its kernels are: softmax" in refusal(f"ptoc compile {SOFTMAX}2", 1)
     assert "No such file" in refusal("ptoc compile none.py:k", 2)
+
+
+def test_a_python_file_with_one_kernel_needs_no_name():
+    named = command(f"ptoc compile {SOFTMAX}").stdout
+    command(f"ptoc compile {EXAMPLES}/softmax.py --output built/")
+    assert Path("built/softmax.pto").read_text() == named
+    assert "kernels.py:NAME" in refusal(f"ptoc compile {EXAMPLES}/bugs/kernels.py", 1)
+
+
+def test_an_unknown_command_lists_the_known():
+    assert "The commands are: check, compile" in refusal("ptoc scale.mlir", 2)
 
 
 def test_compile_prints_what_the_api_gives():

@@ -238,6 +238,26 @@ def bad_arguments(x, n):
     pl.add(pl.make_tile(TILE))  # pl.add() missing 2 required
 
 
+def bad_operator(x, n):
+    pl.make_tile(TILE) + 1  # operators work on numbers
+
+
+def bad_update(x, n):
+    x *= 2  # operators work on numbers
+
+
+def bad_tensor_slice(x, n):
+    pl.load(pl.make_tile(TILE), x[:8, :], [0, 0])  # pick one element
+
+
+def bad_numpy_type(x, n):
+    pl.make_tile(pl.TileType([8, 64], np.float32))  # such as pl.DT_FP16
+
+
+def bad_quotient(x, n):
+    pl.load(pl.make_tile(TILE), x, [n / 2, 0])  # not a run-time float
+
+
 def bad_type(x, n):
     pl.load(pl.make_tile(pl.TileType([8, 64], pl.DT_INT32)), x, [0, 0])  # the tile holds i32
 
@@ -321,6 +341,51 @@ def test_a_mistake_is_reported_on_the_line_whose_comment_names_it(mistake):
     assert expected and expected in report.message, report
 
 
+def swapped(x: Block):
+    pl.load(x, pl.make_tile(TILE), [0, 0])
+
+
+def with_axis(x: Block):
+    pl.sum(pl.make_tile(TILE), pl.make_tile(TILE), axis=1)
+
+
+def misspelt(x: Block):
+    pl.maketile(TILE)
+
+
+def after_an_op(x: Block):
+    pl.make_tile(TILE)
+    len(3)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "help"),
+    [
+        (swapped, "it is called as pl.load(dst_tile, src_tensor, offsets, *, order=None)"),
+        (with_axis, "it is called as pl.sum(out, src, tmp=None, *, dim=0)"),
+        (misspelt, "did you mean make_tile?"),
+        (after_an_op, ""),
+    ],
+)
+def test_a_wrong_call_is_shown_the_right_one(mistake, help):
+    with pytest.raises(ptoc.CompileError) as error:
+        pl.jit(mistake).module()
+    assert error.value.diagnostic.help == help
+
+
+def test_the_habits_of_other_languages_are_refused():
+    with pytest.raises(ptoc.ArgumentError, match="only one axis of blocks"):
+        pl.jit(swapped)[4, 2]
+    with pytest.raises(ptoc.ArgumentError, match=r"as swapped\[n\]"):
+        pl.jit(swapped)(X, blocks=2)
+    with pytest.raises(TypeError, match="no option `target`: it takes arch"):
+        pl.jit(target="a3")
+    with pytest.raises(TypeError, match="expected PTO text"):
+        ptoc.compile(pl.jit(swapped))
+    with pytest.raises(ptoc.CompileError, match="the name of a file"):
+        ptoc.compile("scale.mlir")
+
+
 def test_a_parameter_needs_an_annotation():
     with pytest.raises(ptoc.CompileError, match="`x` must be one parameter, with an annotation"):
         pl.jit(unannotated).module()
@@ -348,6 +413,7 @@ def test_the_commands_take_a_python_kernel(tmp_path):
     [
         ("@pl.jit\ndef k(x: pl.Tensor): pass", r"k.py:3:7: error: `x` is STATIC"),
         ("@pl.jit\ndef other(n: int): pass", "its kernels are: other"),
+        ("raise SystemExit(0)", "(?s)k.py:2:1: error: SystemExit.*__main__"),
         ("1 / 0", "k.py:2:1: error: ZeroDivisionError"),
         ("def k(:", "k.py:2:1: error: SyntaxError"),
     ],

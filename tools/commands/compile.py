@@ -56,7 +56,14 @@ class _Compiler:
         return _Compiled(emit_cpp(module) if emit == "cpp" else str(module), reports)
 
 
-@click.command("compile")
+@click.command(
+    "compile",
+    epilog=options.examples(
+        "ptoc compile scale.mlir --explain -o placed.mlir",
+        "ptoc compile softmax.py:softmax --emit cpp -o softmax.cpp",
+        "ptoc compile kernels/*.pto -o build/",
+    ),
+)
 @options.files
 @options.arch
 @options.mode
@@ -66,9 +73,10 @@ class _Compiler:
     "--emit",
     type=click.Choice(["pto", "npu", "cpp"]),
     default="pto",
-    help="PTO text; the same, checked and ready to launch; or the C++ that ptoas makes of that.",
+    help="pto: PTO text, the default. npu: the same, checked and ready for the vendor's tools. "
+    "cpp: the C++ that ptoas makes of that.",
 )
-@click.option("--explain", is_flag=True, help="Say what was done to each loop, and why.")
+@options.explain
 @click.option("--no-check", is_flag=True, help="Compile the kernel even if it is faulty.")
 @options.output
 def command(
@@ -82,7 +90,7 @@ def command(
     no_check: bool,
     output: str,
 ) -> None:
-    """Place, double-buffer and synchronise kernels.
+    """Give kernels their addresses, double buffers and flags.
 
     With several files, or a final slash, OUT is a folder, and each result is named as its source.
     """

@@ -29,10 +29,10 @@ has the exceptions.
 @click.command("ops")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 def command(names: tuple[str, ...]) -> None:
-    """Describe some ops, or all of them."""
+    """Describe PTO ops, such as tadd, or with no NAME all of them."""
     ops = {op.name: op for op in registry.pto_dialect().operations if issubclass(op, PTOOp)}
     for name in names:
-        name = name if name.startswith("pto.") else f"pto.{name}"
+        name = f"pto.{name.lower().removeprefix('pto.')}"
         if name not in ops:
             raise registry.unknown_op(name, None)
         for heading, cell in zip(_HEADINGS, _cells(ops[name]), strict=True):

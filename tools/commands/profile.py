@@ -12,7 +12,13 @@ from ptoc.tools import arrays, options
 from ptoc.tools.files import check_output, write_files
 
 
-@click.command("profile")
+@click.command(
+    "profile",
+    epilog=options.examples(
+        "ptoc profile scale.mlir --in rows=4096",
+        "ptoc profile softmax.py:softmax --blocks 48 --in x=x.npy --in y=x.npy --html profile.html",
+    ),
+)
 @options.file
 @options.arch
 @options.mode

@@ -9,26 +9,30 @@ from functools import partial
 from typing import Any
 
 import click
-import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
 import ptoc
 from ptoc.dialects.entries import is_supplied
 from ptoc.dialects.pto.types import PtrType
-from ptoc.interp.machine.values import NUMPY_TYPES, Array
+from ptoc.interp.machine.values import Array
 from ptoc.interp.runtime.arguments import argument_name
 from ptoc.passes.modes import Mode
 from ptoc.tools import arrays, options
 from ptoc.tools.arrays import ArrayFile
+from ptoc.tools.comparison import compare
 from ptoc.tools.files import check_output, write_files
 from ptoc.tools.progress import progress_line
 from ptoc.tools.recordings import keyed, recordings_by_file
 
-_SHOWN_DIFFERENCES = 8
 
-
-@click.command("run")
+@click.command(
+    "run",
+    epilog=options.examples(
+        "ptoc run scale.mlir --in x=x.npy --out y=y.npy:64x1024",
+        "ptoc run softmax.py:softmax --in x=x.npy --expect y=golden.npy --tolerance 1e-5",
+    ),
+)
 @options.file
 @options.arch
 @options.mode
@@ -41,7 +45,8 @@ _SHOWN_DIFFERENCES = 8
     "outputs",
     multiple=True,
     metavar="NAME=FILE[:SHAPE]",
-    help="Save an array after the run. It starts as zeros of SHAPE unless --in gives it.",
+    help="Save an array after the run. It starts as zeros of SHAPE, such as 64x1024, "
+    "unless --in or --expect gives it a size.",
 )
 @click.option(
     "--expect",
@@ -54,12 +59,11 @@ _SHOWN_DIFFERENCES = 8
     "--tolerance",
     type=click.FloatRange(min=0),
     default=0.0,
+    metavar="SHARE",
     help="For --expect: the error allowed, as a share of the largest value. Default: equal bits.",
 )
-@click.option("--no-check", is_flag=True, help="Skip the ordering checks.")
-@click.option(
-    "--stop-at-nan", is_flag=True, help="Stop at the op that first makes a NaN or an infinity."
-)
+@click.option("--no-check", is_flag=True, help="Check only bounds, and not races or other faults.")
+@click.option("--stop-at-nan", is_flag=True, help="Stop at the first NaN or infinity that matters.")
 @click.option(
     "--record",
     "recordings",
@@ -73,7 +77,7 @@ _SHOWN_DIFFERENCES = 8
     type=int,
     multiple=True,
     metavar="N",
-    help="Only this block prints, is recorded and is stopped. May be repeated.",
+    help="Print, record and stop at a NaN only in this block. May be repeated.",
 )
 def command(
     file: str,
@@ -91,7 +95,11 @@ def command(
     recordings: tuple[str, ...],
     debug_blocks: tuple[int, ...],
 ) -> None:
-    """Compile a kernel and run it on arrays in files."""
+    """Compile a kernel and run it on arrays in files.
+
+    Each argument needs an --in, an --out or an --expect, under its name in the kernel or as arg0,
+    arg1 and so on. A number that is the extent of an array may be left out.
+    """
     kernel = options.load_kernel(file, arch, mode, entry, replan)
     function = kernel.function
     values = arrays.read_inputs(function, inputs)
@@ -130,10 +138,10 @@ def command(
     for path, tiles in archives.items():
         written[ArrayFile.parse(path)] = keyed(debug.records if debug else (), tiles)
     write_files({f.path: partial(arrays.write_arrays, f, named) for f, named in written.items()})
-    if debug and not all(
-        [_compare(a, values[a], want, tolerance, is_piped, debug) for a, want in expected.items()]  # noqa: C419
-    ):
-        sys.exit(1)
+    if debug:
+        pairs = expected.items()
+        matches = [compare(a, values[a], want, tolerance, is_piped, debug) for a, want in pairs]
+        sys.exit(0 if all(matches) else 1)
 
 
 def _files(function: FuncOp, option: str, texts: tuple[str, ...]) -> dict[BlockArgument, ArrayFile]:
@@ -174,40 +182,7 @@ def _result(
         return arrays.zeros(argument, shape)
     if expected is not None:
         return arrays.zeros(argument, expected.shape)
-    raise arrays.no_value(argument)
-
-
-def _compare(
-    argument: BlockArgument,
-    got: Array,
-    want: Array,
-    tolerance: float,
-    is_piped: bool,
-    debug: "ptoc.Debug",
-) -> bool:
-    name, dtype = argument_name(argument), NUMPY_TYPES[arrays.element_type(argument)]
-    as_bits = want.dtype.kind in "iu" and (dtype.kind in "iu" or arrays.is_foreign(dtype))
-    if got.size != want.size or not (
-        want.dtype == dtype or (as_bits and want.itemsize == dtype.itemsize)
-    ):
-        click.echo(
-            f"{name}: {got.size} of {dtype}, but expected {want.size} of {want.dtype}", err=True
-        )
-        return False
-    shape = max(got.shape, want.shape, key=len)
-    got, want = got.reshape(shape).view(dtype), want.reshape(shape).view(dtype)
-    wrong = got.view(f"u{dtype.itemsize}") != want.view(f"u{dtype.itemsize}")
-    if tolerance:
-        wide = want.astype(np.float64)
-        slack = tolerance * np.abs(wide[np.isfinite(wide)]).max(initial=0)
-        wrong &= ~np.isclose(got.astype(np.float64), wide, rtol=0, atol=slack, equal_nan=True)
-    count = np.count_nonzero(wrong)
-    if not count:
-        click.echo(f"{name}: all {got.size} elements match", err=is_piped)
-        return True
-    click.echo(f"{name}: {count} of {got.size} elements differ", err=True)
-    shown = np.argwhere(wrong)[:_SHOWN_DIFFERENCES].tolist()
-    for at in shown:
-        click.echo(f"  {name}{at} is {got[*at]!s}, expected {want[*at]!s}", err=True)
-    click.echo(debug.store_of(got, shown[0], name), err=True)
-    return False
+    raise click.UsageError(
+        f"{name} ({argument.type}) has no value, so --out needs its shape, "
+        f"as in --out {name}={name}.npy:64x1024"
+    )

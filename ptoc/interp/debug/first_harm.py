@@ -18,7 +18,7 @@ from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PtrType, ShapedType
 from ptoc.interp.checks.runs import bits_of
 from ptoc.interp.checks.snapshots import snapshot
-from ptoc.interp.debug.non_finite import NonFiniteWatch, Tally
+from ptoc.interp.debug.non_finite import Allowance, NonFiniteWatch
 from ptoc.interp.debug.printing import PrintFilter
 from ptoc.interp.debug.probes import ProbedProgram
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, HostArray
@@ -39,7 +39,7 @@ def watch_for_first(
 
     @cache
     def outcome(spared: float) -> tuple[object, int]:
-        watch.tally, digest = Tally(spared), hashlib.sha1(usedforsecurity=False)
+        watch.allowance, digest = Allowance(spared), hashlib.sha1(usedforsecurity=False)
         try:
             ending = bits_of(interpreter.run(launch))
         except (KernelFault, ExecutionError) as error:
@@ -48,7 +48,7 @@ def watch_for_first(
             if isinstance(argument.type, PtrType | ShapedType) and value.buffer in arrays:
                 digest.update(_rounded(value.buffer, argument.type.dtype).data)
         before.restore()
-        return (ending, digest.digest()), watch.tally.made
+        return (ending, digest.digest()), watch.allowance.made
 
     with snapshot(arrays) as before:
         natural, count = outcome(np.inf)
@@ -60,7 +60,7 @@ def watch_for_first(
             most *= 2
         span = range(most // 2 + 1, min(most, count))
         last = span.start + bisect_left(span, True, key=lambda n: outcome(n)[0] != plain)
-    watch.tally = Tally(last - 1, stops=True)
+    watch.allowance = Allowance(last - 1, stops=True)
     return watch
 
 

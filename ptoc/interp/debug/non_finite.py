@@ -40,7 +40,7 @@ class _Held(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Allowance:
     spared: float = np.inf
     """How many are left as they are. The next stops the run, or else all the rest are replaced."""
     stops: bool = False
@@ -50,7 +50,7 @@ class Tally:
 class NonFiniteWatch(Probe):
     def __init__(self, blocks: Container[int] | None) -> None:
         super().__init__(blocks)
-        self.tally = Tally()
+        self.allowance = Allowance()
 
     def around(self, program: Program, op: PipeOp, perform: Perform) -> Perform:
         effects = [*op.effects(program.target)]
@@ -119,12 +119,12 @@ class NonFiniteWatch(Probe):
         # An infinity in the input is taken for a mask, and a NaN for the fault that is sought.
         made = np.isnan(result.lanes) if is_loaded else _made(result, operands)
         made[np.setdiff1d(np.arange(len(batch)), self.chosen(batch))] = False
-        places, tally = np.flatnonzero(made), self.tally
-        spared = int(np.clip(tally.spared - tally.made, 0, len(places)))
-        tally.made += len(places)
+        places, allowance = np.flatnonzero(made), self.allowance
+        spared = int(np.clip(allowance.spared - allowance.made, 0, len(places)))
+        allowance.made += len(places)
         if spared == len(places):
             return None
-        if tally.stops:
+        if allowance.stops:
             core, row, col = np.argwhere(made)[spared].tolist()
             raise _report(op, result, operands, batch, (core, row, col), is_loaded)
         mended = result.lanes.copy()
