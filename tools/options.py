@@ -53,7 +53,7 @@ def examples(*lines: str) -> str:
     return "\n  ".join(["\b\nExamples:", *lines])
 
 
-_PYTHON_KERNEL = re.compile(r"(.+\.py)(?:::?(\w*))?")
+_PYTHON_KERNEL = re.compile(r"(.+\.py)(?:::?(\w*))?", re.IGNORECASE)
 
 
 def source_path(file: str) -> str:

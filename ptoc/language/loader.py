@@ -24,11 +24,13 @@ def load_module(path: Path, name: str | None = None, arch: str | None = None) ->
     kernels = {
         key: value for key, value in names.items() if isinstance(value, JitKernel | DslKernel)
     }
+    if not kernels:
+        raise CompileError(None, f"{path} has no kernel", help="put @pl.jit above a function")
     if name is None and len(kernels) == 1:
         [name] = kernels
     if name is None or name not in kernels:
         cause = f"{path} has no kernel '{name}'" if name else f"name a kernel, as in {path}:NAME"
-        raise CompileError(None, cause, help=f"its kernels are: {', '.join(kernels) or 'none'}")
+        raise CompileError(None, cause, help=f"its kernels are: {', '.join(kernels)}")
     if isinstance(kernel := kernels[name], JitKernel):
         return kernel.on(arch).module()
     with _running(path):  # ptodsl runs the kernel's body to trace it.
@@ -46,7 +48,7 @@ def _running(path: Path) -> Generator[None]:
     except (Exception, SystemExit) as error:
         frames = [f for f in extract_tb(error.__traceback__) if f.filename == str(path)]
         line = frames[-1].lineno if frames else getattr(error, "lineno", None)
-        location = Location(str(path), line, 1) if line else None
+        location = Location(str(path), line or 1, 1)
         guard = 'put the script\'s own work under `if __name__ == "__main__":`'
         help = guard if isinstance(error, SystemExit) else ""
         raise CompileError(location, f"{type(error).__name__}: {error}", help=help) from error

@@ -171,7 +171,8 @@ def test_a_python_file_that_gives_no_kernel():
 
 def test_a_python_file_with_one_kernel_needs_no_name():
     named = command(f"ptoc compile {SOFTMAX}").stdout
-    command(f"ptoc compile {EXAMPLES}/softmax.py --output built/")
+    shutil.copy(EXAMPLES / "softmax.py", "softmax.PY")
+    command("ptoc compile softmax.PY --output built/")
     assert Path("built/softmax.pto").read_text() == named
     assert "kernels.py:NAME" in refusal(f"ptoc compile {EXAMPLES}/bugs/kernels.py", 1)
 

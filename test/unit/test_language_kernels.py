@@ -414,6 +414,8 @@ def test_the_commands_take_a_python_kernel(tmp_path):
         ("@pl.jit\ndef k(x: pl.Tensor): pass", r"k.py:3:7: error: `x` is STATIC"),
         ("@pl.jit\ndef other(n: int): pass", "its kernels are: other"),
         ("raise SystemExit(0)", "(?s)k.py:2:1: error: SystemExit.*__main__"),
+        ("", "k.py has no kernel\n"),
+        ("\0", "k.py:[12]:1: error: .*null bytes"),
         ("1 / 0", "k.py:2:1: error: ZeroDivisionError"),
         ("def k(:", "k.py:2:1: error: SyntaxError"),
     ],

@@ -82,24 +82,39 @@ class _FileChecker:
             yield verdict
 
 
-@click.command("check")
+@click.command(
+    "check",
+    epilog=options.examples(
+        "ptoc check scale.mlir",
+        "ptoc check scale.mlir --in rows=60 --blocks 1",
+        "ptoc check kernels/*.pto --require-proof",
+    ),
+)
 @options.files
 @options.arch
 @options.mode
 @options.replan
-@click.option("--entry", metavar="NAME", help="Default: every function.")
+@click.option("--entry", metavar="NAME", help="The function to check. Default: every one.")
 @click.option(
     "--blocks",
     type=click.IntRange(min=1),
-    help="Check a launch of just this many blocks.",
+    metavar="N",
+    help="Check only a launch of N blocks.",
 )
-@click.option("--in", "inputs", multiple=True, metavar="NAME=NUMBER", help="A known scalar.")
+@click.option(
+    "--in",
+    "inputs",
+    multiple=True,
+    metavar="NAME=NUMBER",
+    help="Check only this value of a scalar.",
+)
 @click.option(
     "--steps",
     type=click.IntRange(min=1),
     default=STEPS,
     show_default=True,
-    help="The tile ops and loop iterations to spend on runs of each function.",
+    metavar="N",
+    help="How long to search for a fault: tile ops and loop iterations, for each function.",
 )
 @click.option("--require-proof", is_flag=True, help="Fail unless every function is proved.")
 @click.option("--json", "as_json", is_flag=True, help="Print the verdicts and findings as JSON.")
@@ -115,7 +130,11 @@ def command(
     require_proof: bool,
     as_json: bool,
 ) -> None:
-    """Prove kernels safe, or find their faults, with no data."""
+    """Prove kernels safe, or find their faults, with no data.
+
+    Each function is proved, has faults, or is not proved though no fault was found. The last
+    passes, unless you give --require-proof.
+    """
     is_alone = len(files) == 1
     work = _FileChecker(arch, mode, replan, entry, blocks, inputs, steps, require_proof, is_alone)
     reports, worst = list[dict[str, Any]](), 0

@@ -76,7 +76,7 @@ def _attention() -> None:
 
 @click.command("demo")
 def command() -> None:
-    """Compile and run top-k, a transpose and attention, and compare them with NumPy."""
+    """Run top-k, a transpose and attention against NumPy."""
     for dtype in kernels.TOPK_K:
         _topk(dtype)
     click.secho("Transpose of 64 x 64 f16, on 1 block", bold=True)

@@ -16,7 +16,7 @@ from ptoc.tools.files import check_output, write_files
     "profile",
     epilog=options.examples(
         "ptoc profile scale.mlir --in rows=4096",
-        "ptoc profile softmax.py:softmax --blocks 48 --in x=x.npy --in y=x.npy --html profile.html",
+        "ptoc profile scale.mlir --in rows=4096 --html profile.html --trace trace.json",
     ),
 )
 @options.file

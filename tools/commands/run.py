@@ -30,7 +30,7 @@ from ptoc.tools.recordings import keyed, recordings_by_file
     "run",
     epilog=options.examples(
         "ptoc run scale.mlir --in x=x.npy --out y=y.npy:64x1024",
-        "ptoc run softmax.py:softmax --in x=x.npy --expect y=golden.npy --tolerance 1e-5",
+        "ptoc run softmax.py --in x=x.npy --expect y=y.npy --tolerance 1e-5",
     ),
 )
 @options.file
