@@ -52,14 +52,17 @@ def demand_of(op: PipeOp, target: Target, valid: ValidShapes, costs: Costs) -> D
     return Demand(pipe, sources, results, [name for name, _ in work], rates)
 
 
-def static_cycles(op: PipeOp, target: Target) -> float:
-    """The op's cycles from start to finish, with its tiles as full as they may be.
+def static_cost(op: PipeOp, target: Target, is_cold: bool = False) -> Cost:
+    """With the op's tiles as full as they may be.
 
-    Vector cores mostly load what L2 has not seen, while the cube's operands are read many times.
+    Vector cores mostly load what L2 has not seen, while the cube's operands are read many times,
+    unless `is_cold`.
     """
     costs = costs_of(target)
     demand = demand_of(op, target, _largest_shape, costs)
-    return sum(demand.cost) + ("gm->vec" in demand.names) * costs.rates["l2 miss"].latency
+    cycles, latency = demand.cost
+    misses = "gm->vec" in demand.names or (is_cold and "gm->mat" in demand.names)
+    return Cost(cycles, latency + misses * costs.rates["l2 miss"].latency)
 
 
 def _largest_shape(tile: TileValue) -> tuple[int, int]:

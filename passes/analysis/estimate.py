@@ -1,13 +1,18 @@
 """A rough time for a synchronised function, with no arguments: enough to compare two versions."""
 
+from collections import defaultdict
+from functools import cache, partial
+
 from xdsl.dialects import arith, scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
+from ptoc.dialects.pto.cost import static_cost
+from ptoc.dialects.pto.op import PipeOp
 from ptoc.passes.analysis.access_tree import AccessTree, Node, Scope
 from ptoc.passes.analysis.affine import Linear, Symbol, holds
-from ptoc.passes.analysis.ordering import handovers
-from ptoc.passes.analysis.timing import PipeTimes, Workloads, likely_trips
+from ptoc.passes.analysis.ordering import Token, handovers
+from ptoc.passes.analysis.timing import likely_trips
 from ptoc.target import Pipe
 
 _MOST_TRIPS = 16
@@ -22,12 +27,14 @@ def estimate(function: FuncOp) -> float:
 class _Walk:
     def __init__(self, tree: AccessTree) -> None:
         self._integers = tree.integers
-        self._workloads = Workloads(tree.target)
+        self._cost = cache(partial(static_cost, target=tree.target, is_cold=True))
         self._iterations = dict[Symbol, int]()
-        self._times = PipeTimes()
+        self._free = defaultdict[Pipe | Token, float](float)
+        """When each pipe can start another op, which need not wait for the last one's latency."""
+        self._done = defaultdict[Pipe | Token, float](float)
         self._steps = _STEPS
         self._scope(tree.body)
-        self.cycles = max(self._times.at.values(), default=0)
+        self.cycles = max(self._done.values(), default=0)
 
     def _scope(self, scope: Scope) -> None:
         self._steps -= len(scope.nodes)
@@ -44,12 +51,15 @@ class _Walk:
                 self._issue(node)
 
     def _issue(self, node: Node) -> None:
-        times = self._times
-        times.at[Pipe.S] += 1
-        if node.pipe is not None:
-            times.run(self._workloads[node], times.at[Pipe.S])
-        else:
-            times.synchronise(handovers(node.op, self._id))
+        free, done = self._free, self._done
+        free[Pipe.S] += 1
+        if (pipe := node.pipe) and isinstance(node.op, PipeOp):
+            cycles, latency = self._cost(node.op)
+            free[pipe] = max(free[pipe], free[Pipe.S]) + cycles
+            done[pipe] = max(done[pipe], free[pipe] + latency)
+        for source, destination in handovers(node.op, self._id):
+            free[destination] = max(free[destination], done[source])
+            done[destination] = max(done[destination], done[source])
 
     def _id(self, id: SSAValue) -> int:
         """Ids that cannot be told are taken to be one and the same."""

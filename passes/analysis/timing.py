@@ -1,13 +1,11 @@
 """The passes' rough model of time, with no arguments: enough to compare two choices."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 
-from ptoc.dialects.pto.cost import static_cycles
+from ptoc.dialects.pto.cost import static_cost
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.passes.analysis.access_tree import Node, Scope
 from ptoc.passes.analysis.affine import Loop
-from ptoc.passes.analysis.ordering import Handover, Token
 from ptoc.target import Pipe, Target
 
 _GUESSED_TRIPS = 4
@@ -42,7 +40,7 @@ class Workloads:
 
     def _measure(self, node: Node) -> PipeCycles:
         if isinstance(node.op, PipeOp) and node.pipe:
-            return {node.pipe: round(static_cycles(node.op, self._target))}
+            return {node.pipe: round(sum(static_cost(node.op, self._target)))}
         work, trips = PipeCycles(), likely_trips(node.loop) if node.loop else 1
         for region in node.regions:
             for pipe, cycles in self.total(region).items():
@@ -51,10 +49,10 @@ class Workloads:
 
 
 class PipeTimes:
-    """When each pipe is next free, and each token is signalled. A pipe does one thing at a time."""
+    """When each pipe is next free. A pipe does one thing at a time."""
 
     def __init__(self) -> None:
-        self.at = defaultdict[Pipe | Token, float](float)
+        self.at = defaultdict[Pipe, float](float)
 
     def run(self, work: PipeCycles, ready: float) -> tuple[float, float]:
         """Starts work once it is ready and its pipes are free. Returns its start and end."""
@@ -63,7 +61,3 @@ class PipeTimes:
         for pipe in work:
             self.at[pipe] = end
         return start, end
-
-    def synchronise(self, handovers: Iterable[Handover]) -> None:
-        for source, destination in handovers:
-            self.at[destination] = max(self.at[destination], self.at[source])

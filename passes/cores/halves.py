@@ -9,7 +9,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import Rewriter
 
 from ptoc.dialects.asm.locations import set_name
-from ptoc.dialects.pto.extents import constant_of, resizers
+from ptoc.dialects.pto.extents import constant_of, resizers, resolved, valid_shape_at
 from ptoc.dialects.pto.op import TileValue
 from ptoc.dialects.pto.ops.buffers import AllocTileOp, GetValidShapeOp
 from ptoc.dialects.pto.ops.scalar import GetSubblockIdxOp
@@ -29,8 +29,11 @@ def halve(program: SequentialProgram, halvings: Halvings) -> None:
     axes = {op: halvings[tile].axis for op, tile in users if isinstance(op, TLoadOp | TStoreOp)}
     for op, tile in users:
         if isinstance(op, GetValidShapeOp):  # The author asks about the whole.
-            whole = valid_extents(Builder(constants, op), op, op.source)
-            op.results[halvings[tile].axis].replace_all_uses_with(whole[halvings[tile].axis])
+            axis = halvings[tile].axis
+            rows = cast(int | SSAValue, resolved(valid_shape_at(op, op.source)[axis]))
+            op.results[axis].replace_all_uses_with(
+                constants(rows) if isinstance(rows, int) else rows
+            )
     for tile, (axis, _) in halvings.items():
         extents: list[tuple[Operation, int]] = [(op, 1 + axis) for op in resizers(tile)]
         if isinstance(alloc := tile.owner, AllocTileOp) and alloc.given_extents()[axis]:

@@ -70,7 +70,7 @@ class Stages:
         private = self._private_roots()
         work = self._work(private)
         self._link_tiles(work, private)
-        self._link_arrays()
+        self._link_arrays({*work})
         self._link_pipes(work)
         self.of = self._assign(work)
         """For each op of the body, but those that any stage can repeat."""
@@ -144,7 +144,8 @@ class Stages:
         assert isinstance(root.owner, AllocTileOp)
         generations = list[Generation]()
         for op in users:
-            if not generations or self._liveness.replaces(root, self._nodes[op]):
+            node = self._nodes.get(op)
+            if not generations or (node and self._liveness.replaces(root, node)):
                 generations.append(Generation(root.owner))
             generations[-1].users.append(op)
         self.generations += generations
@@ -157,7 +158,8 @@ class Stages:
         readers = list[Operation]()
         for op in users:
             self._link(writer, op)
-            if any(a.writes and place.root is root for a, place in self._nodes[op].tile_accesses()):
+            accesses = self._nodes[op].tile_accesses() if op in self._nodes else ()
+            if any(access.writes and place.root is root for access, place in accesses):
                 for reader in readers:
                     self._link(reader, op)
                 writer, readers = op, []
@@ -165,13 +167,13 @@ class Stages:
                 readers.append(op)
         return None
 
-    def _link_arrays(self) -> None:
+    def _link_arrays(self, work: set[Operation]) -> None:
         groups, loop = [*self._in_gm.values()], self._loop.loop
         for accesses in [[a for own in groups for a in own]] if None in self._in_gm else groups:
             if not any(access.writes for access in accesses):
                 continue
             holders = [self._body.find_ancestor_op_in_block(access.node.op) for access in accesses]
-            held = [*zip(filter(None, holders), accesses, strict=True)]
+            held = [(op, a) for op, a in zip(holders, accesses, strict=True) if op and op in work]
             if len(held) > _COMPARED_WINDOWS:
                 self._unite(op for op, _ in held)
                 continue

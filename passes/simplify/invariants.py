@@ -19,11 +19,15 @@ from ptoc.passes.builder import Builder, Constants, guard
 from ptoc.passes.simplify.uses import holders, output_of, uses_of
 from ptoc.target import Target
 
+_FEW_TRIPS = 2
+"""So few do not repay the delay to the first loads, or the memory that the tiles then hold."""
+
 
 def invariants(loop: scf.ForOp, target: Target) -> list[Operation]:
     """Those ops, and the ops in the loop that name their operands, in order."""
     lower, upper = constant_of(loop.lb), constant_of(loop.ub)
-    if lower is not None and upper is not None and upper - lower <= (constant_of(loop.step) or 0):
+    reach = _FEW_TRIPS * (constant_of(loop.step) or 0)
+    if lower is not None and upper is not None and upper - lower <= reach:
         return []
     body, fixed, work = loop.body.block, set[object](), set[object]()
     inner = list(body.walk())

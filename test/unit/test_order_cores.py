@@ -83,6 +83,31 @@ def test_attention_keeps_its_bits_and_its_busiest_pipe_busy(arch):
 
 
 @on_both_targets
+def test_stages_repeat_what_they_look_up_and_keep_what_a_tile_gave(arch):
+    @pl.jit
+    def kernel(x: Rows, w: Rows, pages: pl.Tensor[[pl.DYNAMIC], pl.DT_INT32], y: Rows):
+        for turn in pl.range(3):
+            row = pages[turn] * T
+            t, a, b, left, right, acc = map(tile, (Space.Vec, *CUBE_SPACES))
+            pl.load(t, x, [row, 0])
+            pl.move(a, t)
+            pl.load(b, w, [0, 0])
+            pl.move(left, a)
+            pl.move(right, b)
+            pl.matmul(acc, left, right)
+            result = tile()
+            pl.move(result, acc)
+            pl.add(result, result, t[0, 1])
+            pl.store(y, result, [row, 0])
+
+    x, w = (np.random.default_rng(n).integers(-3, 4, (n * T, T)).astype("f4") for n in (3, 1))
+    compiled, arguments = kernel.on(arch).specialize(x, w, np.int32([2, 0, 1]), y := 0 * x)
+    compiled(*arguments)
+    assert any("overlapped" in remark.message for remark in compiled.remarks)
+    assert_array_equal(y, x @ w + x[::T, 1].repeat(T)[:, None])
+
+
+@on_both_targets
 def test_a_fault_in_a_late_stage_names_the_authors_iteration(arch):
     @pl.jit
     def kernel(x: Rows, w: Rows, work: Rows, y: Rows):

@@ -68,15 +68,16 @@ def increment(name, start, size, to=None):
       pto.tstore ins(%{name} : {ROW}) outs(%{name}.to : {PART})"""
 
 
-def flat_kernel(body):
-    return ptoc.compile(f"""
+def flat_kernel(body, replan=False):
+    text = f"""
   func.func @kernel(%x: !pto.ptr<f32>, %n: index, %cols: index, %pitch: index) {{
     {PRELUDE}
     %flat = pto.make_tensor_view %x, shape = [%c4096], strides = [%c1] : !pto.tensor_view<?xf32>
     %end = arith.muli %n, %cols : index
     {body}
     return
-  }}""")
+  }}"""
+    return ptoc.compile(text, replan=replan)
 
 
 def rows(start, size, to=None):
@@ -216,3 +217,14 @@ def test_a_barrier_runs_only_if_its_subviews_overlap():
     assert kernel.check().proved
     weakened = ptoc.compile(kernel.ir.replace("slt, %at, %c128", "slt, %at, %c8"), mode="manual")
     assert not weakened.check().proved
+
+
+def test_replanning_sees_that_loads_overlap_their_latencies():
+    body = increment("t", "%at", "%cols").replace("alloc_tile", "alloc_tile addr = %base")
+    loop = f"""%base = arith.constant 0 : i64
+    scf.for %i = %c0 to %n step %c1 {{
+      %at = arith.muli %i, %cols : index
+      {body}
+    }}"""
+    kept, afresh = (flat_kernel(loop, replan=replan).profile(64, 8, 8) for replan in (False, True))
+    assert afresh.cycles - afresh.launch_cycles < 0.6 * (kept.cycles - kept.launch_cycles)

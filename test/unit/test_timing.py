@@ -271,7 +271,7 @@ def test_cost_follows_the_valid_shape_at_run_time():
     ]
     assert [timed(*lines, arguments=[n]).cycles for n in (64, 65, 1024)] == [10, 12, 40]
     (exp,) = (op for op in ptoc.parse(text(*lines)).walk() if isinstance(op, PipeOp))
-    assert cost.static_cycles(exp, A3) == 31 + 2 * 16
+    assert sum(cost.static_cost(exp, A3)) == 31 + 2 * 16
 
 
 def test_a5_is_called_uncalibrated():

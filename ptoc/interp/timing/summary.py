@@ -225,8 +225,9 @@ class Profile:
             f"{gain:5.0%}  {f'{location}: ' if location else ''}{message}"
             for gain, message, location in self.hints[:_SHOWN_HINTS]
         ]
+        width = max(map(len, [Space.SCALING, *self.memory]))
         yield ["peak memory"] + [
-            f"{space:<8}{size:>8,} of {capacity:>7,} bytes  {size / capacity:4.0%}"
+            f"{space:<{width}} {size:>8,} of {capacity:>7,} bytes  {size / capacity:4.0%}"
             for space, size in self.memory.items()
             for capacity in [self.target.capacity[Space(space)]]
         ]
