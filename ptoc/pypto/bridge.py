@@ -199,7 +199,7 @@ class _Lowering:
             for axis, size in enumerate(parameter.type.shape if _is_tensor(parameter) else ()):
                 for symbol in self._codegen.collect_vars_from_shape_expr(size):
                     if found.setdefault(variable := self._variable(symbol)) is None:
-                        found[variable] = self._solved(size, self._size(parameter, value, axis))
+                        found[variable] = self._solved(size, Apply("tensor.dim", [value, axis]))
         return found
 
     def _solved(self, size: Any, value: Expression) -> Expression:
@@ -215,17 +215,8 @@ class _Lowering:
             case _:
                 return None
 
-    def _size(self, tensor: Any, value: Expression, axis: int) -> Expression:
-        size, rank = Apply("tensor.dim", [value, axis]), len(tensor.type.shape)
-        is_packed = str(tensor.type.dtype) == "fp4" and axis % rank == rank - 1
-        return Apply("mul", [size, 2]) if is_packed else size
-
-    def _extents(self, tensor: Any, sizes: Sequence[Any]) -> Expression:
-        """The runtime counts fp4 in pairs."""
-        extents = list(map(self._expression, sizes))
-        if str(tensor.type.dtype) == "fp4":
-            extents[-1] = Apply("floordiv", [extents[-1], 2])
-        return Apply("tuple", extents)
+    def _tuple(self, nodes: Sequence[Any]) -> Expression:
+        return Apply("tuple", list(map(self._expression, nodes)))
 
     def _body(self, node: Any) -> plain.Body:
         outer, self._emitted, yields = self._emitted, list[plain.Statement](), list[Expression]()
@@ -281,7 +272,7 @@ class _Lowering:
         self._emitted.append(Let(target, value, location))
 
     def _create(self, name: str, tensor: Any, options: dict[str, Any]) -> plain.Create:
-        shape, dtype = self._extents(tensor, tensor.type.shape), _DTYPES[str(tensor.type.dtype)]
+        shape, dtype = self._tuple(tensor.type.shape), _DTYPES[str(tensor.type.dtype)]
         fill, is_manual = options.get("init_value"), options.get("manual_dep")
         return plain.Create(name, shape, dtype, fill, not is_manual)
 
@@ -296,7 +287,7 @@ class _Lowering:
                     "cast", [self._expression(node.operand), _DTYPES[str(node.type.dtype)]]
                 )
             case "MakeTuple":
-                return Apply("tuple", list(map(self._expression, node.elements)))
+                return self._tuple(node.elements)
             case "TupleGetItemExpr":
                 return Apply("array.get_element", [self._expression(node.tuple), node.index])
             case "Call":
@@ -312,8 +303,7 @@ class _Lowering:
         values = list(map(self._expression, args))
         match name, len(args):
             case "tensor.slice", _:
-                extents = (self._extents(call, each.elements) for each in args[1:3])
-                return Apply(name, [values[0], *extents, *values[4:]])
+                return Apply(name, [*values[:3], *values[4:]])
             case "tensor.view", 1:
                 views = (each.type.tensor_view for each in (call, args[0]))
                 layouts = {view.layout.name if view else "ND" for view in views}
@@ -321,13 +311,11 @@ class _Lowering:
                     Apply("tensor.transpose", [*values, -2, -1]) if len(layouts) > 1 else values[0]
                 )
             case "tensor.reshape" | "tensor.view", _:
-                return Apply("tensor.reshape", [values[0], self._extents(call, args[1].elements)])
+                return Apply("tensor.reshape", values[:2])
             case "tensor.transpose", _:
                 return Apply(name, values[:3])
             case "tensor.assemble", _:  # The source was made as a slice of the target.
                 return values[0]
-            case "tensor.dim", _:
-                return self._size(args[0], values[0], args[1].value)
             case "system.task_dummy", _:
                 return Apply(
                     name, list(map(self._variable, call.attrs.get("manual_dep_edges", ())))

@@ -10,9 +10,9 @@ from types import ModuleType
 import pytest
 from command_tools import command
 from official import need_ptoas
-from pypto_programs import TILE, kernel, scaling
+from pypto_programs import TILE, kernel, scaling, transfer
 
-from ptoc.diagnostics import Location
+from ptoc.diagnostics import Location, Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.pypto import plugin
 from ptoc.pypto.kernel_text import read_kernel
@@ -70,6 +70,13 @@ def test_reports_use_the_users_loops_and_names():
     [loop] = [op for op in module.walk() if op.name == "scf.for"]
     assert str(location_of(loop)) == "model.py:7:1"
     assert name_of(loop.body.block.first_op.results[0]) == "%t"
+
+
+def test_tensors_of_four_bits_are_refused_as_the_versions_count_them_differently():
+    text = kernel("k", transfer("tload", "%src", 8, 10)).replace("a2a3", "a5")
+    text = text.replace("cols=8", "cols=32").replace("%number: f32", "%number: i32")
+    with pytest.raises(Unsupported, match="4-bit values in GM"):
+        read_kernel(text.replace("f32", "!pto.f4E2M1x2"), "k.pto")
 
 
 def test_the_plugin_reports_what_a_harness_has_caught(device, pytester):
