@@ -20,10 +20,10 @@ from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.findings import ExecutionPoint, finding
 from ptoc.interp.machine.values import Array, HostArray
+from ptoc.pypto.chip_tensors import Slab, Storage
 from ptoc.pypto.task_launch import TaskLaunch
 from ptoc.pypto.task_log import SlabBytes, TaskAccess
 from ptoc.pypto.tasks import TaskName
-from ptoc.pypto.tensors import Slab, Storage
 
 _CHUNK_BYTES = 1 << 16
 

@@ -12,7 +12,7 @@ import numpy as np
 from ptoc.diagnostics import ExecutionError, Location, PtocError, Unsupported
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.interp.machine.values import NUMPY_TYPES
-from ptoc.pypto.device import Device
+from ptoc.pypto.chip_tensors import ChipTensor
 from ptoc.pypto.orchestration import (
     Apply,
     Body,
@@ -29,9 +29,9 @@ from ptoc.pypto.orchestration import (
     Variable,
 )
 from ptoc.pypto.task_kernel import TaskKernel
+from ptoc.pypto.task_runtime import Device
 from ptoc.pypto.tasks import Task, TaskName
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import ChipTensor
 from ptoc.target import MAX_BLOCKS, Target
 
 

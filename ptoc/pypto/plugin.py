@@ -7,7 +7,7 @@ import pytest
 
 from ptoc.diagnostics import PtocError
 from ptoc.pypto.bridge import diverted
-from ptoc.pypto.session import Session
+from ptoc.pypto.script_session import Session
 
 _SHOWN_KERNELS = 10
 _SKIPS_WITHOUT_NPU = "check_hardware_availability"

@@ -12,12 +12,12 @@ from ptoc.diagnostics import ArgumentError, Diagnostic, PtocError
 from ptoc.dialects.module import Module
 from ptoc.interp.machine.values import Array
 from ptoc.interp.runtime.launch import Progress
-from ptoc.pypto.device import Device, Tally
+from ptoc.pypto.chip_tensors import ChipTensor, Slab, Storage
 from ptoc.pypto.doubts import Harm
 from ptoc.pypto.orchestration import Intent, KernelSource, Orchestration, ProgramParameter
 from ptoc.pypto.orchestrator import Orchestrator
 from ptoc.pypto.task_kernel import TaskKernel
-from ptoc.pypto.tensors import ChipTensor, Slab, Storage
+from ptoc.pypto.task_runtime import Device, Tally
 from ptoc.target import Target
 
 

@@ -24,8 +24,8 @@ from ptoc.interp.runtime.arguments import bind_argument, is_scalar, supplied
 from ptoc.interp.semantics.arith import is_integer, wrapper
 from ptoc.interp.timing import profile
 from ptoc.interp.translate.program import Program
+from ptoc.pypto.chip_tensors import ChipTensor
 from ptoc.pypto.orchestration import KernelSource
-from ptoc.pypto.tensors import ChipTensor
 
 TaskValue = ChipTensor | int | float | None
 

@@ -11,10 +11,10 @@ from ptoc.interp.checks.suspects import Suspects
 from ptoc.interp.machine.findings import ExecutionPoint
 from ptoc.interp.machine.values import HostArray, Pointer
 from ptoc.interp.runtime.launch import Launch, Progress
+from ptoc.pypto.chip_tensors import ChipTensor
 from ptoc.pypto.task_kernel import TaskValue, host_array
 from ptoc.pypto.task_log import Exposure, TaskAccess, TaskLog, Watcher
 from ptoc.pypto.tasks import Task, TaskName
-from ptoc.pypto.tensors import ChipTensor
 
 
 class TaskLaunch:

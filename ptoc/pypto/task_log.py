@@ -13,8 +13,8 @@ from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.values import Array, HostArray, Integer
+from ptoc.pypto.chip_tensors import Slab, Storage
 from ptoc.pypto.task_kernel import TaskKernel
-from ptoc.pypto.tensors import Slab, Storage
 
 
 class SlabBytes(NamedTuple):

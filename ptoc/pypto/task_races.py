@@ -17,10 +17,10 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.byte_sets import Pattern, pattern_of
 from ptoc.interp.checks.shadows import merged_spans
 from ptoc.interp.machine.values import Array
+from ptoc.pypto.chip_tensors import Storage
 from ptoc.pypto.task_log import TaskAccess
 from ptoc.pypto.tasks import TaskName
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import Storage
 from ptoc.target import CACHE_LINE_BYTES
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ptoc.diagnostics import Diagnostic, Location, note
 from ptoc.interp.runtime.launch import BATCH_CORES
+from ptoc.pypto.chip_tensors import ChipTensor
 from ptoc.pypto.task_kernel import TaskKernel, TaskValue
 from ptoc.pypto.tensor_map import TaskSet
-from ptoc.pypto.tensors import ChipTensor
 
 
 class TaskName(NamedTuple):

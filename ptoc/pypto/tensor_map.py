@@ -10,8 +10,8 @@ from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from ptoc.pypto.chip_tensors import ChipTensor, Sizes, Storage
 from ptoc.pypto.orchestration import Intent
-from ptoc.pypto.tensors import ChipTensor, Sizes, Storage
 
 TaskSet = int
 """A bit for each task. A task's id is the set of itself and all that must finish before it."""

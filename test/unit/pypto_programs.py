@@ -20,7 +20,7 @@ from ptoc.pypto.orchestration import (
     Submit,
     Variable,
 )
-from ptoc.pypto.session import Session
+from ptoc.pypto.script_session import Session
 
 IN, OUT, INOUT, NEW, NONE = Intent
 X = np.arange(64 * 8, dtype=np.float32).reshape(64, 8)

@@ -8,7 +8,7 @@ from unittest.mock import patch
 import click
 
 from ptoc.pypto.bridge import diverted
-from ptoc.pypto.session import Session
+from ptoc.pypto.script_session import Session
 from ptoc.pypto.stand_in import install
 from ptoc.tools.progress import progress_line
 

@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import ExecutionError, KernelFault, Location, PtocError
 from ptoc.interp.checks.byte_sets import pattern_of
 from ptoc.interp.runtime.launch import Progress
+from ptoc.pypto.chip_tensors import ChipTensor, Heap, Sizes, Slab, Storage, elements
 from ptoc.pypto.doubts import DoubtingRun, Doubts, Harm, Journal, in_task
 from ptoc.pypto.orchestration import Create
 from ptoc.pypto.task_kernel import TaskKernel
@@ -19,7 +20,6 @@ from ptoc.pypto.task_log import SlabBytes, TaskAccess
 from ptoc.pypto.task_races import TaskRaces
 from ptoc.pypto.tasks import Task, TaskQueue
 from ptoc.pypto.tensor_map import TaskSet, TensorMap, Use
-from ptoc.pypto.tensors import ChipTensor, Heap, Sizes, Slab, Storage, elements
 
 _WAITING_TASKS = 4096
 _WAITING_BYTES = 256 << 20
