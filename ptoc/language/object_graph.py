@@ -125,7 +125,9 @@ def _function_readers(function: FunctionType) -> list[_Reader]:
 def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The globals that some code uses, and those with its attributes."""
     instructions = dis.get_instructions(code)
-    names = {each.argval for each in instructions if each.opname.endswith("_GLOBAL")}
+    used = (each.argval for each in instructions if each.opname.endswith("_GLOBAL"))
+    # The others are not in the source. pytest adds some to each `assert`, which lead to all of it.
+    names = {name for name in used if name.isidentifier()}
     attributes = {*code.co_names}
     for inner in code.co_consts:
         if isinstance(inner, CodeType):

@@ -503,6 +503,14 @@ def announce(text):
     print(text)
 
 
+def test_a_kernel_whose_assert_pytest_has_rewritten_is_compiled_once():
+    @pl.jit
+    def kernel(n: int):
+        assert n != 2
+
+    assert kernel.specialize(0).kernel is kernel.specialize(1).kernel
+
+
 def test_print_and_assert_act_at_run_time(capsys):
     @pl.jit
     def kernel(n: int):
