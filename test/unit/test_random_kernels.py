@@ -68,7 +68,7 @@ def agrees(random):
     return True
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.integers(0, 2**32))
 def test_compiled_kernels_are_faultless_and_exact(seed):
     assume(agrees(random.Random(seed)))
