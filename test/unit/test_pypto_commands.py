@@ -12,6 +12,7 @@ from command_tools import command
 from official import need_ptoas
 from pypto_programs import TILE, kernel, scaling, transfer
 
+import ptoc
 from ptoc.diagnostics import Location, Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.pypto import plugin
@@ -140,6 +141,14 @@ def test_the_stand_in_takes_pyptos_flags(pytester):
     refused = build(scaling().replace("offsets = [%top,", "offsets = [%c4096,"))
     assert refused.returncode == 1 and "model.py:10:5: error: bounds" in refused.stderr
     assert not Path("k.cpp").exists()
+
+
+def test_a_barrier_for_several_blocks_is_not_refused():
+    barrier = """%six = arith.constant 6 : i32
+      %counter = pto.castptr %dst : !pto.ptr<f32> -> !pto.ptr<i32>
+      pto.syncall(%counter, %six : !pto.ptr<i32>, i32) mode = #pto.sync_all_mode<soft>,
+        core_type = #pto.sync_core_type<aiv_only>"""
+    assert "pto.syncall" in str(ptoc.compile(kernel("k", barrier)).export())
 
 
 def test_the_stand_in_replaces_only_itself(pytester):

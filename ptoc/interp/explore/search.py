@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation
 
 from ptoc.diagnostics import PtocError, Unsupported
+from ptoc.dialects.pto.ops.cross_core import SyncAllOp
 from ptoc.interp.explore.paths import ExecutionPath, Guesses, GuessingProgram
 from ptoc.interp.explore.unknowns import Unknown
 from ptoc.interp.explore.verdicts import Exploration, judge
@@ -60,7 +61,13 @@ def certain_faults(function: FuncOp, hints: Hints = lambda is_wanted: ()) -> lis
         paths += search if paths[0].findings else ()
     except Unsupported:
         return []
-    return [problem.error for problem in judge(program, paths).problems if problem.is_certain]
+    # A barrier that names its number of cores hangs on every count of blocks but the one meant.
+    counts_cores = any(isinstance(op, SyncAllOp) and op.used_cores for op in program.walk())
+    return [
+        problem.error
+        for problem in judge(program, paths).problems
+        if problem.is_certain and not (counts_cores and problem.finding.kind == "deadlock")
+    ]
 
 
 def _search(
