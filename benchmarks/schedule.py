@@ -17,9 +17,10 @@ import json
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
+from runpy import run_path
 from statistics import geometric_mean
 
 import click
@@ -38,6 +39,8 @@ from ptoc.dialects.registry import OLDER_SPELLINGS
 from ptoc.interp.machine.values import NUMPY_TYPES
 from ptoc.interp.timing import profile
 from ptoc.interp.translate.program import Program
+from ptoc.passes.cores.order_cores import OrderCoresPass
+from ptoc.passes.pipeline import pipeline
 
 CACHE = Path(tempfile.gettempdir(), f"ptoas-0.80-synced-{getpass.getuser()}")
 GUESSES = list(product((1, 128), (128, 4096, 16), (16, 4, 1, 128), (0, 1)))
@@ -176,6 +179,26 @@ class Benchmark:
             )
             self.target(claim, auto <= manual)
 
+    def attention(self):
+        example = run_path(str(Path(__file__).parents[1] / "examples/attention.py"))["attention"]
+        q, out = np.zeros((8192, 128), np.float16), np.zeros((8192, 128), np.float32)
+        for arch, blocks in ("a3", 16), ("a3", 24), ("a5", 32):
+            kernel, arguments = example.on(arch).specialize(q, q, q, out)
+            turns = example.on(arch).module().copy(arch)
+            for each in pipeline():
+                is_ours = isinstance(each, OrderCoresPass)
+                (replace(each, split=False, overlap=False) if is_ours else each).run(turns)
+            ours, slow = (
+                k.profile(*arguments, blocks=blocks) for k in (kernel, ptoc.Kernel(turns))
+            )
+            # The 128 tiles of rows may not go evenly, and the slowest block is the one that counts.
+            share = ours.busy[ours.bottleneck] * -(-128 // blocks) / (128 / blocks)
+            claim = (
+                f"{arch} on {blocks}: {ours.microseconds:.0f} us, {1 / share - 1:+.1%} over "
+                f"{ours.bottleneck}, at most 15%; {slow.microseconds:.0f} us by turns, at least 2x"
+            )
+            self.target(claim, share * 1.15 >= 1 and slow.cycles >= 2 * ours.cycles)
+
     def model_arguments(self, case, kernel):
         """The recorded arguments, or else the first plausible ones that reach half of the ops."""
         if "data" in case:
@@ -257,7 +280,7 @@ def outputs(kernel, arguments):
     return [value.tobytes() for value in values if isinstance(value, np.ndarray)]
 
 
-SECTIONS = ["streams", "topk", "models", "fits"]
+SECTIONS = ["streams", "topk", "attention", "models", "fits"]
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
@@ -274,7 +297,7 @@ FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 )
 def main(sections, **options):
     benchmark = Benchmark(**options)
-    for section in sections or (SECTIONS if benchmark.cases else SECTIONS[:2]):
+    for section in sections or (SECTIONS if benchmark.cases else SECTIONS[:3]):
         print(f"== {section}")
         getattr(benchmark, section)()
     sys.exit(benchmark.missed)
