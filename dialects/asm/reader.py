@@ -102,7 +102,7 @@ class PTOParser(BoundedParser):
             message = "this is not UTF-8 text"
         if self._op_name.startswith("memref."):
             return registry.unknown_op(self._op_name, place)
-        return CompileError(place, message[:1].lower() + message[1:])
+        return CompileError(place, re.sub(r"^[A-Z](?![A-Z])", lambda c: c[0].lower(), message))
 
     def parse_operation(self) -> Operation:
         self.count_op()

@@ -191,3 +191,15 @@ def test_a_load_after_a_pop_sees_what_was_stored_before_the_push(arch, entry):
     text = re.sub("tpop_from_aic.*", lambda pop: f"{pop[0]}\n{loaded}\n", text)
     text = text.replace(f"pto.tstore ins(%t : {part})", f"pto.tstore ins(%u : {part})")
     np.testing.assert_array_equal(*run(text, arch))
+
+
+@pytest.mark.parametrize(("split", "valid"), [(1, "31x32"), (2, "32x16")])
+def test_a5_cannot_halve_just_any_accumulator(split, valid):
+    ragged = f"{tile('acc')[:-1]}, valid={valid}>"
+    text = to_vector("a5", split).replace(
+        f"pto.tpush_to_aiv(%acc : {tile('acc')})",
+        f"%part = pto.treshape %acc : {tile('acc')} -> {ragged}\n"
+        f"pto.tpush_to_aiv(%part : {ragged})",
+    )
+    with pytest.raises(ptoc.KernelFault, match=r"device: .* can be halved on chip"):
+        run(text, "a5")

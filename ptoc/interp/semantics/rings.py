@@ -47,6 +47,15 @@ def corner_of(split: Split, valid: tuple[int, int], subblock: int) -> tuple[int,
     )
 
 
+def broken_split(split: Split, pushed: TileBufType, valid: tuple[int, int]) -> str | None:
+    """What an accumulator lacks, for FIX to deal it out to both vector cores."""
+    if split is Split.ROWS and valid[0] % 2:
+        return f"an even number of rows, not {valid[0]}"
+    if split is Split.COLUMNS and (pushed.cols % 32 or valid[1] % 32):
+        return f"a multiple of 32 columns, not {valid[1]} of {pushed.cols}"
+    return None
+
+
 def arrival_type(
     pushed: TileBufType, dtype: DType, split: Split, layout: EntryLayout
 ) -> TileBufType:

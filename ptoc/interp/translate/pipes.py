@@ -350,6 +350,13 @@ class Pipes:
                 _breach(way, batch, message, "first `pto.tmov` the tile into a boxed vec tile")
             room((offset := r[way.counter] % way.end.slots * way.end.slot_bytes) + type.size)
             r[dst.register], valid = place(r[base] + offset), r[src.register].valid
+            if to_vector and (rule := rings.broken_split(op.split, pushed, valid)):
+                _breach(
+                    way,
+                    batch,
+                    f"can be halved on chip only with {rule}",
+                    "push it whole, or round its valid shape up",
+                )
             r[corner[0]], r[corner[1]] = rings.corner_of(op.split, valid, subblock(batch, r) or 0)
             return done.position if 0 in valid else None
 
