@@ -102,7 +102,7 @@ def _check_call(call: CallOp, callees: Callees) -> None:
 
 def _check_flow(op: Operation) -> None:
     """The types that go into and out of regions, where xDSL does not check them, or crashes."""
-    if op.regions and isinstance(op, IRDLOperation):
+    if isinstance(op, IRDLOperation) and (op.regions or op.get_irdl_definition().regions):
         op.get_irdl_definition().verify(op)
     if ending := _ENDINGS.get(type(op)):
         lasts = (block.last_op for region in op.regions for block in region.blocks)

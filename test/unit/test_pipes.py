@@ -203,3 +203,9 @@ def test_a5_cannot_halve_just_any_accumulator(split, valid):
     )
     with pytest.raises(ptoc.KernelFault, match=r"device: .* can be halved on chip"):
         run(text, "a5")
+
+
+def test_a3_has_no_pipe_on_chip():
+    text = to_vector("a3").replace("gm_slot_buffer = %work : !pto.ptr<f32>,", "")
+    with pytest.raises(ptoc.CompileError, match="its pipe has no slots there"):
+        run(text, "a3")

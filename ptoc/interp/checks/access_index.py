@@ -12,6 +12,7 @@ from ptoc.interp.checks.definedness import ByteUse, byte_uses
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.cores import pipe_of
+from ptoc.interp.machine.memory import ANNEX
 from ptoc.interp.machine.values import TileDescriptor
 from ptoc.interp.translate.program import Program
 from ptoc.target import CHAINED_BYTES, CHAINED_FRACTALS, Pipe, Space
@@ -109,7 +110,8 @@ class AccessIndex:
         bytes = ByteSet.of(access)
         span = range(bytes.start, bytes.end)
         if tile := access.tile:
-            span = range(min(tile.address, span.start), max(tile.address + tile.span, span.stop))
+            end = min(tile.address + tile.span, ANNEX)  # A tile may claim more than any memory has.
+            span = range(min(tile.address, span.start), max(end, span.stop))
         alias_class = self._alias_class((access.owner, access.memory), thread, access.writes, span)
         key = alias_class, bytes, *_chaining(access, pipe_of(thread), accesses)
         return self._interned.setdefault(key, LocalAccess(*key))

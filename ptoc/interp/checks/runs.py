@@ -4,8 +4,11 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
 
+from xdsl.ir import Operation
+
 from ptoc.diagnostics import ExecutionError, KernelFault, PtocError
 from ptoc.dialects.pto.op import PipeOp
+from ptoc.dialects.pto.ops.cross_core import SyncAllOp
 from ptoc.dialects.pto.ops.indexed import MScatterOp
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.interp.checks.access_index import AccessIndex
@@ -36,12 +39,7 @@ class CheckingInterpreter(Interpreter):
 
     @cached_property
     def _can_rehearse(self) -> bool:
-        """Whether what tiles hold decides nothing: neither a scalar, nor where a store goes."""
-        ops = [op for op in self.program.walk() if isinstance(op, PipeOp)]
-        scalars = (value for op in ops if op.results for value in op.operands)
-        return not any(isinstance(value.type, TileBufType) for value in scalars) and not any(
-            isinstance(op, MScatterOp) for op in ops
-        )
+        return not any(map(_is_checked_by_data, self.program.walk()))
 
     def run_unchecked(self, launch: Launch) -> Results:
         log = self._rehearse(launch, Suspects()) if self._may_keep_order(launch) else None
@@ -131,6 +129,13 @@ class CheckingInterpreter(Interpreter):
                 counts = range(1, len(suspects))
                 guilty = bisect_left(counts, True, key=lambda count: bool(harm(count)))
                 raise suspects[guilty].finding(harm(guilty + 1) or outcome).error
+
+
+def _is_checked_by_data(op: Operation) -> bool:
+    """Whether what tiles or GM hold decides a scalar, where a store goes, or a barrier's count."""
+    if isinstance(op, PipeOp) and op.results:
+        return any(isinstance(value.type, TileBufType) for value in op.operands)
+    return isinstance(op, MScatterOp) or (isinstance(op, SyncAllOp) and op.workspace is not None)
 
 
 def bits_of(results: Results) -> list[bytes]:

@@ -5,13 +5,11 @@ from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
-import numpy as np
-
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.ops.pipe_setup import EntryLayout
 from ptoc.dialects.pto.ops.pipe_traffic import Split
-from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
-from ptoc.interp.machine.values import HostArray, Pointer, View
+from ptoc.dialects.pto.types import Layout, TileBufType
+from ptoc.interp.machine.values import Pointer, View
 from ptoc.target import Space
 
 _LAYOUTS = {
@@ -89,9 +87,3 @@ def slot_view(
     rows, cols = (1, *shape)[-2:]
     start = part_of(split, (rows, cols), subblock).start
     return View(ring.buffer, ring.offset + slot + start * dtype.size, shape, strides)
-
-
-def nowhere(type: TensorViewType) -> View:
-    shape = tuple(size or 0 for size in type.shape)
-    array = HostArray("a view that no pop has given memory", np.zeros(0, np.uint8), 0, 0)
-    return View(array, 0, shape, _dense(shape))

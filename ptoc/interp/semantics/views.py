@@ -1,12 +1,13 @@
 """The ops that name memory without touching it, as functions of their operands."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from ptoc.diagnostics import CompileError, KernelFault
 from ptoc.dialects.asm.locations import location_of
@@ -14,8 +15,17 @@ from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.layouts import layout_of
 from ptoc.dialects.pto.lifetimes import buffer_of
 from ptoc.dialects.pto.ops import buffers, mx_matmul, views
-from ptoc.dialects.pto.types import Extent, PtrType, TileBufType, show_shape
+from ptoc.dialects.pto.types import (
+    Extent,
+    MultiTileBufType,
+    PartitionType,
+    PtrType,
+    TensorViewType,
+    TileBufType,
+    show_shape,
+)
 from ptoc.interp.machine.values import (
+    NO_ARRAY,
     Integer,
     PlannedBuffer,
     Pointer,
@@ -25,7 +35,7 @@ from ptoc.interp.machine.values import (
     uniform,
 )
 from ptoc.interp.semantics import mx_scales
-from ptoc.interp.semantics.arith import Function
+from ptoc.interp.semantics.arith import Function, zero_of
 
 _INTERNED_TILES = 1 << 15
 
@@ -123,6 +133,22 @@ def _resize(
     op: buffers.SetValidShapeOp, tile: TileDescriptor, rows: int, cols: int
 ) -> TileDescriptor:
     return replace(tile, valid=checked_valid(op, tile.type, rows, cols))
+
+
+def without_memory(value: SSAValue) -> Any:
+    """What a value is on a core that has not made it. Any access through it is out of bounds."""
+    array = replace(NO_ARRAY, name="a view that no pop has given memory")
+    match type := value.type.slot if isinstance(value.type, MultiTileBufType) else value.type:
+        case TileBufType():
+            return TileDescriptor(type, -type.size, type.at_most(type.valid), type, value)
+        case TensorViewType() | PartitionType():
+            shape = tuple(size or 0 for size in type.shape)
+            strides = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+            return View(array, 0, shape, tuple(strides))
+        case PtrType():
+            return Pointer(array, 0)
+        case _:
+            return zero_of(type)
 
 
 def valid_extent(axis: int, tile: TileDescriptor) -> int:

@@ -31,7 +31,7 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.counters import Blocked
 from ptoc.interp.machine.findings import ExecutionPoint, finding
 from ptoc.interp.machine.values import TileDescriptor, View, uniform
-from ptoc.interp.semantics import rings
+from ptoc.interp.semantics import rings, views
 from ptoc.interp.semantics.views import checked_valid, interned
 from ptoc.interp.translate.code import Code, Label
 from ptoc.target import CROSS_CORE_IDS, Pipe, Space, Target
@@ -97,7 +97,7 @@ class Pipes:
                 for produces in (True, False):
                     code.assign(self._state[op, produces], 0)
             case traffic.DeclareEntryOp():
-                code.assign(code.register(op.results[0]), _declared(op))
+                code.assign(code.register(op.results[0]), views.without_memory(op.results[0]))
             case traffic.SetQuantOp():
                 state = self._state[self._connections.end_of(op), type(op)]
                 code.move(op.operands, [state])
@@ -331,6 +331,11 @@ class Pipes:
         op, src, code = way.op, self._tile(way), self._code
         pushed, base, room = cast(TileBufType, src.type), self._local_ring(way), _room(way)
         to_vector, dtype = way.direction is Direction.TO_VECTOR, self._arrival_dtype(way, pushed)
+        if not self._target.has_direct_links:
+            message = (
+                f"{op.name} goes through GM on {self._target}, but its pipe has no slots there"
+            )
+            raise CompileError(location_of(op), message, help="give the pipe a gm_slot_buffer")
         if op.split not in _HALVES or (pushed.space is Space.ACC) != to_vector:
             raise CompileError(location_of(op), f"{op.name} cannot make this push on chip")
         type = rings.arrival_type(pushed, dtype, op.split, way.end.epilogue.layout)
@@ -421,14 +426,6 @@ def _base(op: RingAddressOp) -> int:
     if reservation is None or reservation.base is None:
         raise CompileError(location_of(op), "this ring has no address", help="run pto-plan-memory")
     return reservation.number("base")
-
-
-def _declared(op: traffic.DeclareEntryOp) -> Any:
-    """What an entry is until it is given memory. Any access through it is out of bounds."""
-    if isinstance(type := op.results[0].type, TileBufType):
-        return TileDescriptor(type, -type.size, type.at_most(type.valid), type, op.results[0])
-    assert isinstance(type, TensorViewType)
-    return rings.nowhere(type)
 
 
 def _fault(kind: FaultKind, way: _Way, message: str) -> KernelFault:

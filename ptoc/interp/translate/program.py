@@ -152,7 +152,7 @@ class Program:
         code.jump(end)
         code.place(skipped)
         for result in op.results:
-            code.assign(code.register(result), arith.zero_of(result.type))
+            code.assign(code.register(result), views.without_memory(result))
         code.place(end)
 
     def _translate_with_stand_ins(self, op: Operation) -> None:
