@@ -11,7 +11,7 @@ from collections import Counter
 from copy import deepcopy
 
 from random_kernels import RandomKernel
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, func, scf
 from xdsl.dialects.builtin import IndexType, IntegerAttr
 from xdsl.ir import Block, Region
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -64,7 +64,7 @@ class Mutant:
             beyond = getattr(anchor, way)
             if beyond is None or (way == "next_op" and beyond.next_op is None):
                 beyond = anchor.parent_op()
-                if op.operands or beyond is self.kernel.function:
+                if op.operands or isinstance(beyond, func.FuncOp):
                     break
             if any(result in op.operands for result in beyond.results):
                 break
