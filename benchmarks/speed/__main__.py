@@ -37,7 +37,9 @@ def meets_target(benchmark: Benchmark) -> bool:
     answer = subprocess.check_output([sys.executable, __file__, "--measure", benchmark.name])
     ours, theirs, against, first, unit = Figures(*json.loads(answer))
     is_met = benchmark.target is None or ours / theirs <= benchmark.target
-    verdict = f"{'met' if is_met else 'MISSED'} ({benchmark.target:g})" if benchmark.target else ""
+    verdict = (
+        f"{'met' if is_met else 'MISSED'} ({benchmark.target:.3g})" if benchmark.target else ""
+    )
     figures = (
         f"{f'{first:.1f}' if first else '':>8}{ours:9.1f} {unit:<3}{theirs:9.1f} {against:<14}"
     )

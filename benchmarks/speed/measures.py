@@ -7,7 +7,7 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
-TRIES, PATIENCE = 9, 1.5
+TRIES, PATIENCE = 9, 3
 """A measure is repeated until it has had this many tries, or this many seconds."""
 
 DTYPES = {
@@ -39,7 +39,7 @@ class Benchmark(NamedTuple):
 def tries(work: Callable[[], object]) -> list[float]:
     """In milliseconds, by the wall clock."""
     times = list[float]()
-    while len(times) < TRIES and (len(times) < 2 or sum(times) < PATIENCE * 1e3):
+    while len(times) < TRIES and sum(times) < PATIENCE * 1e3:
         start = time.perf_counter()
         work()
         times.append((time.perf_counter() - start) * 1e3)

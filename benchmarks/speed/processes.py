@@ -29,11 +29,11 @@ def ptoas(path):
     return milliseconds("ptoas", path, "--enable-insert-sync")
 
 
-def saved(kernel, *arguments):
+def saved(kernel, *arguments, path="kernel.pto"):
     """A file with the kernel's text, before it is placed and synchronised."""
     signature, _ = kernel.definition.bind(arguments, {})
-    Path("kernel.pto").write_text(str(kernel.module(signature)))
-    return "kernel.pto"
+    Path(path).write_text(str(kernel.module(signature)))
+    return path
 
 
 def _chain(ops):
@@ -48,6 +48,15 @@ def small(tool, *words) -> Figures:
 
 def large() -> Figures:
     return Figures(milliseconds("ptoc", "compile", path := _chain(1000)), ptoas(path), "ptoas")
+
+
+def many() -> Figures:
+    x, paths = noise((512, 32)), []
+    for ops in range(10, 110):
+        paths.append(saved(first_drafts.chain, x, 1, ops, path=f"{ops}.pto"))
+    one_by_one = [_command("ptoas", path, "--enable-insert-sync") for path in paths]
+    theirs = min(tries(lambda: [subprocess.check_output(each) for each in one_by_one]))
+    return Figures(milliseconds("ptoc", "compile", *paths), theirs, "ptoas")
 
 
 def growth(command) -> Figures:
@@ -67,6 +76,7 @@ _ARRAYS = "--in", "x=x.npy", "--in", "y=x.npy"
 COMPILING = [
     Benchmark("ptoc compile, a softmax", partial(small, "ptoc", "compile"), 2),
     Benchmark("ptoc compile, 1,000 ops", large, 0.05),
+    Benchmark("ptoc compile, 100 files of 10 to 100 ops", many, 1 / 3),
 ]
 COMMANDS = [
     Benchmark("ptoc-opt, a softmax", partial(small, "ptoc-opt", "-p", _PASSES)),
