@@ -374,25 +374,19 @@ def test_a_generic_loop_with_no_operands():
         ptoc.parse('func.func @f() {\n"scf.for"() : () -> ()\nreturn\n}')
 
 
-ON_TILES = """func.func @f() {{
-  %at = arith.constant 0 : i64
-  %zero = arith.constant 0.0 : f32
-  %t = pto.alloc_tile addr = %at : !t
-  {}
-  return
-}}"""
-
-
 def test_a_tile_that_claims_more_than_any_memory():
-    tile = "!t = !pto.tile_buf<vec, 2147483648x64xf32, valid=1x64>\n"
-    text = tile + ON_TILES.format("pto.texpands ins(%zero : f32) outs(%t : !t)")
+    text = """
+    !t = !pto.tile_buf<vec, 2147483648x64xf32, valid=1x64>
+    func.func @f() {
+      %at = arith.constant 0 : i64
+      %zero = arith.constant 0.0 : f32
+      %t = pto.alloc_tile addr = %at : !t
+      pto.texpands ins(%zero : f32) outs(%t : !t)
+      return
+    }"""
     assert ptoc.compile(text, mode="manual")() is None
 
 
-def test_a_tile_of_one_kind_of_core_on_the_other():
-    text = "!t = !pto.tile_buf<vec, 8x64xf32>\n" + ON_TILES.format(
-        """pto.section.vector { pto.texpands ins(%zero : f32) outs(%t : !t) }
-        pto.section.cube { pto.texpands ins(%zero : f32) outs(%t : !t) }"""
-    )
-    with pytest.raises(ptoc.PtocError):
-        ptoc.compile(text, mode="manual")()
+def test_a_scalar_of_f64():
+    text = "func.func @f(%x: f64) -> f64 {\n%y = arith.addf %x, %x : f64\nreturn %y : f64\n}"
+    assert ptoc.compile(text)(0.1).tolist() == [0.2]

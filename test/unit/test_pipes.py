@@ -209,3 +209,10 @@ def test_a3_has_no_pipe_on_chip():
     text = to_vector("a3").replace("gm_slot_buffer = %work : !pto.ptr<f32>,", "")
     with pytest.raises(ptoc.CompileError, match="its pipe has no slots there"):
         run(text, "a3")
+
+
+def test_a_pipe_that_another_core_initialises():
+    opening = r"pto\.aic_initialize_pipe[^)]*\)"
+    text = re.sub(opening, r"pto.section.vector { \g<0> }", to_vector("a5"))
+    with pytest.raises(ptoc.KernelFault, match="a pipe that this core has not initialised"):
+        run(text, "a5")

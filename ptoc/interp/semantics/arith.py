@@ -30,7 +30,7 @@ def width_of(type: Attribute) -> int:
 
 def float_type(type: Attribute) -> np.dtype[Any]:
     dtype = dtype_of(type)
-    return NUMPY_TYPES[dtype] if dtype else np.dtype(np.float64)
+    return NUMPY_TYPES[dtype] if dtype and dtype.is_covered else np.dtype(np.float64)
 
 
 def zero_of(type: Attribute) -> Any:
@@ -201,8 +201,10 @@ def _select(type: Attribute, condition: Integer, a: Any, b: Any) -> Any:
 
 
 def _element_type(type: Attribute) -> np.dtype[Any]:
+    if not is_integer(type):
+        return float_type(type)
     dtype = dtype_of(type)
-    return NUMPY_TYPES[dtype] if dtype else np.dtype(np.int64 if is_integer(type) else np.float64)
+    return NUMPY_TYPES[dtype] if dtype else np.dtype(np.int64)
 
 
 def _cast(op: Operation) -> Callable[[Any], Any] | None:

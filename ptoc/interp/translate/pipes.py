@@ -127,6 +127,12 @@ class Pipes:
     def _traffic(self, way: _Way) -> None:
         op, entry = way.op, way.op.entry
         has_tiles = entry is not None and isinstance(entry.type, TileBufType)
+
+        def require_open(batch: Batch, r: list[Any]) -> None:
+            if r[way.counter] is None:
+                raise _fault("uninit", way, "uses a pipe that this core has not initialised")
+
+        self._code.emit(require_open)
         if op.VERB is PipeVerb.ALLOCATE:
             self._await_credit(way)
             self._point_view(way)
