@@ -14,7 +14,6 @@ import numpy as np
 from xdsl.ir import Operation
 
 from ptoc.diagnostics import Diagnostic, ExecutionError, KernelFault, PtocError, note
-from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.suspects import POISONS, Suspect, Suspects
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.batch import Batch
@@ -122,7 +121,7 @@ class DoubtingRun:
             for array, each in launch.exposures.items()
         }
         self._causes = Causes()
-        self._settled = set[tuple[PipeOp, HostArray]]()
+        self._settled = set[tuple[Operation, HostArray]]()
         """Reads that are known to meet doubt."""
 
     def run(self) -> list[list[TaskAccess]]:
@@ -137,7 +136,7 @@ class DoubtingRun:
                 break
         return accesses
 
-    def _watch(self, op: PipeOp, access: Access, batch: Batch, poisons: bool = False) -> None:
+    def _watch(self, op: Operation, access: Access, batch: Batch, poisons: bool = False) -> None:
         array = access.memory
         assert isinstance(array, HostArray)
         doubtful = self._doubtful[array]
@@ -162,7 +161,7 @@ class DoubtingRun:
                 windows.set(slab.doubt, 0)
 
     def _causes_of(
-        self, op: PipeOp, batch: Batch, storages: Sequence[Storage], byte: int
+        self, op: Operation, batch: Batch, storages: Sequence[Storage], byte: int
     ) -> Causes:
         causes = {op: r for each in storages for op, r in self._doubts.causes(each).items()}
         if causes or not self._doubts.blames(op):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks.byte_sets import Pattern, pattern_of
@@ -12,7 +13,7 @@ from ptoc.interp.checks.vector_clocks import VectorClock
 from ptoc.interp.machine.access import Access
 from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
-from ptoc.interp.machine.values import Array, HostArray, Integer
+from ptoc.interp.machine.values import Array, HostArray, Integer, Pointer
 from ptoc.pypto.chip_tensors import Slab, Storage
 from ptoc.pypto.task_kernel import TaskKernel
 
@@ -69,7 +70,7 @@ class TaskAccess(NamedTuple):
     is_cached: bool = False
 
 
-Watcher = Callable[[PipeOp, Access, Batch], None]
+Watcher = Callable[[Operation, Access, Batch], None]
 """Sees an access before it is made."""
 
 
@@ -101,6 +102,10 @@ class TaskLog(AccessLog):
             site = self._sites[key] = bound.op, access, [], []
         site[2].append(access.start)
         site[3].append(batch.blocks if access.blocks is None else batch.blocks[access.blocks])
+
+    def poll(self, op: Operation, count: Pointer, batch: Batch) -> None:
+        if count.buffer in self._exposures:
+            self._watcher(op, Access(None, False, *count, (), (), size=4), batch)
 
     def accesses(self, task_of_block: Array) -> list[list[TaskAccess]]:
         """For each task, by its position in the launch."""

@@ -74,6 +74,9 @@ KERNELS = {
     "half": scaling(4, 4, line=20),
     "padded": scaling(4, 8, line=30),
     "add": scaling(line=40, attributes="{atomicType = #pto<atomic_type atomic_add>}"),
+    "meet": """%count = pto.castptr %src : !pto.ptr<f32> -> !pto.ptr<i32>
+    pto.syncall(%count : !pto.ptr<i32>) mode = #pto.sync_all_mode<soft>,
+      core_type = #pto.sync_core_type<aiv_only> loc("model.py":60:5)""",
     "poke": 'pto.store_scalar %number, %dst[%row] : !pto.ptr<f32>, f32 loc("model.py":50:5)',
 }
 

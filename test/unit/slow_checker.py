@@ -92,6 +92,9 @@ class Recorder:
         event = Event(None, thread, [], self.waited[thread], pointer or "all")
         self.events.append((event, batch.blocks.tolist()))
 
+    def poll(self, op, count, batch):
+        pass
+
     def finish_flushes(self, batch):
         self.flush(batch, "fence")
 

@@ -270,6 +270,19 @@ def test_of_two_causes_the_one_that_does_harm_is_blamed(m):
     assert "model.py:102:1: note: scratch starts with no value" in report
 
 
+def test_a_soft_barrier_needs_its_count_written(m):
+    m.task("meet", m.create(), m.y, blocks=4)
+    report = fault(m, "uninit")
+    assert "model.py:60:5" in report and "reads scratch[0, 0], which nothing has written" in report
+
+
+def test_a_soft_barrier_may_count_in_zeros_that_a_task_stored(m):
+    m.task("scale", m.x, count := m.create(), number=0.0)
+    m.task("meet", count, m.create("unused"), blocks=4)
+    m.task("scale", m.x, m.y, blocks=8)
+    assert_array_equal(m.run(), 2 * X)
+
+
 def test_adding_to_an_output_reads_it(m):
     m.task("add", m.x, m.y, blocks=8)
     assert "reads y[0, 0], which nothing has written" in fault(m, "uninit")

@@ -90,6 +90,9 @@ class Checker(VectorClocks):
         self.now += 1
         self._log.flush(batch, pointer, self.now)
 
+    def poll(self, op: Operation, count: Pointer, batch: Batch) -> None:
+        self._log.poll(op, count, batch)
+
     def finish_flushes(self, batch: Batch) -> None:
         self.now += 1
         self._log.finish_flushes(batch, self.now)

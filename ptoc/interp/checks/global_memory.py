@@ -10,7 +10,7 @@ from functools import cache
 from itertools import islice
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.checks import reports
@@ -70,6 +70,9 @@ class AccessLog:
 
     def finish_flushes(self, batch: Batch, time: int) -> None:
         self._flushes.append(Flush(time, batch.core.index, batch.blocks, FENCE))
+
+    def poll(self, op: Operation, count: Pointer, batch: Batch) -> None:
+        """The cores update a barrier's count atomically, and so never race on it."""
 
     def written_otherwise(self, other: "AccessLog") -> HostArray | None:
         """An array of which another run of the same launch wrote other bytes."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
+from xdsl.ir import Operation
 
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.cores import Core
@@ -27,6 +28,9 @@ class Monitor(SyncListener, Protocol):
 
     def flush(self, batch: "Batch", pointer: Pointer | None) -> None:
         """The scalar cache drops one line, or all of them, and starts to write them back."""
+
+    def poll(self, op: Operation, count: Pointer, batch: "Batch") -> None:
+        """A soft barrier is about to read its count."""
 
     def finish_flushes(self, batch: "Batch") -> None: ...
 

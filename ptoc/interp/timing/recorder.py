@@ -109,6 +109,9 @@ class Recorder:
             self._lines = {line for line in self._lines if line[0] != batch.core.index}
         self._add((kinds.RUN, batch.core.thread(Pipe.S), self._tick, 0, (), None))
 
+    def poll(self, op: Operation, count: Pointer, batch: Batch) -> None:
+        """Its time is part of the barrier's."""
+
     def finish_flushes(self, batch: Batch) -> None:
         """The fence itself takes the time."""
 

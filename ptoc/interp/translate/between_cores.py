@@ -47,6 +47,8 @@ def _check_workspace(op: SyncAllOp, place: Pointer | View, cores: int, batch: Ba
     array, (first, last), point = place.buffer, extremes(place.offset), ExecutionPoint.of(op, batch)
     if first < 0 or last + 4 > array.size:
         raise finding("bounds", point, f"counts at byte {last} of {array.name}, outside it").error
+    if batch.monitor:
+        batch.monitor.poll(op, Pointer(array, first), batch)
     held = array.bytes[first : first + 4].view(np.int32) if array.size == len(array.bytes) else [0]
     if batch.monitor and held[0] % cores:
         message = f"finds {held[0]} in {array.name}, and so lets cores go before all {cores} arrive"
