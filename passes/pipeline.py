@@ -39,7 +39,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False, repairs: bool = Tru
         PlanMemoryPass(mode),
         FormSectionsPass(mode),
         UnrollPass(mode),
-        InsertSyncPass(mode),
+        InsertSyncPass(mode, flushes=repairs),
         *[ChoosePlanPass()] * replan,
         LowerPass(),
     ]

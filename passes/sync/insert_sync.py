@@ -40,6 +40,9 @@ class InsertSyncPass(Pass):
 
     mode: Mode | None = None
 
+    flushes: bool = True
+    """Whether to keep the scalar cache true to the transfers, which ptoas leaves to the author."""
+
     def rewrite(self, function: FuncOp) -> list[Diagnostic]:
         if is_manual(function, self.mode):
             return []
@@ -47,7 +50,7 @@ class InsertSyncPass(Pass):
         _fence_unknown_calls(function, constants)
         require_sections(function)
         tree = AccessTree(function)
-        if add_flushes(tree, constants):
+        if self.flushes and add_flushes(tree, constants):
             tree = AccessTree(function)
         for root, node in tree.allocations.items():
             if isinstance(node.op, AllocOp) and node.op.addr is None:

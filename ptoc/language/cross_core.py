@@ -87,7 +87,7 @@ def _dcci(
     else:
         line = addptr(expect(target, Ptr), 0 if offset is None else offset).value
     emit(ops.CacheFlushOp.of(line))
-    emit(ops.FenceOp.on_gm())  # The language has no other way to await the write-back.
+    emit(ops.FenceOp.of_flushes())  # The language has no other way to await the write-back.
 
 
 sync_all, dcci = intrinsic(_sync_all, "system.sync_all"), intrinsic(_dcci, "system.dcci")

@@ -58,7 +58,7 @@ class Session:
         return self._compiled(text, source)
 
     def _compile(self, text: str, source: KernelSource) -> Module:
-        """As the build for hardware would: ptoas repairs nothing, and moves no tile."""
+        """As the build for hardware would: ptoas repairs and flushes nothing, and moves no tile."""
         loops = dict(zip(source.functions, source.loops, strict=False))
         module = read_kernel(text, str(source.path), loops=loops)
         run_pipeline(module, replan=self._stands_in, repairs=self._stands_in)

@@ -1,5 +1,7 @@
 """Flags and barriers between cores, from `pl.system`."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from language_tools import assert_ptoas_accepts
@@ -54,6 +56,29 @@ def test_a_flag_orders_the_cube_before_its_vector_cores(options):
 def test_a_vector_core_needs_its_signal(kernel, kind):
     with pytest.raises(ptoc.KernelFault, match=kind):
         kernel(np.zeros((3, 16), np.int32), 3)
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_dcci_finishes_no_transfer(waits):
+    """The vendor's compiler makes of it the bare instruction, with no barrier."""
+
+    @pl.jit(arch="a5", auto_mutex=False)
+    def kernel(x: Words, y: Words):
+        with pl.section_vector():
+            type = pl.TileType([8, 16], pl.DT_INT32)
+            tile = pl.make_tile(type, addr=0, size=512)
+            pl.load(tile, x, [0, 0])
+            pl.system.dcci(x)
+            if waits:
+                pl.system.bar_all()
+            pl.store(y, tile, [0, 0])
+
+    x, y = np.ones((8, 16), np.int32), np.zeros((8, 16), np.int32)
+    with nullcontext() if waits else pytest.raises(ptoc.KernelFault, match="race"):
+        kernel(x, y)
+        assert (y == x).all()
+    with nullcontext() if waits else pytest.raises(ptoc.KernelFault, match="race"):
+        assert kernel.check().proved
 
 
 def by_flag(workspace):

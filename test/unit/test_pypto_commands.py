@@ -3,20 +3,21 @@
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from types import ModuleType
 
 import pytest
 from command_tools import command
 from official import need_ptoas
-from pypto_programs import TILE, kernel, scaling, transfer
+from pypto_programs import KERNELS, TILE, Model, X, kernel, scaling, transfer
 
 import ptoc
 from ptoc.diagnostics import Location, Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.pypto import plugin
 from ptoc.pypto.kernel_text import read_kernel
+from ptoc.pypto.stand_in import install
 from ptoc.tools.commands import pypto
 
 pytest_plugins = ["pytester"]
@@ -162,8 +163,28 @@ def test_the_stand_in_replaces_only_itself(pytester):
 def test_a_run_has_ptocs_repairs_only_if_the_build_for_hardware_would(device, monkeypatch):
     division = f"pto.tdivs ins(%number, %tload_tile : f32, {TILE}) outs(%tload_tile : {TILE})"
     body = scaling().replace("pto.tmuls", f"{division}\npto.tmuls")
-    monkeypatch.setitem(sys.modules["pypto_programs"].KERNELS, "scale", body)
+    monkeypatch.setitem(KERNELS, "scale", body)
     Path("s.py").write_text(f"{RUN}\nassert run('scale')[1, 0] == 0.5")
     assert "error: alias: pto.tdivs" in command("ptoc pypto s.py", 1).stderr
     monkeypatch.setenv("PTOAS_ROOT", command("ptoc pypto --stand-in root").stdout.strip())
     command("ptoc pypto s.py")
+
+
+POKE = "pto.store_scalar %number, %src[%offset] : !pto.ptr<f32>, f32\n"
+FLUSH = """pto.cmo.cacheinvalid all #pto.address_space<gm>
+pto.fence.barrier_all #pto.fence_scope<gm>"""
+
+
+@pytest.mark.parametrize("flush", ["", FLUSH])
+@pytest.mark.parametrize("stands_in", [False, True])
+def test_a_run_has_ptocs_flushes_only_if_the_build_for_hardware_would(
+    tmp_path, monkeypatch, flush, stands_in
+):
+    monkeypatch.setitem(KERNELS, "scale", POKE + flush + scaling())
+    if stands_in:
+        install(tmp_path)
+        monkeypatch.setenv("PTOAS_ROOT", str(tmp_path))
+    m = Model(tmp_path)
+    m.task("scale", m.x, m.y)
+    with nullcontext() if flush or stands_in else pytest.raises(ptoc.KernelFault, match="cache"):
+        assert m.run(X.copy())[0, 0] == 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i32
+from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, UnitAttr, i32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -35,6 +35,8 @@ from ptoc.dialects.pto.types import PartitionType, PtrType, TensorViewType
 from ptoc.target import CROSS_CORE_IDS, Pipe, Space, Target
 
 _IN_GM = Role(PtrType | TensorViewType | PartitionType, "a pointer or a view")
+
+_FLUSHES_ONLY = "ptoc.flushes_only"
 
 
 class CrossCoreOp(SyncOp):
@@ -294,9 +296,17 @@ class FenceOp(SyncOp):
     def on_gm(cls) -> Self:
         return cls.create(properties={"scope": FenceScopeAttr(FenceScope.GM)})
 
+    @classmethod
+    def of_flushes(cls) -> Self:
+        """One that nothing may rely on to finish a transfer, as another compiler leaves it out."""
+        fence = cls.on_gm()
+        fence.attributes[_FLUSHES_ONLY] = UnitAttr()
+        return fence
+
     @property
     def sync(self) -> Sync:
-        return Sync(SyncKind.BARRIER, Pipe.ALL, Fence((Pipe.S, Pipe.MTE2, Pipe.MTE3, Pipe.FIX)))
+        transfers = () if _FLUSHES_ONLY in self.attributes else (Pipe.MTE2, Pipe.MTE3, Pipe.FIX)
+        return Sync(SyncKind.BARRIER, Pipe.ALL, Fence((Pipe.S, *transfers)))
 
     @property
     def finishes_flushes(self) -> bool:
