@@ -133,3 +133,23 @@ def test_elements_are_gathered_into_mat_by_a_wider_window_of_indices():
     arrays = {"table": table, "at": indices, "via": out.copy(), "out": out}
     run([op, store("m", "out")], **arrays, m=tile("mat", "16x16xf16"), check=False)
     assert_array_equal(out, table.ravel()[indices[:, :16]])
+
+
+@pytest.mark.parametrize("mode", ["elem>", "row>, gatherOob = #pto<gather_oob zero>"])
+def test_some_gathers_into_mat_clear_the_rest_of_the_tile(mode):
+    table, out = np.ones((4, 16), np.float16), np.full((16, 16), 7, np.float16)
+    via, part = ["%via", "!via"] if mode == "elem>" else [], tile("mat", "16x16xf16", "valid=2x5")
+    names, types = ", ".join(["%table", "%at", *via[:1]]), ", ".join(["!table", "!at", *via[1:]])
+    lines = [
+        load("out", "m"),
+        f"%part = pto.subview %m[%c0, %c0] sizes [16, 16] valid [%c2, %c5] : !m -> {part}",
+        f"pto.mgather ins({names} : {types}) outs(%part : {part})",
+        f"{{coalesce = #pto<coalesce {mode}}}",
+        store("m", "out"),
+    ]
+    operands = {"table": table, "at": np.zeros((2, 5), np.int32), "m": tile("mat", "16x16xf16")}
+    run(lines, via=out.copy(), out=out, **operands, check=False)
+    assert_array_equal(out, np.pad(np.ones((2, 5)), [(0, 14), (0, 11)]))
+    if via:
+        with pytest.raises(ptoc.KernelFault, match="its scratch holds 32"):
+            run(lines, via=out[:2].copy(), out=out, **operands, check=False)

@@ -159,6 +159,12 @@ class MGatherOp(IndexedOp):
     coalesce = prop_def(CoalesceAttr)
     beyond = opt_prop_def(GatherBeyondAttr, prop_name="gatherOob")
 
+    @property
+    def clears_tile(self) -> bool:
+        """Whether it leaves zeros in all of dst that is not valid."""
+        zeroes = self.beyond is not None and self.beyond.data is GatherBeyond.ZERO
+        return self.dst.type.space is Space.MAT and (zeroes or self.staging is not None)
+
     def may_share(self, written: SSAValue, read: SSAValue, target: Target) -> bool:
         # Each element then replaces only its own index.
         return self.coalesce.data is Coalesce.ELEMENT and self.dst.type.dtype.size == 4

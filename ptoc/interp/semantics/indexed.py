@@ -105,8 +105,11 @@ def gather(op: MGatherOp, bind: Binder) -> Action:
     tables, indices = bind.window(op.mem, shape), _indices(op, bind, valid, by_row)
     lookup = _lookup(op, bind, (1, *shape[:-1]) if by_row else (1, *shape))
     bind.narrow(op.mem, _chosen(indices, lookup, atomic=False))
-    dst = bind.writer(op.dst)
+    written = op.dst.type.shape if op.clears_tile else valid
+    dst = bind.writer(op.dst, written)
     if op.staging is not None:
+        if (given := math.prod(bind.window_shape(op.staging))) < math.prod(written):
+            raise bind.fault("bounds", f"stages all of its tile, but its scratch holds {given}")
         bind.window(op.staging, writes=True)
 
     def action() -> None:
@@ -114,7 +117,8 @@ def gather(op: MGatherOp, bind: Binder) -> Action:
         for table, index, tile in zip(each_core(tables), indices(), found, strict=True):
             within, at = lookup(index)
             (tile if by_row else tile.reshape(-1))[within] = table[None][at]
-        dst.set(found)
+        beyond = [(0, whole - part) for whole, part in zip(written, valid, strict=True)]
+        dst.set(found if written == valid else np.pad(found, [(0, 0), *beyond]))
 
     return action
 
