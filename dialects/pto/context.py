@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 from typing import TypeGuard
 
 from xdsl.dialects import scf
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.pto.op import Effect, EffectKind, MaskUse, PipeOp
+from ptoc.dialects.pto.extents import constant_of
+from ptoc.dialects.pto.op import Effect, EffectKind, MaskUse, PipeOp, TileValue
 from ptoc.dialects.pto.ops.buffers import SubviewOp
+from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import Pipe, Target
 
 
@@ -34,6 +36,33 @@ def _writes(op: Operation, tile: SSAValue) -> bool:
     return isinstance(op, PipeOp) and getattr(op, "dst", None) is tile
 
 
+def _function_of(op: Operation) -> Operation:
+    while not isinstance(op, FuncOp) and (parent := op.parent_op()):
+        op = parent
+    return op
+
+
+def is_read_only_above(tile: TileValue, row: int, writer: Operation) -> bool:
+    """Whether only a tile's first rows are read. Any other tile in its space may be an alias."""
+    ops = [op for op in _function_of(writer).walk() if not isinstance(op, SubviewOp)]
+    if any(isinstance(op, CallOp) for op in ops):
+        return False
+    views = [
+        value.owner
+        for op in ops
+        for value in op.operands
+        if isinstance(value.type, TileBufType) and value.type.space is tile.type.space
+        if not (value is tile and _writes(op, tile))
+    ]
+    return bool(views) and all(
+        isinstance(view, SubviewOp)
+        and view.source is tile
+        and constant_of(view.offsets[0]) == 0
+        and view.result.type.rows <= row
+        for view in views
+    )
+
+
 def writers(tile: SSAValue, reader: Operation) -> list[tuple[Operation, SSAValue]]:
     """The other ops that fill a tile.
 
@@ -41,12 +70,9 @@ def writers(tile: SSAValue, reader: Operation) -> list[tuple[Operation, SSAValue
     """
     if found := [(op, name) for op, name in users(tile) if op is not reader and _writes(op, name)]:
         return found
-    function = reader
-    while not isinstance(function, FuncOp) and (parent := function.parent_op()):
-        function = parent
     return [
         (op, other)
-        for op in function.walk()
+        for op in _function_of(reader).walk()
         for other in op.operands
         if other.type == tile.type and op is not reader and _writes(op, other)
     ]

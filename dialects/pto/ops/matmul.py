@@ -10,7 +10,7 @@ from xdsl.irdl import irdl_attr_definition, opt_prop_def
 
 from ptoc.dialects.pto.attributes import SpacedEnum
 from ptoc.dialects.pto.conditions import Facts, condition, units
-from ptoc.dialects.pto.context import users, writers
+from ptoc.dialects.pto.context import is_read_only_above, users, writers
 from ptoc.dialects.pto.dtypes import DType, by_arch
 from ptoc.dialects.pto.extents import Corner, at_least
 from ptoc.dialects.pto.layouts import TileFormat, laid_out
@@ -129,6 +129,21 @@ class ProductOp(TileOp):
 
     @condition(f"steps through {{lhs}} by its valid shape, {_OTHER_PITCH}", _COMPACT)
     def misreads_left(self, facts: Facts) -> bool:
+        return self._strays_in_left(facts) and not self._hides_strays(facts.target)
+
+    @condition(
+        f"gets only the first {FRACTAL_ROWS} rows of {{dst}} right, but no others are read",
+        _COMPACT,
+        is_fault=False,
+    )
+    def misreads_unused_rows(self, facts: Facts) -> bool:
+        return self._strays_in_left(facts) and self._hides_strays(facts.target)
+
+    def _hides_strays(self, target: Target) -> bool:
+        """Where boxes go row by row, the first row of them is in place at any pitch."""
+        return not target.left_is_column_major and is_read_only_above(self.dst, FRACTAL_ROWS, self)
+
+    def _strays_in_left(self, facts: Facts) -> bool:
         (m, k, _), block = self.extents(facts), facts.tile(self.lhs).block
         if facts.target.left_is_column_major:
             pitches = (units(rows, FRACTAL_ROWS) for rows, _ in self._layouts(facts, self.lhs))
