@@ -12,6 +12,7 @@ from ptoc.passes.cores.sections import FormSectionsPass
 from ptoc.passes.fence_devices import FenceDevicesPass
 from ptoc.passes.inline import InlinePass
 from ptoc.passes.legalize.legalize import LegalizePass
+from ptoc.passes.legalize.rewrites import Repairs
 from ptoc.passes.lower import LowerPass
 from ptoc.passes.modes import Mode
 from ptoc.passes.planning.plan_memory import PlanMemoryPass
@@ -23,7 +24,9 @@ from ptoc.passes.sync.insert_sync import InsertSyncPass
 from ptoc.passes.unroll import UnrollPass
 
 
-def pipeline(mode: Mode | None = None, replan: bool = False, repairs: bool = True) -> list[Pass]:
+def pipeline(
+    mode: Mode | None = None, replan: bool = False, repairs: Repairs = "all"
+) -> list[Pass]:
     return [
         InlinePass(),
         *[ReplanPass(mode, trial=True)] * replan,
@@ -39,7 +42,7 @@ def pipeline(mode: Mode | None = None, replan: bool = False, repairs: bool = Tru
         PlanMemoryPass(mode),
         FormSectionsPass(mode),
         UnrollPass(mode),
-        InsertSyncPass(mode, flushes=repairs),
+        InsertSyncPass(mode, flushes=repairs != "none"),
         *[ChoosePlanPass()] * replan,
         LowerPass(),
     ]
@@ -49,7 +52,7 @@ PASSES = tuple(type(each) for each in pipeline(replan=True))
 
 
 def run_pipeline(
-    module: ModuleOp, mode: Mode | None = None, replan: bool = False, repairs: bool = True
+    module: ModuleOp, mode: Mode | None = None, replan: bool = False, repairs: Repairs = "all"
 ) -> list[Diagnostic]:
     """Compiles the module in place, and returns the passes' remarks."""
     passes = pipeline(mode, replan, repairs)

@@ -17,6 +17,7 @@ from ptoc.dialects.asm import parser
 from ptoc.dialects.asm.limits import MAX_CHARACTERS
 from ptoc.dialects.entries import entry_function, kernels
 from ptoc.dialects.module import Module, functions
+from ptoc.passes.legalize.rewrites import Repairs
 from ptoc.passes.modes import is_manual
 from ptoc.passes.pipeline import Mode, run_pipeline
 from ptoc.ptoas.dsl import DslKernel, module_of
@@ -79,10 +80,17 @@ class Kernel:
         """Whether auto mode synchronised all of it."""
 
     @classmethod
-    def compiled(cls, module: Module, entry: str | None, mode: Mode | None, replan: bool) -> Kernel:
+    def compiled(
+        cls,
+        module: Module,
+        entry: str | None,
+        mode: Mode | None,
+        replan: bool,
+        repairs: Repairs = "all",
+    ) -> Kernel:
         """Changes the module."""
         is_automatic = not any(is_manual(function, mode) for function in functions(module))
-        kernel = cls(module, entry, run_pipeline(module, mode, replan))
+        kernel = cls(module, entry, run_pipeline(module, mode, replan, repairs))
         kernel.is_automatic = is_automatic
         return kernel
 

@@ -13,7 +13,7 @@ from ptoc.passes.pipeline import run_pipeline
 from ptoc.pypto.kernel_text import read_kernel, with_source
 from ptoc.pypto.orchestration import KernelSource, Orchestration
 from ptoc.pypto.runner import Runner
-from ptoc.pypto.stand_in import is_in_use
+from ptoc.pypto.stand_in import REPAIRS, is_in_use
 
 _COMPILED_KERNELS = 256
 
@@ -61,7 +61,7 @@ class Session:
         """As the build for hardware would: ptoas repairs and flushes nothing, and moves no tile."""
         loops = dict(zip(source.functions, source.loops, strict=False))
         module = read_kernel(text, str(source.path), loops=loops)
-        run_pipeline(module, replan=self._stands_in, repairs=self._stands_in)
+        run_pipeline(module, replan=self._stands_in, repairs=REPAIRS if self._stands_in else "none")
         return module
 
     def _note(self, runner: Runner) -> None:

@@ -10,12 +10,19 @@ from xdsl.dialects.func import FuncOp
 
 from ptoc.api import Kernel
 from ptoc.checking import refusals
-from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic
+from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, KernelFault
+from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.entries import joined, kernels
-from ptoc.dialects.module import Module, functions
+from ptoc.dialects.module import Module, functions, target_of
 from ptoc.dialects.placement import declared_kind
+from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.interp.semantics.device import written_breaches
+from ptoc.passes.legalize.rewrites import Repairs
 from ptoc.ptoas.cpp import emit_cpp
+
+REPAIRS: Repairs = "failures"
+"""One kernel cannot show whether its program makes up elsewhere for what the device does to it."""
 
 _LAUNCHER = "ptoas.sh"
 """PyPTO looks for `ptoas` first and then for this, which no search for the real one can find."""
@@ -56,11 +63,16 @@ def assemble(
 ) -> tuple[str, list[Diagnostic]]:
     """The C++, and any warnings. PyPTO's wrappers call the functions, so none becomes an entry."""
     signatures = {function.sym_name.data: function.function_type for function in functions(module)}
-    kernel = Kernel.compiled(module, None, None if synchronises else "manual", synchronises)
+    kernel = Kernel.compiled(
+        module, None, None if synchronises else "manual", synchronises, REPAIRS
+    )
     for function in functions(module):
         if signatures.get(function.sym_name.data, function.function_type) != function.function_type:
             message = f"@{function.sym_name.data} needs a workspace, which PyPTO would not pass"
             raise CompileError(None, message)
+    for op in module.walk() if checks else ():  # A search may not reach it.
+        for effect, help in written_breaches(op, target_of(module)):
+            raise KernelFault("device", location_of(op), f"{author_name(op)} {effect}", help=help)
     warnings = list[Diagnostic]()
     for function in _launched(module) if checks else ():
         faults, doubts = refusals(function, kernel.is_automatic)

@@ -35,7 +35,7 @@ def random(shape, dtype, seed=0):
     return np.random.default_rng(seed).integers(-8, 9, shape).astype(dtype)
 
 
-def run(lines, arch="a3", blocks=1, check=True, **operands):
+def run(lines, arch="a3", blocks=1, check=True, repairs="all", **operands):
     """An operand is a tile type, or an array that may be a view from the start of another.
 
     The lines call each `%name`, its type `!name`, and the index n `%cn`.
@@ -65,4 +65,6 @@ def run(lines, arch="a3", blocks=1, check=True, **operands):
     constants = [f"%c{n} = arith.constant {n} : index" for n in numbers]
     header = f"func.func @test({', '.join(pointers)}) {{"
     text = "\n".join([*aliases, header, *constants, *body, *lines, "return", "}"])
-    ptoc.compile(text, arch=arch)[blocks](*arrays, check=check)
+    ptoc.Kernel.compiled(ptoc.parse(text, arch), None, None, False, repairs)[blocks](
+        *arrays, check=check
+    )

@@ -1,6 +1,7 @@
 """What the device gets wrong is reported in manual mode, and put right in auto mode."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -231,6 +232,52 @@ def test_a_product_of_tails(dtype, layout, arch):
     lines += ["pto.tmatmul ins(%l, %r : !l, !r) outs(%acc : !acc)", store("acc", "out")]
     run(lines, arch, a=a, b=b, out=out, **tiles)
     assert_array_equal(out, a.astype("f4") @ b.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    ("arch", "top", "also", "is_right"),
+    [("a3", 0, [], True), ("a3", 16, [], False), ("a5", 0, [], False)]
+    + [("a3", 0, [store(name, "all")], False) for name in ("acc", "alias")],
+)
+def test_a_left_factor_at_another_pitch_spares_the_first_rows_on_a3(arch, top, also, is_right):
+    m, k = (32, 16) if arch == "a3" else (16, 32)
+    a, b = random((m, k), np.float16), random((k, 16), np.float16, 1)
+    arrays = {"out": np.zeros((16, 16), np.float32), "all": np.zeros((m, 16), np.float32)}
+    tiles = {
+        "ma": tile("mat", "32x32xf16", f"valid={m}x{k}"),
+        "mb": tile("mat", f"{k}x16xf16"),
+        "l": tile("left", "32x32xf16", f"valid={m}x{k}"),
+        "r": tile("right", f"{k}x16xf16"),
+        **dict.fromkeys(["acc", "alias"], tile("acc", f"{m}x16xf32")),
+    }
+    part = tile("acc", "16x16xf32")
+    lines = [load("a", "ma"), load("b", "mb"), move("tmov", "ma", "l"), move("tmov", "mb", "r")]
+    lines += [
+        "pto.tmatmul ins(%l, %r : !l, !r) outs(%acc : !acc)",
+        f"%part = pto.subview %acc[%c{top}, %c0] sizes [16, 16] : !acc -> {part}",
+        f"pto.tstore ins(%part : {part}) outs(%out : !out)",
+    ]
+    with nullcontext() if is_right else pytest.raises(ptoc.KernelFault, match="another pitch"):
+        run(lines + also, arch, repairs="none", a=a, b=b, **arrays, **tiles)
+        assert_array_equal(arrays["out"], a[:16].astype("f4") @ b.astype("f4"))
+
+
+@pytest.mark.parametrize("repairs", ["none", "failures"])
+def test_what_a_tmp_of_the_compilers_would_spoil_is_always_repaired(repairs):
+    out = np.zeros((1, 8), np.int32)
+    count = "pto.tci ins(%five : i32) outs(%t : !t) {descending = true}"
+    lines = ["%five = arith.constant 5 : i32", count, store("t", "out")]
+    run(lines, repairs=repairs, out=out, t=tile("vec", "1x8xi32"))
+    assert_array_equal(out[0], 5 - np.arange(8))
+
+
+@pytest.mark.parametrize("repairs", ["none", "failures"])
+def test_a_tmp_of_the_compilers_brings_no_other_repair(repairs):
+    transpose = "pto.ttrans ins(%a : !a) outs(%b : !b)"
+    x, columns = random((16, 16), np.float32), tile("vec", "16x16xf32", BY_COLUMN)
+    lines = [load("x", "a"), transpose, store("b", "out")]
+    with pytest.raises(ptoc.KernelFault, match="row-major"):
+        run(lines, repairs=repairs, x=x, out=x.copy().T, a=tile("vec", "16x16xf32"), b=columns)
 
 
 def test_a_row_sum_of_8_by_2048_fits_beside_its_result():

@@ -17,7 +17,7 @@ from ptoc.diagnostics import Location, Unsupported
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.pypto import plugin
 from ptoc.pypto.kernel_text import read_kernel
-from ptoc.pypto.stand_in import install
+from ptoc.pypto.stand_in import assemble, install
 from ptoc.tools.commands import pypto
 
 pytest_plugins = ["pytester"]
@@ -188,3 +188,29 @@ def test_a_run_has_ptocs_flushes_only_if_the_build_for_hardware_would(
     m.task("scale", m.x, m.y)
     with nullcontext() if flush or stands_in else pytest.raises(ptoc.KernelFault, match="cache"):
         assert m.run(X.copy())[0, 0] == 4
+
+
+def test_the_stand_in_changes_no_result_that_a_program_may_rely_on(tmp_path, monkeypatch):
+    """The chip stores a column as one run, and a later kernel may read it so."""
+    need_ptoas()
+    type = TILE.replace("cols=8", "cols=1").replace(">", ", blayout=col_major>")
+    store = transfer("tstore", "%dst", 8, 11).replace(TILE, type).replace("8x8x", "8x1x")
+    store = store.replace("col = %c8", "col = %c1").replace("[%c8, %c8]", "[%c8, %c1]")
+    body = transfer("tload", "%src", 8, 10) + store
+    text = kernel("k", body)
+    assert "TTRANS" in ptoc.compile(text).cpp
+    by_hand = kernel("k", body.replace("pto.tstore", "pto.barrier <PIPE_ALL>\npto.tstore"))
+    with pytest.raises(ptoc.KernelFault, match="whatever the stride"):
+        ptoc.compile(by_hand, mode="manual").export()
+    rare = f"%is = arith.cmpi eq, %row, %c4096 : index\nscf.if %is {{ {body} }}"
+    for each in text, kernel("k", rare):
+        with pytest.raises(ptoc.KernelFault, match="whatever the stride"):
+            assemble(read_kernel(each, "k.pto"), synchronises=True)
+    assert "TTRANS" not in assemble(read_kernel(text, "k.pto"), True, checks=False)[0]
+
+    install(tmp_path)
+    monkeypatch.setenv("PTOAS_ROOT", str(tmp_path))
+    monkeypatch.setitem(KERNELS, "scale", body)
+    (m := Model(tmp_path)).task("scale", m.x, m.y)
+    with pytest.raises(ptoc.KernelFault, match="whatever the stride"):
+        m.run()

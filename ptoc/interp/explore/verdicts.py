@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ptoc.diagnostics import Diagnostic, PtocError, note
 from ptoc.interp.explore.paths import ExecutionPath, GuessingProgram
-from ptoc.interp.explore.unknowns import Unknowns, describe
+from ptoc.interp.explore.unknowns import describe
 from ptoc.interp.machine.findings import Finding
+from ptoc.interp.semantics.device import written_breaches
 
 _SHOWN_GUESSES = 6
 
@@ -61,7 +62,7 @@ def judge(program: GuessingProgram, paths: Sequence[ExecutionPath]) -> Explorati
     is_thorough = not program.effectful.difference(*(path.executed for path in paths))
     by_cure = defaultdict[Hashable, list[RatedFinding]](list)
     for key, seen in witnesses.items():
-        if problem := _problem(program.unknowns, key, seen, paths, is_thorough):
+        if problem := _problem(program, key, seen, paths, is_thorough):
             by_cure[problem.finding.cure(program.target)].append(problem)
     problems = [
         min(alike, key=lambda p: (p.is_doubtful, not p.is_certain))._replace(others=len(alike) - 1)
@@ -73,13 +74,18 @@ def judge(program: GuessingProgram, paths: Sequence[ExecutionPath]) -> Explorati
 
 
 def _problem(
-    unknowns: Unknowns,
+    program: GuessingProgram,
     key: Hashable,
     seen: Sequence[ExecutionPath],
     paths: Sequence[ExecutionPath],
     is_thorough: bool,
 ) -> RatedFinding | None:
-    finding = seen[0].findings[key].finding
+    finding, unknowns = seen[0].findings[key].finding, program.unknowns
+    is_written = finding.kind == "device" and any(
+        written_breaches(op, program.target) for op in finding.ops
+    )
+    if is_written and not all(path.is_impossible for path in seen):
+        return RatedFinding(finding, is_certain=True)
     # These say that a number is out of range, which a guess may well be.
     is_numeric = finding.kind in ("bounds", None)
     is_on_chip = not (is_numeric or finding.is_in_gm or finding.kind == "device")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from ptoc.dialects.pto.conditions import TileFacts, WindowFacts, conditions_of, library_type
 from ptoc.dialects.pto.facts import StaticFacts
@@ -41,9 +41,17 @@ def breaches(
     op: PipeOp, target: Target, value: Callable[[SSAValue], Any]
 ) -> Sequence[tuple[str, str]]:
     """What the device would do, reading on from the op's name, and how to write it instead."""
-    facts = RunFacts(op, target, value)
+    return _sure(RunFacts(op, target, value))
+
+
+def written_breaches(op: Operation, target: Target) -> Sequence[tuple[str, str]]:
+    """Those that the text alone shows, and so hold whenever the op runs."""
+    return _sure(StaticFacts(op, target))
+
+
+def _sure(facts: StaticFacts) -> Sequence[tuple[str, str]]:
     return [
         (each.describe(facts), each.remedy)
-        for each in conditions_of(type(op), target)
+        for each in conditions_of(type(facts.op), facts.target)
         if each.is_fault and all(each.outcomes(facts))
     ]
