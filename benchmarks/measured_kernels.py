@@ -1,7 +1,8 @@
-"""The two kernels that the vendor measured on A3, op for op and flag for flag, in PTO text.
+"""The kernels that the vendor measured and the model is fitted on, op for op and flag for flag.
 
-They follow `kernels/manual/a2a3/{topk,gemm_performance}` in hw-native-sys/pto-isa, and exist to be
-timed. The top-k kernel keeps the original's races, so it is not one to copy.
+`topk` and `gemm` follow `kernels/manual/a2a3/{topk,gemm_performance}` in hw-native-sys/pto-isa.
+`loads` and `add` follow `data_copy` and `add_high_performance` among the best practices of
+hicann/asc-devkit. They exist to be timed. The top-k kernel keeps the original's races.
 """
 
 from itertools import count
@@ -230,3 +231,53 @@ def gemm(n):
     for flag in BACKWARD:
         t.flag("wait", *flag)
     return t.module("cube", "gemm(%a: !pto.ptr<f16>, %b: !pto.ptr<f16>, %c: !pto.ptr<f32>)")
+
+
+def loads(space, blocks, rows, cols, pitch=12288, slices=1, rounds=1, height=12288):
+    """Reads a matrix of f16 into one tile, with no flag, going over each slice of it in rounds."""
+    t, width = Text(), 12288 // slices
+    tile = t.tile(0, f"{space}, {rows}x{cols}xf16" + f", {NZ}" * (space == "mat"))
+    first = t.arith("muli", t.block(), height // blocks)
+    left = t.loop(0, 12288, width)
+    t.loop(0, rounds, 1)
+    row = t.loop(first, t.arith("addi", first, height // blocks), rows)
+    col = t.loop(left, t.arith("addi", left, width), cols)
+    window = t.window("%x", "f16", (height, 12288), (row, col), (rows, cols), (pitch, 1))
+    t.op("tload", [window], tile)
+    t.lines += "}}}}"
+    return t.module("cube" if space == "mat" else "vector", "loads(%x: !pto.ptr<f16>)")
+
+
+def add(blocks, length, slots=1, size=8192 * 8192, by_element=False):
+    """z = x + y in f16, in whole tiles. The vector core's scalar unit may do the sums."""
+    t, steps = Text(), round(size / blocks / length / slots) * slots
+    backward = [(*pipes, slot) for pipes in (("V", "MTE2"), ("MTE3", "V")) for slot in range(slots)]
+    for flag in backward:
+        t.flag("set", *flag)
+    first = t.arith("muli", t.block(), steps)
+    step = t.loop(first, t.arith("addi", first, steps), slots)
+    for slot in range(slots):
+        x, y, z = (t.tile(2 * length * (3 * slot + i), f"vec, 1x{length}xf16") for i in range(3))
+        place = (blocks * steps, length), (t.arith("addi", step, slot), 0), (1, length)
+        t.flag("wait", "V", "MTE2", slot)
+        t.op("tload", [t.window("%x", "f16", *place)], x)
+        t.op("tload", [t.window("%y", "f16", *place)], y)
+        t.flag("set wait", "MTE2", "V", slot)
+        t.flag("wait", "MTE3", "V", slot)
+        if by_element:
+            at = t.loop(0, length, 1)
+            got = (f"pto.tgetval ins({v}, {at} : {t.types[v]}, index) outs : f16" for v in (x, y))
+            wide = [t.value(f"arith.extf {t.value(each)} : f16 to f32") for each in got]
+            total = t.value(f"arith.addf {', '.join(wide)} : f32")
+            total = t.value(f"arith.truncf {total} : f32 to f16")
+            t.lines += f"pto.tsetval ins({at}, {total} : index, f16) outs({z} : {t.types[z]})", "}"
+        else:
+            t.op("tadd", [x, y], z)
+        t.flag("set", "V", "MTE2", slot)
+        t.flag("set wait", "V", "MTE3", slot)
+        t.op("tstore", [z], t.window("%z", "f16", *place))
+        t.flag("set", "MTE3", "V", slot)
+    t.lines.append("}")
+    for flag in backward:
+        t.flag("wait", *flag)
+    return t.module("vector", f"add({', '.join(f'%{name}: !pto.ptr<f16>' for name in 'xyz')})")

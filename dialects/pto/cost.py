@@ -34,7 +34,7 @@ class Demand(NamedTuple):
     @property
     def cost(self) -> Cost:
         """With the chip to itself, long rows, and its data in L2."""
-        total = sum(rate.fixed + rate.slope * units for rate, units in self.rates)
+        total = sum(rate.cycles(units) for rate, units in self.rates)
         last, _ = self.rates[-1]
         overlapped = last.fixed if self.pipe is Pipe.V else 0
         return Cost(total - overlapped, overlapped + last.latency)
@@ -62,7 +62,7 @@ def static_cost(op: PipeOp, target: Target, is_cold: bool = False) -> Cost:
     demand = demand_of(op, target, _largest_shape, costs)
     cycles, latency = demand.cost
     misses = "gm->vec" in demand.names or (is_cold and "gm->mat" in demand.names)
-    return Cost(cycles, latency + misses * costs.rates["l2 miss"].latency)
+    return Cost(cycles, latency + misses * costs.rates["l2 miss"].cycles(target.vector_cores))
 
 
 def _largest_shape(tile: TileValue) -> tuple[int, int]:

@@ -344,8 +344,8 @@ class PipeOp(PTOOp):
         if pipe is Pipe.S:
             yield "scalar", max((tile.rows * tile.cols for tile in results), default=1)
         elif pipe is Pipe.V:
-            repeats = max((tile.repeats for tile in sources + results), default=1)
-            yield from ((name, repeats) for name in self.INSTRUCTIONS.split())
+            for name in self.INSTRUCTIONS.split():
+                yield name, max((tile.repeats_of(name) for tile in sources + results), default=1)
         else:
             path = (side[0].type.space if side else Space.GM for side in (sources, results))
             # An extract moves what its destination holds, and an insert what its source does.

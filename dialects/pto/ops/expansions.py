@@ -65,6 +65,8 @@ class RowExpandOp(SpreadingOp):
     """A column-major source gives each row one value. A row-major one gives it a 32-byte block,
     which repeats along the row."""
 
+    INSTRUCTIONS: ClassVar[str] = "spread"
+
     src0 = reads()
     src1 = reads()
     tmp = scratch()
@@ -240,7 +242,6 @@ class TRowExpandMulOp(RowExpandOp):
     """dst[i, j] = src0[i, j] * src1[i, 0]."""
 
     name = "pto.trowexpandmul"
-    INSTRUCTIONS: ClassVar[str] = "mul"
 
 
 class TRowExpandDivOp(RowExpandOp):
@@ -269,7 +270,7 @@ class TRowExpandExpdifOp(GuardedRowExpandOp):
     """dst[i, j] = exp(src0[i, j] - src1[i, 0])."""
 
     name = "pto.trowexpandexpdif"
-    INSTRUCTIONS: ClassVar[str] = "add exp"
+    INSTRUCTIONS: ClassVar[str] = "spread exp"
     DTYPES: ClassVar = FLOATS
 
     def scratch_size(self) -> int:

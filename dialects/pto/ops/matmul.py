@@ -73,8 +73,8 @@ class ProductOp(TileOp):
         by_space = {tile.type.space: tile for tile in sources}
         left, right = by_space[Space.LEFT], by_space[Space.RIGHT]
         depth = ceil(left.cols * left.type.dtype.size / BLOCK_BYTES)
-        passes = 2 if left.type.dtype is DType.F32 else 1
-        yield "mmad", ceil(left.rows / 16) * ceil(right.cols / 16) * depth * passes
+        name = "mmad f32" if left.type.dtype is DType.F32 and not self.tf32_mode else "mmad"
+        yield name, ceil(left.rows / 16) * ceil(right.cols / 16) * depth
 
     def check(self, target: Target) -> None:
         in_space(Space.LEFT, lhs=self.lhs)

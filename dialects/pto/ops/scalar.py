@@ -93,6 +93,9 @@ class LoadOp(PipeOp):
     def check(self, target: Target) -> None:
         _check_element(self.result.type, self.ptr.type.dtype)
 
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        yield "scalar load", 1
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         names, entries = _parse_element(parser), parser.parse_optional_attr_dict()
@@ -158,6 +161,9 @@ class TGetValOp(PipeOp):
     def check(self, target: Target) -> None:
         in_space(Space.VEC, src=self.src)
         _check_element(self.result.type, self.src.type.dtype)
+
+    def work(self, pipe: Pipe, sources: ValidRegions, results: ValidRegions) -> Work:
+        yield "scalar load", 1
 
 
 class TSetValOp(TileOp):

@@ -21,7 +21,7 @@ _REFUSAL = "left alone: "
 """How a remark starts that says why a loop's tiles have one slot."""
 
 _WASTEFUL = 1.25
-"""Rounding up to granules is worth a hint from this factor."""
+"""Rounding up to requests is worth a hint from this factor."""
 
 
 class Hint(NamedTuple):
@@ -32,24 +32,33 @@ class Hint(NamedTuple):
 
 
 def short_rows(tape: Tape, streams: Streams, cores: int, running: float) -> Iterator[Hint]:
-    """Times the launch again, with no charge for the unused part of any granule."""
-    granule = streams.costs.memory.granule
-    wasteful = (streams.charged > _WASTEFUL * streams.bytes) & (streams.charged > granule)
+    """Times the launch again, with a charge for nothing but the bytes that are wanted."""
+    request = streams.costs.memory.request
+    wasteful = streams.requested > np.maximum(_WASTEFUL * streams.bytes, request)
     if wasteful.any():
-        dense = streams._replace(charged=np.where(wasteful, streams.bytes, streams.charged))
-        waste = defaultdict[tuple[Operation, int], float](float)
+        dense = streams._replace(
+            charged=np.where(wasteful, streams.bytes, streams.charged),
+            requested=np.where(wasteful, streams.bytes, streams.requested),
+        )
+        waste = defaultdict[tuple[Operation, int, bool], float](float)
         for transfer in map(tape.transfers.__getitem__, np.flatnonzero(wasteful).tolist()):
             traffic = transfer.traffic
-            waste[transfer.op, traffic.burst] += traffic.charged - traffic.bytes
-        op, burst = max(waste, key=waste.__getitem__)
-        others = len({location_of(op) for op, _ in waste}) - 1
+            waste[transfer.op, traffic.burst, traffic.is_aligned] += (
+                traffic.requested - traffic.bytes
+            )
+        op, burst, is_aligned = max(waste, key=waste.__getitem__)
+        others = len({location_of(op) for op, *_ in waste}) - 1
         message = f"{author_name(op)} moves rows of {counted(burst, 'byte')}"
+        message += " at an unaligned pitch" * (not is_aligned)
         message += f" (and short ones move in {counted(others, 'more place')})" * bool(others)
-        message += f": make them contiguous, or a multiple of {granule:.0f} bytes"
+        message += ": make them contiguous, or " if is_aligned else ": pad the pitch to "
+        message += f"a multiple of {request} bytes"
         yield Hint(running - settle(tape, dense, cores).cycles, message, location_of(op))
 
 
-def uneven_cores(times: Times, streams: Streams, resident: int, running: float) -> Iterator[Hint]:
+def uneven_cores(
+    times: Times, streams: Streams, resident: int, cores_each: int, running: float
+) -> Iterator[Hint]:
     """Spreads the same work evenly over the chip, as far as its bandwidths allow."""
     blocks = sum(len(track.blocks) for track in times.cycles)
     total = sum(len(track.blocks) * cycles for track, cycles in times.cycles.items())
@@ -62,7 +71,8 @@ def uneven_cores(times: Times, streams: Streams, resident: int, running: float) 
     else:
         ratio = max(times.cycles.values()) * blocks / (total or 1)
         message = f"the slowest block takes {ratio:.2f} times the mean: divide the work evenly"
-    yield Hint(running - max(total / resident, streams.least_cycles), message)
+    starting = max(resident - blocks, 0) * cores_each * streams.costs.rates["launch"].slope
+    yield Hint(running - starting - max(total / resident, streams.least_cycles), message)
 
 
 def unbuffered_loops(

@@ -1,6 +1,6 @@
 """What one execution of an op costs, what it moves through GM, and which bytes it touches."""
 
-from math import ceil, prod
+from math import prod
 from typing import Any, NamedTuple
 
 from ptoc.costs import Costs
@@ -12,7 +12,7 @@ from ptoc.interp.machine.batch import Batch
 from ptoc.interp.machine.bound_op import BoundOp
 from ptoc.interp.machine.values import HostArray, TileDescriptor
 from ptoc.interp.translate.program import Program
-from ptoc.target import Pipe, Space, round_up
+from ptoc.target import BLOCK_BYTES, Pipe, Space, round_up
 
 _FRACTAL = 16
 
@@ -40,7 +40,11 @@ class Traffic(NamedTuple):
     burst: int
     """The length of its contiguous runs."""
     charged: float
-    """The bytes, with each run rounded up to granules."""
+    """What it takes of the chip's bandwidths, in bytes."""
+    requested: float
+    """What it takes of its own core's."""
+    is_aligned: bool
+    """Whether its runs are whole blocks apart."""
     reach: int
     """From the window's first byte to its last."""
     slope: float
@@ -103,14 +107,16 @@ class PriceList:
             burst = size // max(indices[0].rows * indices[0].cols if indices else data.rows, 1)
         if not burst:
             return None
-        granule = self._costs.memory.granule
-        charged = size // burst * ceil(burst / granule) * granule
+        memory, runs = self._costs.memory, size // burst
+        axes = zip(access.shape, access.strides, strict=True)
+        is_aligned = not any(n > 1 and step > burst and step % BLOCK_BYTES for n, step in axes)
+        span = burst if is_aligned else burst + min(burst, memory.line)
+        charged, requested = (runs * round_up(span, n) for n in (memory.sector, memory.request))
         routes = [name for name in demand.names if "gm" in name and name != "gm->gm"]
         rate = self._costs.rate(routes[0] if routes else "vec->gm" if access.writes else "gm->vec")
         is_indexed = bound.narrowing is not None
-        return Traffic(
-            position, access.writes, is_indexed, size, burst, charged, _reach(access), rate.slope
-        )
+        amounts = size, burst, charged, requested, is_aligned
+        return Traffic(position, access.writes, is_indexed, *amounts, _reach(access), rate.slope)
 
 
 def _reach(access: Access) -> int:

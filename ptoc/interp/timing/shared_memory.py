@@ -1,6 +1,6 @@
 """Which bytes come from L2 and which from GM, and how long a transfer takes among the others."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,9 +8,6 @@ import numpy as np
 from ptoc.costs import Costs
 from ptoc.interp.machine.values import Array
 from ptoc.interp.timing.tape import Transfer
-
-_ROUNDS = 50
-_TOLERANCE = 1e-3
 
 
 class Streams(NamedTuple):
@@ -22,51 +19,59 @@ class Streams(NamedTuple):
     writes: Array
     bytes: Array
     charged: Array
+    requested: Array
     slopes: Array
     misses: Array
     """The share of its bytes that pass between L2 and GM."""
+    latencies: Array
+    """For how long it waits for GM."""
 
     @classmethod
-    def of(cls, transfers: Sequence[Transfer], resident: int, costs: Costs) -> Self:
+    def of(cls, transfers: Sequence[Transfer], resident: int, cores: int, costs: Costs) -> Self:
+        """Given how many blocks run at once, and on how many cores."""
         rows = [
-            (len(t.blocks), t.traffic.writes, t.traffic.bytes, t.traffic.charged, t.traffic.slope)
-            for t in transfers
+            (len(blocks), t.writes, t.bytes, t.charged, t.requested, t.slope, t.burst)
+            for t, _, _, blocks, *_ in transfers
         ]
-        misses = _misses(transfers, resident, costs.memory.l2_bytes) if rows else np.zeros(0)
-        blocks, writes, size, charged, slopes = np.array(rows, float).reshape(-1, 5).T
-        return cls(costs, blocks, writes, size, charged, slopes, misses)
+        blocks, writes, *sizes, bursts = np.array(rows, float).reshape(-1, 7).T
+        absent, misses = (
+            _misses(transfers, resident, costs.memory.l2_bytes) if rows else [blocks] * 2
+        )
+        # A store waits only for the rest of a line that it leaves unfinished.
+        waits = absent * ((writes == 0) | (bursts % costs.memory.line > 0))
+        return cls(
+            costs, blocks, writes, *sizes, misses, waits * costs.rates["l2 miss"].cycles(cores)
+        )
 
     @property
-    def l2_bytes(self) -> float:
-        """All that passes between the cores and L2, in granules."""
-        return float(self.blocks @ self.charged)
-
-    @property
-    def gm_bytes(self) -> float:
-        return float(self.blocks @ (self.charged * self.misses))
+    def _shared_cycles(self) -> tuple[Array, Array]:
+        """What each needs with the chip's bandwidth to itself: if it hits, and if it misses."""
+        memory = self.costs.memory
+        speeds = memory.l2_bandwidth * np.where(self.writes, memory.store_speed, 1)
+        return self.charged / speeds, self.charged / memory.gm_bandwidth
 
     @property
     def least_cycles(self) -> float:
         """What the bytes need at the chip's bandwidths, however they are spread."""
-        memory, missed = self.costs.memory, self.gm_bytes
-        return missed / memory.gm_bandwidth + (self.l2_bytes - missed) / memory.l2_bandwidth
+        hit, miss = self._shared_cycles
+        return float(self.blocks @ (hit + self.misses * (miss - hit)))
 
     def cycles(self, crowd: float) -> Array:
         """For which each moves bytes, if `crowd` transfers share the bandwidths equally."""
-        memory = self.costs.memory
-        hit = np.maximum(self.slopes, crowd / memory.l2_bandwidth)
-        miss = np.maximum(self.slopes, crowd / memory.gm_bandwidth)
-        return self.charged * (hit + self.misses * (miss - hit))
+        alone = self.requested * self.slopes
+        hit, miss = (np.maximum(alone, crowd * cycles) for cycles in self._shared_cycles)
+        return hit + self.misses * (miss - hit)
 
     def added(self, crowd: float) -> tuple[list[float], list[float]]:
         """To each transfer's own cycles, and to its latency."""
-        holds = self.cycles(crowd) - self.bytes * self.slopes
-        latencies = self.misses * (1 - self.writes) * self.costs.rates["l2 miss"].latency
-        return holds.tolist(), latencies.tolist()
+        return (self.cycles(crowd) - self.bytes * self.slopes).tolist(), self.latencies.tolist()
 
 
-def _misses(transfers: Sequence[Transfer], resident: int, capacity: float) -> Array:
-    """L2 starts empty, and once it is full it evicts at random. It knows a window by its start."""
+def _misses(transfers: Sequence[Transfer], resident: int, capacity: float) -> tuple[Array, Array]:
+    """The share of each that L2 does not hold, and the share that passes to or from GM.
+
+    L2 starts empty, evicts roughly what was used least recently, and knows a window by its start.
+    """
     counts = np.array([len(t.blocks) for t in transfers])
     arrays = dict[str, int]()
     rows = [
@@ -92,21 +97,37 @@ def _misses(transfers: Sequence[Transfer], resident: int, capacity: float) -> Ar
         if (span := (starts + reach)[own].max() - starts[own].min()) <= capacity:
             fresh[own] *= min(1, span / (fresh[own] @ size[own]))
     if fresh @ size <= capacity:
-        return np.bincount(owners, fresh * (1 - writes)) / counts
+        absent, written_back = fresh, 0
+    else:
+        footprint, clock = _footprint(earlier, fresh, size), np.cumsum(size)
 
-    def absent(earlier: Array, evicted: Array) -> Array:
-        gone = -np.expm1((evicted[earlier] - evicted) / capacity)
-        return np.where(earlier < 0, np.where(fresh > 0, fresh, 1), gone)
+        def evicted(earlier: Array) -> Array:
+            # Sets fill unevenly, so the edge is soft.
+            gone = np.clip(footprint(clock - clock[earlier]) / capacity - 0.5, 0, 1)
+            return np.where(earlier < 0, np.where(fresh > 0, fresh, 1), gone)
 
-    misses, evicted = fresh, np.zeros(len(fresh))
-    for _ in range(_ROUNDS):
-        total, evicted = evicted[-1], np.maximum(np.cumsum(misses * size) - capacity, 0)
-        misses = absent(earlier, evicted)
-        if evicted[-1] - total <= _TOLERANCE * total:
-            break
-    # A store costs GM a write-back, if L2 is full and the window was not waiting for one already.
-    written_back = absent(_earlier(keys * 2 + writes), evicted) * (evicted > 0)
-    return np.bincount(owners, np.where(writes, written_back, misses)) / counts
+        absent = evicted(earlier)
+        # A store costs a write-back if L2 is full and its window was not waiting for one already.
+        is_full = np.cumsum(fresh * size) > capacity
+        written_back = evicted(_earlier(keys * 2 + writes)) * is_full
+    misses = np.where(writes, written_back, absent)
+    return np.bincount(owners, absent) / counts, np.bincount(owners, misses) / counts
+
+
+def _footprint(earlier: Array, fresh: Array, size: Array) -> Callable[[Array], Array]:
+    """How many distinct bytes a stretch of so much traffic touches, on average (as in StatStack)."""
+    clock, is_reuse = np.cumsum(size), earlier >= 0
+    gaps = (clock - clock[earlier])[is_reuse]
+    order = np.argsort(gaps)
+    gaps, shares = gaps[order], size[is_reuse][order] / clock[-1]
+    within, spent = (np.append(0, np.cumsum(each)) for each in (shares, shares * gaps))
+    counted = fresh @ size / clock[-1] + within[-1]
+
+    def distinct(traffic: Array) -> Array:
+        shorter = np.searchsorted(gaps, traffic)
+        return spent[shorter] + traffic * (counted - within[shorter])
+
+    return distinct
 
 
 def _earlier(keys: Array) -> Array:

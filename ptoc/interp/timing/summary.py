@@ -11,7 +11,6 @@ from xdsl.ir import Operation
 from ptoc.diagnostics import Diagnostic, Location
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.provenance import author_name
-from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.interp.machine.cores import MIXED
 from ptoc.interp.machine.values import Array
 from ptoc.interp.timing.contention import settle
@@ -63,12 +62,11 @@ class Profile:
         self.target, self.costs, self.blocks = program.target, costs, blocks
         self._tape, self._remarks, self._resident = recording.tape, remarks, program.resident_blocks
         self._at_once = at_once = min(blocks, self._resident)
-        self._streams = Streams.of(self._tape.transfers, at_once, costs)
+        self.cores = at_once * len(program.cores)
+        self._streams = Streams.of(self._tape.transfers, at_once, self.cores, costs)
         self._running, self._times, _ = settle(self._tape, self._streams, at_once)
 
-        self.cores = at_once * len(program.cores)
-        on_cube = program.cores[0].kind is KernelKind.CUBE
-        self.launch_cycles = float(costs.rates["cube launch" if on_cube else "vector launch"].fixed)
+        self.launch_cycles = costs.rates["launch"].cycles(self.cores)
         """The part of `cycles` before any block starts."""
         self.cycles = self.launch_cycles + self._running
         self.lanes: Mapping[int, str] = {
@@ -176,9 +174,10 @@ class Profile:
     @cached_property
     def hints(self) -> list[Hint]:
         """Changes that the model expects to save at least 2%, best first."""
+        cores_each = self.cores // self._at_once
         savings = (
             *short_rows(self._tape, self._streams, self._at_once, self._running),
-            *uneven_cores(self._times, self._streams, self._resident, self._running),
+            *uneven_cores(self._times, self._streams, self._resident, cores_each, self._running),
             *unbuffered_loops(self._remarks, self.timeline, self.stalls, self._running),
         )
         found = [hint._replace(gain=hint.gain / (self.cycles or 1)) for hint in savings]
