@@ -1,7 +1,7 @@
 """Kernels that the vendor measured and that play no part in the fit, in PTO text.
 
-Each has the tiles, transfers, ops and flags of its original in hw-native-sys/pto-isa, except where
-it says otherwise. They exist to be timed, and do not all compute their originals' values.
+Each has the tiles, transfers, ops and flags of its original, in hw-native-sys/pto-isa unless it says
+otherwise. They exist to be timed, and do not all compute their originals' values.
 """
 
 from functools import partial
@@ -57,7 +57,8 @@ def mx_matmul(format, m, k, n):
     """`kernels/manual/a5/matmul_mx{fp8,fp4}_performance`, on 4 x 8 blocks.
 
     Scales are loaded as plain bytes with the original's rows and strides. A ragged shape is timed
-    as the whole tiles that cover it.
+    as the whole tiles that cover it. `matmul_mxfp4_basic_api_high_performance` in hicann/asc-devkit
+    has the same tiles and transfers.
     """
     t = Text()
     # Each step takes 128 bytes along k. Shapes count values, and offsets in GM count bytes.
@@ -168,6 +169,62 @@ def queued_gemm(blocks):
         t.flag("wait", *flag)
     half = ", ".join(f"%{name}: !pto.ptr<f16>" for name in "abc")
     return t.module("cube", f"queued_gemm({half}, %queue: !pto.ptr<i32>)")
+
+
+def devkit_gemm(rows, parts, width, share):
+    """`matmul_basic_api_high_performance` in hicann/asc-devkit: 8192 cubed in f16, on 4 x N blocks.
+
+    A block takes `share` rows at a time and `width` columns. A panel of A has `parts` steps of 64,
+    and one of B has four. Its unit flags let the next product follow a store without waiting.
+    """
+    t, n, steps = Text(), 8192, (parts, 4)
+    acc = t.tile(0, f"acc, {rows}x256xf32, {NZ}, fractal=1024")
+    shapes = f"{rows}x{64 * parts}xf16, {NZ}", f"256x256xf16, {ZN}"
+    operands = f"left, {rows}x64xf16, slayout=row_major", f"right, 64x256xf16, {ZN}"
+
+    def panel(side, number):
+        return t.tile(131072 * (2 * side + number % 2), f"mat, {shapes[side]}")
+
+    def flag(action, pipes, side, number):
+        t.flag(action, *pipes.split(), 2 * side + number % 2)
+
+    def load(side, number):
+        depth = 64 * steps[side]
+        place = ((depth * number, col), (depth, 256), (1, n))
+        place = place if side else ((row, depth * number), (rows, depth))
+        flag("wait", "MTE1 MTE2", side, number)
+        t.op("tload", [t.window(("%a", "%b")[side], "f16", (n, n), *place)], panel(side, number))
+        flag("set", "MTE2 MTE1", side, number)
+
+    backward = [*BACKWARD, ("MTE1", "MTE2", 2), ("MTE1", "MTE2", 3)]
+    for each in backward:
+        t.flag("set", *each)
+    top = t.loop(t.arith("muli", t.arith("remui", t.block(), 4), share), n, 4 * share)
+    left = t.arith("muli", t.arith("divui", t.block(), 4), width)
+    col = t.loop(left, t.arith("minsi", t.arith("addi", left, width), n), 256)
+    row = t.loop(top, t.arith("addi", top, share), rows)
+    load(0, 0), load(1, 0)
+    for step in range(n // 64):
+        slot, factors = step % 2, []
+        t.flag("wait", "M", "MTE1", slot)
+        for side, (number, part) in enumerate(divmod(step, each) for each in steps):
+            flag("wait" * (part == 0), "MTE2 MTE1", side, number)
+            tile = t.tile(32768 * slot, operands[side])
+            factors.append(extract_along_k(t, side, panel(side, number), 64 * part, tile))
+            flag("set" * (part == steps[side] - 1), "MTE1 MTE2", side, number)
+        t.flag("set wait", "MTE1", "M", slot)
+        t.op(*(("tmatmul.acc", [acc, *factors]) if step else ("tmatmul", factors)), acc)
+        t.flag("set", "M", "MTE1", slot)
+        for side in (1, 0):
+            done, part = divmod(step + 1, steps[side])
+            if (step == 0 or part == 0) and done + 1 < n // 64 // steps[side]:
+                load(side, done + 1)
+    t.flag("set wait", "M", "FIX", 0)
+    t.op("tstore", [acc], t.window("%c", "f16", (n, n), (row, col), (rows, 256)))
+    t.lines += "}}}"
+    for each in backward:
+        t.flag("wait", *each)
+    return t.module("cube", f"gemm({', '.join(f'%{name}: !pto.ptr<f16>' for name in 'abc')})")
 
 
 _SLOTS, _AHEAD = 8, 4

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import click
 from calibration import program
-from held_out_kernels import attention, convolution, mx_matmul, queued_gemm
+from held_out_kernels import attention, convolution, devkit_gemm, mx_matmul, queued_gemm
 
 from ptoc.costs import Rate, costs_of
 from ptoc.interp.timing import profile
@@ -95,6 +95,23 @@ TABLES = {
         )
         for arch, gigahertz, blocks, time in [("a3", 1.85, 24, 368.1), ("a5", 1.65, 32, 323.2)]
     },
+    **{
+        f"devkit-gemm-{arch}": HeldOut(
+            *(devkit_gemm, arch, gigahertz),
+            [
+                Measurement(f"8192 cubed, {share} rows at a time", (*tiling, share), blocks, time)
+                for share, time in zip((2048, 1024), times, strict=True)
+            ],
+        )
+        for arch, gigahertz, blocks, tiling, times in [
+            ("a3", 1.85, 24, (128, 8, 1536), (4121.16, 4081.64)),
+            ("a5", 1.65, 32, (256, 4, 1024), (2572.047, 2574.492)),
+        ]
+    },
+    "devkit-fp4": HeldOut(
+        *(mx_matmul, "a5", 1.65),
+        [Measurement("fp4 8192 x 8192 x 8192", ("fp4", 8192, 8192, 8192), 32, 681.056)],
+    ),
 }
 FIRST = "attention", "convolution", "mx"
 

@@ -51,8 +51,8 @@ class SharedMemory(NamedTuple):
     """A row that starts between blocks straddles up to this many more bytes."""
     sector: int = 128
     """Each run of bytes that is contiguous in GM takes a whole number of these from the chip."""
-    request: int = 512
-    """And it keeps its own core for as long as a whole number of these."""
+    requests: tuple[int, int] = 256, 512
+    """And it keeps its own core for a whole number of these: if L2 holds it, and if not."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -33,8 +33,8 @@ class Hint(NamedTuple):
 
 def short_rows(tape: Tape, streams: Streams, cores: int, running: float) -> Iterator[Hint]:
     """Times the launch again, with a charge for nothing but the bytes that are wanted."""
-    request = streams.costs.memory.request
-    wasteful = streams.requested > np.maximum(_WASTEFUL * streams.bytes, request)
+    request = max(streams.costs.memory.requests)
+    wasteful = streams.requested[1] > np.maximum(_WASTEFUL * streams.bytes, request)
     if wasteful.any():
         dense = streams._replace(
             charged=np.where(wasteful, streams.bytes, streams.charged),
@@ -43,9 +43,8 @@ def short_rows(tape: Tape, streams: Streams, cores: int, running: float) -> Iter
         waste = defaultdict[tuple[Operation, int, bool], float](float)
         for transfer in map(tape.transfers.__getitem__, np.flatnonzero(wasteful).tolist()):
             traffic = transfer.traffic
-            waste[transfer.op, traffic.burst, traffic.is_aligned] += (
-                traffic.requested - traffic.bytes
-            )
+            kind = transfer.op, traffic.burst, traffic.is_aligned
+            waste[kind] += traffic.requested[1] - traffic.bytes
         op, burst, is_aligned = max(waste, key=waste.__getitem__)
         others = len({location_of(op) for op, *_ in waste}) - 1
         message = f"{author_name(op)} moves rows of {counted(burst, 'byte')}"

@@ -39,10 +39,10 @@ class Traffic(NamedTuple):
     bytes: int
     burst: int
     """The length of its contiguous runs."""
-    charged: float
+    charged: int
     """What it takes of the chip's bandwidths, in bytes."""
-    requested: float
-    """What it takes of its own core's."""
+    requested: tuple[int, int]
+    """What it takes of its own core's: if it hits in L2, and if it misses."""
     is_aligned: bool
     """Whether its runs are whole blocks apart."""
     reach: int
@@ -111,11 +111,11 @@ class PriceList:
         axes = zip(access.shape, access.strides, strict=True)
         is_aligned = not any(n > 1 and step > burst and step % BLOCK_BYTES for n, step in axes)
         span = burst if is_aligned else burst + min(burst, memory.line)
-        charged, requested = (runs * round_up(span, n) for n in (memory.sector, memory.request))
+        charged, hit, miss = (runs * round_up(span, n) for n in (memory.sector, *memory.requests))
         routes = [name for name in demand.names if "gm" in name and name != "gm->gm"]
         rate = self._costs.rate(routes[0] if routes else "vec->gm" if access.writes else "gm->vec")
         is_indexed = bound.narrowing is not None
-        amounts = size, burst, charged, requested, is_aligned
+        amounts = size, burst, charged, (hit, miss), is_aligned
         return Traffic(position, access.writes, is_indexed, *amounts, _reach(access), rate.slope)
 
 

@@ -19,8 +19,9 @@ class Streams(NamedTuple):
     writes: Array
     bytes: Array
     charged: Array
-    requested: Array
     slopes: Array
+    requested: Array
+    """Has two rows: for a hit in L2, and for a miss."""
     misses: Array
     """The share of its bytes that pass between L2 and GM."""
     latencies: Array
@@ -30,25 +31,23 @@ class Streams(NamedTuple):
     def of(cls, transfers: Sequence[Transfer], resident: int, cores: int, costs: Costs) -> Self:
         """Given how many blocks run at once, and on how many cores."""
         rows = [
-            (len(blocks), t.writes, t.bytes, t.charged, t.requested, t.slope, t.burst)
+            (len(blocks), t.writes, t.bytes, t.charged, t.slope, t.burst, *t.requested)
             for t, _, _, blocks, *_ in transfers
         ]
-        blocks, writes, *sizes, bursts = np.array(rows, float).reshape(-1, 7).T
-        absent, misses = (
-            _misses(transfers, resident, costs.memory.l2_bytes) if rows else [blocks] * 2
-        )
+        columns, memory = np.array(rows, float).reshape(-1, 8).T, costs.memory
+        blocks, writes, size, charged, slopes, bursts = columns[:6]
+        absent, misses = _misses(transfers, resident, memory.l2_bytes) if rows else (size, size)
         # A store waits only for the rest of a line that it leaves unfinished.
-        waits = absent * ((writes == 0) | (bursts % costs.memory.line > 0))
-        return cls(
-            costs, blocks, writes, *sizes, misses, waits * costs.rates["l2 miss"].cycles(cores)
-        )
+        waits = absent * ((writes == 0) | (bursts % memory.line > 0))
+        latencies = waits * costs.rates["l2 miss"].cycles(cores)
+        return cls(costs, blocks, writes, size, charged, slopes, columns[6:], misses, latencies)
 
     @property
-    def _shared_cycles(self) -> tuple[Array, Array]:
+    def _shared_cycles(self) -> Array:
         """What each needs with the chip's bandwidth to itself: if it hits, and if it misses."""
         memory = self.costs.memory
         speeds = memory.l2_bandwidth * np.where(self.writes, memory.store_speed, 1)
-        return self.charged / speeds, self.charged / memory.gm_bandwidth
+        return np.stack([self.charged / speeds, self.charged / memory.gm_bandwidth])
 
     @property
     def least_cycles(self) -> float:
@@ -58,8 +57,7 @@ class Streams(NamedTuple):
 
     def cycles(self, crowd: float) -> Array:
         """For which each moves bytes, if `crowd` transfers share the bandwidths equally."""
-        alone = self.requested * self.slopes
-        hit, miss = (np.maximum(alone, crowd * cycles) for cycles in self._shared_cycles)
+        hit, miss = np.maximum(self.requested * self.slopes, crowd * self._shared_cycles)
         return hit + self.misses * (miss - hit)
 
     def added(self, crowd: float) -> tuple[list[float], list[float]]:
@@ -115,7 +113,7 @@ def _misses(transfers: Sequence[Transfer], resident: int, capacity: float) -> tu
 
 
 def _footprint(earlier: Array, fresh: Array, size: Array) -> Callable[[Array], Array]:
-    """How many distinct bytes a stretch of so much traffic touches, on average (as in StatStack)."""
+    """How many distinct bytes so much traffic touches on average, as StatStack reckons it."""
     clock, is_reuse = np.cumsum(size), earlier >= 0
     gaps = (clock - clock[earlier])[is_reuse]
     order = np.argsort(gaps)
