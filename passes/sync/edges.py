@@ -80,7 +80,10 @@ class Needs:
                     need(earlier, later, 1)
             for before, after in self._left_by(node):
                 for earlier, later in _conflicts(History(self._sites, before), after, scope.loop):
-                    need(earlier, later, 1)
+                    rotates = node.loop is None and self._slots(earlier, later)
+                    need(
+                        earlier, later, self._distance(earlier, later, node, node) if rotates else 1
+                    )
         return [*found.values(), *self._from_other_region(scope)]
 
     def _slots(self, a: MemoryAccess, b: MemoryAccess) -> tuple[Slot, Slot] | None:

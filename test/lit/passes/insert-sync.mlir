@@ -308,3 +308,30 @@ func.func @both_cores(%x: !w, %y: !w) {
   pto.tload ins(%y : !w) outs(%l1 : !l1)
   return
 }
+
+// -----
+// A slot that only some rounds load still waits for its own last reader, and for no other load.
+!t = !pto.tile_buf<vec, 8x32xf32>
+!ring = !pto.multi_tile_buf<!t, count=2>
+!w = !pto.partition_tensor_view<8x32xf32>
+// CHECK-LABEL: @slot_loaded_in_a_branch
+// CHECK:       scf.for
+// CHECK-NOT:     pto.barrier <PIPE_MTE2>
+// CHECK:         pto.wait_flag_dyn[<PIPE_V>, <PIPE_MTE2>
+// CHECK-NEXT:    scf.if
+func.func @slot_loaded_in_a_branch(%x: !w, %n: index, %from: index) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c2 = arith.constant 2 : index
+  %ring = pto.alloc_multi_tile : !ring
+  scf.for %i = %c0 to %n step %c1 {
+    %slot = arith.remui %i, %c2 : index
+    %t = pto.multi_tile_get %ring[%slot] : !ring -> !t
+    %is_due = arith.cmpi sge, %i, %from : index
+    scf.if %is_due {
+      pto.tload ins(%x : !w) outs(%t : !t)
+    }
+    pto.texp ins(%t : !t) outs(%t : !t)
+  }
+  return
+}
