@@ -1,7 +1,7 @@
 """Kernels that the vendor measured and that play no part in the fit, in PTO text.
 
-Each has the tiles, transfers, ops and flags of its original, in hw-native-sys/pto-isa unless it says
-otherwise. They exist to be timed, and do not all compute their originals' values.
+Each has the tiles, transfers, ops and flags of its original, in hw-native-sys/pto-isa unless it
+says otherwise. They exist to be timed, and do not all compute their originals' values.
 """
 
 from functools import partial

@@ -21,16 +21,16 @@ from ptoc.dialects.pto.op import PipeOp
 from ptoc.interp.timing import export, profile
 from ptoc.interp.timing.occupancy import lifetimes
 from ptoc.interp.translate.program import Program
-from ptoc.target import A3
+from ptoc.target import A3, A5
 from ptoc.tools.ptoc import main
 
 # A load takes 100 cycles, a store 50, and an exp 32 with a latency of 8. All else is free.
 ROUND = replace(
     A3_COSTS,
     rates=A3_COSTS.rates
-    | {"vector launch": Rate(0), "scalar": Rate(0), "exp": Rate(8, 2)}
+    | {"launch": Rate(0), "scalar": Rate(0), "exp": Rate(8, 2)}
     | {"gm->vec": Rate(100), "vec->gm": Rate(50)}
-    | dict.fromkeys(("arithmetic", "cache miss", "l2 miss"), Rate(0)),
+    | dict.fromkeys(("arithmetic", "scalar load", "cache miss", "l2 miss"), Rate(0)),
     memory=SharedMemory(1 << 30, math.inf, math.inf),
 )
 
@@ -126,7 +126,7 @@ def test_the_report_names_the_flag_and_the_lines_behind_a_stall():
 
 
 def test_blocks_beyond_the_cores_wait_for_one_and_the_launch_is_paid_once():
-    costs = replace(ROUND, rates=ROUND.rates | {"vector launch": Rate(1000)})
+    costs = replace(ROUND, rates=ROUND.rates | {"launch": Rate(1000)})
     results = [timed(LOAD, blocks=blocks, costs=costs) for blocks in (1, 48, 49, 144)]
     assert [result.cycles for result in results] == [1100, 1100, 1200, 1300]
     assert results[3].busy["MTE2"] == pytest.approx(300 / 1300)
@@ -150,7 +150,7 @@ def test_the_next_transfer_overlaps_a_latency_unless_a_barrier_comes_between():
 
 
 def test_only_the_first_load_of_a_window_waits_for_gm():
-    costs, barrier = having(l2_miss=Rate(0, 0, 1000)), "pto.barrier <PIPE_ALL>"
+    costs, barrier = having(l2_miss=Rate(1000)), "pto.barrier <PIPE_ALL>"
     assert timed(LOAD, barrier, LOAD, costs=costs).cycles == 1200
     assert timed(STORE, barrier, LOAD, costs=costs).cycles == 150
 
@@ -236,12 +236,33 @@ def test_data_that_fits_in_l2_comes_from_gm_once():
         return result.throughput["GM"].achieved * seconds / (mebibytes << 20)
 
     assert passes(copied(24, rounds=4), 24) == pytest.approx(1)
-    assert 7 < passes(copied(768, rounds=4), 768) < 8
+    assert passes(copied(768, rounds=4), 768) == pytest.approx(8 - 192 / 2 / 768, rel=0.01)
 
 
-def test_a_kernel_that_computes_pays_nothing_for_the_others():
+def test_rows_at_an_odd_pitch_are_slower_by_what_the_hint_says():
+    even, odd = (
+        copying.profile(*[np.empty((32768, pitch), np.float32)] * 2, 64, 128, 1, 0, blocks=48)
+        for pitch in (4096, 4097)
+    )
+    (hint,) = odd.hints
+    assert "rows of 512 bytes at an unaligned pitch" in hint.message
+    assert hint.gain == pytest.approx(1 - even.cycles / odd.cycles, abs=0.02)
+    assert hint.gain > 0.4
+
+
+def test_only_a_store_that_leaves_a_line_unfinished_waits_for_gm():
+    def cycles(cols):
+        x = np.empty((1, cols), np.float32)
+        kernel, arguments = copying.specialize(x, x.copy(), 1, cols, 1, 0)
+        return profile(Program(kernel.function), arguments, 1, having(l2_miss=Rate(1000))).cycles
+
+    assert (cycles(128), cycles(96)) == (1150, 2150)
+
+
+def test_a_kernel_that_computes_pays_for_the_others_only_as_it_starts():
     alone, crowded = copied(1, work=40, blocks=1), copied(48, work=40)
-    assert crowded.cycles == pytest.approx(alone.cycles)
+    starting = 47 * (A3_COSTS.rates["launch"].slope + A3_COSTS.rates["l2 miss"].slope)
+    assert crowded.cycles == pytest.approx(alone.cycles + starting)
     achieved, limit, _ = crowded.throughput["vector"]
     assert 0.9 * limit < achieved < limit == 48 * 32 * 1.85e9
 
@@ -272,6 +293,30 @@ def test_cost_follows_the_valid_shape_at_run_time():
     assert [timed(*lines, arguments=[n]).cycles for n in (64, 65, 1024)] == [10, 12, 40]
     (exp,) = (op for op in ptoc.parse(text(*lines)).walk() if isinstance(op, PipeOp))
     assert sum(cost.static_cost(exp, A3)) == 31 + 2 * 16
+
+
+def cycles_of(arch, op, *types):
+    operands = ", ".join(f"%t{n}: !pto.tile_buf<{type}>" for n, type in enumerate(types))
+    *ins, out = [f"%t{n}" for n in range(len(types))]
+    *read, written = [f"!pto.tile_buf<{type}>" for type in types]
+    line = f"pto.{op} ins({', '.join(ins)} : {', '.join(read)}) outs({out} : {written})"
+    module = ptoc.parse(f"func.func @k({operands}) {{\n{line}\nreturn\n}}", arch)
+    (found,) = (each for each in module.walk() if isinstance(each, PipeOp))
+    return cost.static_cost(found, {"a3": A3, "a5": A5}[arch]).cycles
+
+
+@pytest.mark.parametrize(("op", "half", "single"), [("texp", 32, 32), ("tabs", 8, 16)])
+def test_narrow_types_do_not_speed_every_op(op, half, single):
+    found = [cycles_of("a3", op, *[f"vec, 1x1024x{dtype}"] * 2) for dtype in ("f16", "f32")]
+    assert found == [half, single]
+
+
+@pytest.mark.parametrize(("arch", "depth"), [("a3", 4), ("a5", 1)])
+def test_the_cube_takes_few_f32_along_k_in_a_cycle(arch, depth):
+    left = "slayout=row_major" if arch == "a3" else "blayout=col_major, slayout=row_major"
+    acc = "acc, 16x16xf32, blayout=col_major, slayout=row_major, fractal=1024"
+    types = f"left, 16x64xf32, {left}", "right, 64x16xf32, slayout=col_major", acc
+    assert cycles_of(arch, "tmatmul", *types) == 6 + 64 / depth
 
 
 def test_a5_is_called_uncalibrated():
