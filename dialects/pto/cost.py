@@ -61,8 +61,11 @@ def static_cost(op: PipeOp, target: Target, is_cold: bool = False) -> Cost:
     costs = costs_of(target)
     demand = demand_of(op, target, _largest_shape, costs)
     cycles, latency = demand.cost
-    misses = "gm->vec" in demand.names or (is_cold and "gm->mat" in demand.names)
-    return Cost(cycles, latency + misses * costs.rates["l2 miss"].cycles(target.vector_cores))
+    if "gm->vec" in demand.names:
+        latency += costs.rates["l2 miss"].cycles(target.vector_cores)
+    elif is_cold and "gm->mat" in demand.names:
+        latency += costs.rates["l2 miss"].cycles(target.cube_cores)
+    return Cost(cycles, latency)
 
 
 def _largest_shape(tile: TileValue) -> tuple[int, int]:

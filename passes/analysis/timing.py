@@ -31,6 +31,12 @@ class Workloads:
             work = self._known[node] = self._measure(node)
         return work
 
+    def latency(self, node: Node) -> float:
+        """Of a transfer. A vector op's counts as work, as a barrier mostly follows it."""
+        if isinstance(node.op, PipeOp) and node.pipe not in (None, Pipe.V):
+            return static_cost(node.op, self._target).latency
+        return 0
+
     def total(self, scope: Scope) -> PipeCycles:
         total = defaultdict[Pipe, float](float)
         for node in scope.nodes:
@@ -40,7 +46,7 @@ class Workloads:
 
     def _measure(self, node: Node) -> PipeCycles:
         if isinstance(node.op, PipeOp) and node.pipe:
-            return {node.pipe: round(sum(static_cost(node.op, self._target)))}
+            return {node.pipe: round(sum(static_cost(node.op, self._target)) - self.latency(node))}
         work, trips = PipeCycles(), likely_trips(node.loop) if node.loop else 1
         for region in node.regions:
             for pipe, cycles in self.total(region).items():

@@ -21,6 +21,7 @@ def pressures(body: Scope, workloads: Workloads) -> dict[SSAValue, float]:
         accesses = [(access.writes, place.root) for access, place in node.tile_accesses()]
         ready = ((touched if writes else written)[root] for writes, root in accesses)
         start, end = times.run(workloads[node], max(ready, default=0))
+        end += workloads.latency(node)
         for writes, root in accesses:
             first.setdefault(root, start)
             touched[root] = max(touched[root], end)
