@@ -3,8 +3,9 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from xdsl.dialects import scf
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
@@ -66,7 +67,26 @@ class Problem:
 
     def solve(self) -> Addresses | None:
         """Reuse makes one op wait for another, so tiles are kept as far apart as will fit."""
-        return self.without_reuse() or self._spaced(True) or self._spaced(False) or self.tightly()
+        return self.without_reuse() or self._paired() or self._apart() or self.tightly()
+
+    def _apart(self) -> Addresses | None:
+        return self._spaced(True) or self._spaced(False)
+
+    def _paired(self) -> Addresses | None:
+        """Tiles on the two sides of a branch in a loop look close, but are a whole round apart."""
+        sides = defaultdict[tuple[Node, int], tuple[list[Buffer], ...]](lambda: ([], []))
+        for buffer in self.unplaced:
+            if buffer.root and not buffer.in_place_candidates:
+                scope = self.tree.allocations[buffer.root].scope
+                if scope.loop and (branch := scope.parent) and isinstance(branch.op, scf.IfOp):
+                    sides[branch, buffer.size][branch.regions.index(scope)].append(buffer)
+        hosts = dict[Buffer, Buffer]()
+        for a, b in (pair for both in sides.values() for pair in zip(*both, strict=False)):
+            if a.lifetime[-1][1] <= b.lifetime[0][0]:
+                hosts[a] = hosts[b] = replace(a, lifetime=merged([*a.lifetime, *b.lifetime]))
+        paired = replace(self, buffers=[*dict.fromkeys(hosts.get(b, b) for b in self.buffers)])
+        found = hosts and (paired.without_reuse() or paired._apart())
+        return {b: found[hosts.get(b, b)] for b in self.unplaced} if found else None
 
     def without_reuse(self) -> Addresses | None:
         if sum(buffer.size for buffer in self.unplaced) > self.capacity:

@@ -129,3 +129,31 @@ func.func @accumulator() {
   pto.tmatmul.acc ins(%c, %a, %b : !c, !a, !b) outs(%d : !c)
   return
 }
+
+// -----
+// Where tiles must share, those on the two sides of a branch do, as no round waits for both.
+!t = !pto.tile_buf<vec, 96x256xf32>
+!w = !pto.partition_tensor_view<96x256xf32>
+// CHECK-LABEL: @sides_of_a_branch
+// CHECK:       %first = pto.alloc_tile addr = [[SHARED:%[a-z0-9_]+]]
+// CHECK:       %later = pto.alloc_tile addr = [[SHARED]]
+// CHECK-NOT:   %always = pto.alloc_tile addr = [[SHARED]]
+func.func @sides_of_a_branch(%x: !w, %y: !w, %n: index, %is_first: i1) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  scf.for %i = %c0 to %n step %c1 {
+    scf.if %is_first {
+      %first = pto.alloc_tile : !t
+      pto.tload ins(%x : !w) outs(%first : !t)
+      pto.tstore ins(%first : !t) outs(%y : !w)
+    } else {
+      %later = pto.alloc_tile : !t
+      pto.tload ins(%y : !w) outs(%later : !t)
+      pto.tstore ins(%later : !t) outs(%x : !w)
+    }
+    %always = pto.alloc_tile : !t
+    pto.tload ins(%x : !w) outs(%always : !t)
+    pto.tstore ins(%always : !t) outs(%y : !w)
+  }
+  return
+}
