@@ -1,9 +1,8 @@
 """The timing model against measurements that play no part in its fit.
 
 They are from the READMEs beside the originals of `held_out_kernels.py`. No figure may be tuned to
-them. The model and the attention kernel were mended once, from the vendor's sources, after the
-errors of the first three tables had been seen. The last two were added then. The exit status is 1
-if the mean error, over the first three alike, is more than 15%.
+them. `docs/timing-model.md` says which are blind tests. The exit status is 1 if the mean error,
+over the first three tables alike, is more than 15%.
 """
 
 import sys

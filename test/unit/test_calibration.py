@@ -13,8 +13,8 @@ def test_the_manual_shows_errors_that_are_within_their_limits():
     script = ROOT / "benchmarks/calibration.py"
     result = subprocess.run([sys.executable, "-X", "utf8", script], capture_output=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    topk, gemm = result.stdout.decode().strip().split("\n\n")
-    manual = (ROOT / "docs/profiling.md").read_text("utf-8")
+    topk, gemm, *_ = result.stdout.decode().strip().split("\n\n")
+    manual = (ROOT / "docs/timing-model.md").read_text("utf-8")
     assert topk in manual
     assert gemm in manual
 
@@ -25,4 +25,4 @@ def test_the_manual_shows_the_real_error_of_a_held_out_row(name, monkeypatch):
     from validation import TABLES, predict
 
     _, line = predict(TABLES[name], TABLES[name].rows[0])
-    assert line in (ROOT / "docs/profiling.md").read_text("utf-8")
+    assert line in (ROOT / "docs/timing-model.md").read_text("utf-8")
