@@ -85,7 +85,7 @@ class Problem:
             if a.lifetime[-1][1] <= b.lifetime[0][0]:
                 hosts[a] = hosts[b] = replace(a, lifetime=merged([*a.lifetime, *b.lifetime]))
         paired = replace(self, buffers=[*dict.fromkeys(hosts.get(b, b) for b in self.buffers)])
-        found = hosts and (paired.without_reuse() or paired._apart())
+        found = (paired.without_reuse() or paired._apart()) if hosts else None
         return {b: found[hosts.get(b, b)] for b in self.unplaced} if found else None
 
     def without_reuse(self) -> Addresses | None:
