@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from xdsl.ir import Operation, SSAValue
 
 from ptoc.dialects.asm.locations import name_of
-from ptoc.dialects.pto.attributes import TensorLayout
+from ptoc.dialects.pto.attributes import KernelKind, TensorLayout
 from ptoc.dialects.pto.bounded import Forks
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.types import PartitionType, TileBufType, show_shape
@@ -105,6 +105,11 @@ class Facts(ABC):
     def __init__(self, op: Operation, target: Target) -> None:
         self.op, self.target, self.forks = op, target, Forks()
 
+    @property
+    @abstractmethod
+    def core(self) -> KernelKind | None:
+        """The kind of core that the op's section or function is for."""
+
     @abstractmethod
     def tile(self, tile: SSAValue) -> TileFacts: ...
 
@@ -123,9 +128,9 @@ class Facts(ABC):
         """Whether ptoas's C++ never gives a tile the valid shape that its type leaves open."""
 
     def __getitem__(self, name: str) -> object:
-        """What a field of a condition's text stands for: the target, or an operand."""
-        if name == "target":
-            return self.target
+        """What a field of a condition's text stands for: the target, the core, or an operand."""
+        if name in ("target", "core"):
+            return getattr(self, name)
         value: SSAValue = getattr(self.op, name)
         if isinstance(value.type, TileBufType):
             return self.tile(value)

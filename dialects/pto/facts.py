@@ -2,6 +2,8 @@
 
 from xdsl.ir import Operation, SSAValue
 
+from ptoc.dialects.placement import declared_kind
+from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.conditions import Facts, TileFacts, WindowFacts
 from ptoc.dialects.pto.extents import (
     Size,
@@ -26,6 +28,10 @@ class StaticFacts(Facts):
         self._unknowns = list[Size]()
         self._tiles = dict[SSAValue, TileFacts]()
         self._windows = dict[SSAValue, WindowFacts]()
+
+    @property
+    def core(self) -> KernelKind | None:
+        return declared_kind(self.op)
 
     def _number(self, size: Size, low: int, high: int) -> int:
         if isinstance(size := resolved(size), int):

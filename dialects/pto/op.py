@@ -283,6 +283,13 @@ class PipeOp(PTOOp):
     def is_statically_empty(self, facts: Facts) -> bool:
         return any(isinstance(v.type, TileBufType) and 0 in v.type.valid for v in self.operands)
 
+    @condition(
+        "cannot run on a {core} core, which does not have {first_tile}",
+        "move it to a section or function for the other kind of core",
+    )
+    def is_on_other_core(self, facts: Facts) -> bool:
+        return self.core_kind not in (None, facts.core) and facts.core is not None
+
     @property
     def core_kind(self) -> KernelKind | None:
         """The kind of core that runs it: the one that has its first tile. None if any can."""

@@ -56,6 +56,12 @@ func.func @scratch_on_the_result(%a: !ints, %b: !ints, %c: !ints) {
   return
 }
 
+// CHECK: error: device: pto.texp cannot run on a cube core, which does not have %t
+func.func @on_the_other_core(%t: !tile) attributes {pto.kernel_kind = #pto.kernel_kind<cube>} {
+  pto.texp ins(%t : !tile) outs(%t : !tile)
+  return
+}
+
 // Column ranges of one tile interleave in memory, but share no byte.
 // CHECK: @side_by_side: proved
 func.func @side_by_side(%t: !tile) {
