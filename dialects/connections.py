@@ -49,6 +49,9 @@ class Connection:
 
     def ready_flag(self, direction: Direction) -> int:
         """The next one gives credits."""
+        if direction not in self.ends[0].directions:
+            message = "the ends of this pipe do not have the same dir_mask"
+            raise CompileError(location_of(self.ends[0]), message)
         return self.flag_base + 2 * self.ends[0].directions.index(direction)
 
     @property
