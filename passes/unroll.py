@@ -1,5 +1,6 @@
 """`pto-unroll`."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 from xdsl.dialects import arith, scf
@@ -10,7 +11,10 @@ from xdsl.rewriter import Rewriter
 from ptoc.diagnostics import Diagnostic
 from ptoc.dialects.asm.locations import clone, location_of, set_name
 from ptoc.dialects.provenance import STAGE, LoopStage, mark_phase, mark_shift, mark_unrolled
+from ptoc.dialects.pto.ops.cross_core import CrossCoreOp
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.passes.analysis.access_tree import AccessTree, Node, blocks_in
+from ptoc.passes.analysis.affine import Loop
 from ptoc.passes.analysis.periods import Recurring, phases
 from ptoc.passes.base import Pass
 from ptoc.passes.builder import Builder, Constants, erase_unused
@@ -33,10 +37,9 @@ class UnrollPass(Pass):
         if not any(map(_is_else_in_loop, blocks_in(function))) or is_manual(function, self.mode):
             return []
         tree, remarks = AccessTree(function), list[Diagnostic]()
-        cycles = [(node.op, cycle) for node in tree.nodes if (cycle := _cycle(node, tree))]
-        constants = Constants(function)
-        for loop, cycle in reversed(cycles):
-            if isinstance(loop, scf.ForOp) and sum(1 for _ in loop.walk()) <= _MAX_OPS:
+        cycles, constants = _cycles(tree), Constants(function)
+        for node in reversed(tree.nodes):
+            if (cycle := cycles.get(node)) and isinstance(loop := node.op, scf.ForOp):
                 message = f"unrolled {len(cycle)} times, as its branches take turns"
                 remarks.append(Diagnostic(location_of(loop), message, "remark"))
                 _unroll(loop, cycle, constants)
@@ -49,10 +52,28 @@ def _is_else_in_loop(block: Block) -> bool:
     return is_else and branch is not None and isinstance(branch.parent_op(), scf.ForOp)
 
 
-def _cycle(node: Node, tree: AccessTree) -> list[Recurring] | None:
-    """The phases of the shortest period in which a branch that holds work goes both ways."""
-    if not (isinstance(node.op, scf.ForOp) and node.loop and node.loop.trips[1] > 1):
-        return None
+def _cycles(tree: AccessTree) -> dict[Node, list[Recurring]]:
+    """The cores' copies of a loop in which they talk are unrolled alike, for the verifier."""
+    copies = defaultdict[object, dict[Node, Loop]](dict)
+    for node in tree.nodes:
+        if isinstance(node.op, scf.ForOp) and node.loop:
+            talks = any(isinstance(op, CrossCoreOp | PipeTrafficOp) for op in node.op.walk())
+            copies[(talks and location_of(node.op)) or node][node] = node.loop
+    cycles = dict[Node, list[Recurring]]()
+    for own in copies.values():
+        periods = (_period(node, loop, tree) for node, loop in own.items())
+        if (period := next(filter(None, periods), 0)) and all(map(_can_unroll, own)):
+            cycles |= {node: phases(loop, period, tree.integers) for node, loop in own.items()}
+    return cycles
+
+
+def _can_unroll(node: Node) -> bool:
+    is_split = any(STAGE in op.attributes for op in node.regions[0].block.ops)
+    return not is_split and sum(1 for _ in node.op.walk()) <= _MAX_OPS
+
+
+def _period(node: Node, loop: Loop, tree: AccessTree) -> int:
+    """The shortest in which a branch that holds work goes both ways, or 0."""
     conditions = [
         inner.op.cond
         for inner in node.regions[0].nodes
@@ -60,12 +81,11 @@ def _cycle(node: Node, tree: AccessTree) -> list[Recurring] | None:
         and sum(any(n.accesses for n in side.nodes) for side in inner.regions) == 2
         and len({access.pipe for access in inner.accesses}) > 1
     ]
-    is_split = any(STAGE in op.attributes for op in node.op.body.block.ops)
-    for period in _PERIODS if conditions and not is_split else ():
-        cycle = phases(node.loop, period, tree.integers)
+    for period in _PERIODS if conditions and loop.trips[1] > 1 else ():
+        cycle = phases(loop, period, tree.integers)
         if any({phase.get(condition) for phase in cycle} == {0, 1} for condition in conditions):
-            return cycle
-    return None
+            return period
+    return 0
 
 
 def _unroll(loop: scf.ForOp, cycle: list[Recurring], constants: Constants) -> None:
