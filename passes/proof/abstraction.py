@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, combinations
 from math import gcd, inf, lcm
 
-from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Flag, SyncKind
+from ptoc.dialects.pto.synchronisation import Flag, SyncKind
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraint, Constraints
+from ptoc.passes.proof.lockstep import Checkpoint, CheckpointKind
 from ptoc.passes.proof.model import Assign, Assume, Jump, LoopHead, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.phases import Phases, between_cuts
-from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
+from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, exactly, tightened
 from ptoc.passes.proof.terms import Atom, Term, TermKind, at_least, bits_of, remainder, symbols_of
 
 _KEPT_VALUES = 8
@@ -109,7 +110,7 @@ def _possible_values(model: Model) -> dict[Atom, set[int]]:
 
 def _switches(model: Model) -> list[Term]:
     """Some conditions that never change and decide on signals or a barrier, and so must agree."""
-    found = dict.fromkeys(filter(model.is_given, _guards(model)))
+    found = dict[Term, None]()
     for code in model.code:
         raised, barred = (list(accumulate(map(f, code), initial=0)) for f in (_raises, _bars))
         for at, jump in enumerate(code):
@@ -118,15 +119,6 @@ def _switches(model: Model) -> list[Term]:
                 if raised[end] != raised[at] or barred[end] - barred[at] == end - at - 1 > 0:
                     found[jump.unless] = None
     return [*found][:_MAX_SWITCHES]
-
-
-def _guards(model: Model) -> Iterator[Term]:
-    """The conditions that decide whether cores talk."""
-    for code in model.code:
-        talks = list(accumulate(map(_talks, code), initial=0))
-        for position, jump in enumerate(code):
-            if isinstance(jump, Jump) and jump.target:
-                yield from [jump.unless] * (talks[jump.target.position] > talks[position])
 
 
 def _raises(instruction: Step) -> int:
@@ -140,16 +132,15 @@ def _bars(instruction: Step) -> bool:
     return isinstance(instruction, Synchronise) and instruction.kind is SyncKind.BARRIER
 
 
-def _talks(instruction: Step) -> bool:
-    return isinstance(instruction, Synchronise) and isinstance(
-        instruction.resource, CrossCoreCounter
-    )
-
-
 class Abstraction:
     """At a loop's head, keeps of its variables only what the kernel's own tests could tell."""
 
-    def __init__(self, model: Model, is_fine: bool) -> None:
+    def __init__(
+        self, model: Model, checkpoints: Sequence[Mapping[int, Checkpoint]], is_fine: bool
+    ) -> None:
+        points = [(core, point) for core, own in enumerate(checkpoints) for point in own.values()]
+        talking = [(core, step) for core, (step, _, _) in points if isinstance(step, LoopHead)]
+        guards = [point.subject for _, point in points if point.kind < CheckpointKind.HEAD]
         self._kept_values = _KEPT_VALUES * (3 if is_fine else 1)
         self.possible = _possible_values(model)
         self._switches = _switches(model)
@@ -160,24 +151,22 @@ class Abstraction:
         self._noted = set[tuple[Term, int]]()
         self._seen = defaultdict[tuple[LoopHead, Atom], set[StridedInterval]](set)
         self._variables = dict[LoopHead, list[Atom]]()
-        self._forms = dict[LoopHead, list[tuple[Term, list[int]]]]()
+        self._forms = dict[tuple[LoopHead, ...], list[tuple[Term, list[int]]]]()
         self._counters = set[Atom]()
-        talking = list[tuple[int, LoopHead]]()
-        for core, code in enumerate(model.code):
-            talking += ((core, head) for head in self._scan(code, set(model.exact)))
+        for code in model.code:
+            self._scan(code, set(model.exact))
         for instruction in (instruction for code in model.code for instruction in code):
             for term in deciders(instruction):
                 self._note(term, 1)
         self._relate(talking)
+        self._counting = symbols_of(self._counters) | (0 if is_fine else stepped_symbols(model))
         # What is assumed of a loop's first round says the most about the inputs.
         assumed = symbols_of(i.term for code in model.code for i in code if isinstance(i, Assume))
         peeled = [counter for counter in self._counters if is_fine and counter.symbols & assumed]
         for counter in peeled:
             self._cut(counter.term, (1,))
-        self.talking = {head for _, head in talking}
-        """The loops that signal other cores, or wait for them."""
         loops = [(head.counter.term, head.trips) for _, head in talking if head.counter]
-        self.phases = Phases([] if is_fine else loops, _guards(model) if loops else (), self._cuts)
+        self.phases = Phases(loops, guards, self._cuts)
         self._fixed = model.fixed
         self._by_symbol = defaultdict[Atom, list[Term]](list)
         for form in self._cuts:
@@ -205,9 +194,9 @@ class Abstraction:
         hull = a.join(b, self.phases.paces)
         return hull.assume_all(part) or hull
 
-    def _scan(self, code: Sequence[Step], exact: set[Atom]) -> Iterable[LoopHead]:
-        """Finds each loop's variables, and gives the loops that talk to other cores."""
-        around, talking = list[LoopHead](), dict[LoopHead, None]()
+    def _scan(self, code: Sequence[Step], exact: set[Atom]) -> None:
+        """Finds each loop's variables."""
+        around = list[LoopHead]()
         for position, instruction in enumerate(code):
             while around and around[-1].end.position <= position:
                 around.pop()
@@ -224,9 +213,6 @@ class Abstraction:
                     self._sources[target] += [value] if value and value.symbols else []
                     for head in around if target not in exact else ():
                         self._variables[head].append(target)
-            elif _talks(instruction):
-                talking |= dict.fromkeys(around)
-        return talking
 
     def _note(self, term: Term, modulus: int) -> None:
         """The term's value matters, as does its residue by the modulus."""
@@ -272,18 +258,22 @@ class Abstraction:
             if core != other:
                 self._cut(ours - theirs, range(-_MAX_LEAD, _MAX_LEAD + 2))
 
-    def at_head(self, head: LoopHead, facts: Constraints, live: int) -> Constraints:
+    def at_heads(self, heads: tuple[LoopHead, ...], facts: Constraints, live: int) -> Constraints:
         """One of finitely many sets of facts, which these imply."""
-        if head not in self._forms:
-            self._variables[head] = list(dict.fromkeys(self._variables[head]))
-            forms = {form: None for v in self._variables[head] for form in self._by_symbol[v]}
-            self._forms[head] = [(form, sorted(self._cuts[form])) for form in forms]
-        variables = [symbol for symbol in self._variables[head] if symbol.symbols & live]
-        kept = list[tuple[Term, StridedInterval]]()
+        own = {symbol: head for head in heads for symbol in self._variables[head]}
+        if heads not in self._forms:
+            forms = {form: None for symbol in own for form in self._by_symbol[symbol]}
+            self._forms[heads] = [(form, sorted(self._cuts[form])) for form in forms]
+        variables = [symbol for symbol in own if symbol.symbols & live]
+        kept, firsts = list[tuple[Term, StridedInterval]](), dict[Term, Atom]()
         for symbol in variables:
-            known, seen = facts.range(symbol.term), self._seen[head, symbol]
+            # Each core has its own copy of what its loop carries.
+            first = firsts.setdefault(facts.simplify(symbol.term), symbol)
+            if own[first] is not own[symbol] and self._counters.isdisjoint((first, symbol)):
+                kept.append((symbol.term - first.term, exactly(0)))
+            known, seen = facts.range(symbol.term), self._seen[own[symbol], symbol]
             is_finite = symbol in self.possible and symbol.label in self._distinguished
-            has_room = symbol not in self._counters and len(seen) < self._kept_values
+            has_room = not symbol.symbols & self._counting and len(seen) < self._kept_values
             if is_finite or has_room or known in seen:
                 seen.add(known)
             else:
@@ -291,12 +281,12 @@ class Abstraction:
                 low = min(known.low, _KEPT_VALUES) if known.low >= 0 else -inf
                 known = tightened(low, inf, modulus, known.residue) or ANY
             kept.append((symbol.term, known))
-        for form, cuts in self._forms[head]:
+        for form, cuts in self._forms[heads]:
             if not form.symbols & ~live:
                 kept.append((form, between_cuts(facts.range(form), cuts)))
         outer = facts.only(live & ~symbols_of(variables))
         facts = outer.assume_all(kept) or outer
-        if not (head.counter and head.counter.symbols & self.phases.counters):
+        if not any(h.counter and h.counter.symbols & self.phases.counters for h in heads):
             return facts
         kept = [(switch, facts.range(switch)) for switch in self._switches]
         kept += self.phases.coarsely(facts, live | self._fixed, self._moduli)

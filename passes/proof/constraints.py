@@ -81,7 +81,8 @@ class Constraints:
         if not atom.symbols & self.symbols:
             return atom.term
         if atom.is_symbol:
-            return self._values.get(atom, atom.term)
+            value = self._values.get(atom, atom.term)
+            return self.simplify(value) if value.depth else value
         if (known := self._simplified.get(atom)) is None:
             known = rebuilt(atom, tuple(map(self.simplify, atom.operands)), self._measure)
             known = atom.term if known == atom.term else known
@@ -256,11 +257,15 @@ class Constraints:
     def _part(self, symbols: int) -> tuple[Constraints, list[Constraint]]:
         """Those that do not mention the symbols, and the rest, but for the symbols' values."""
         values, ranges, rest = dict[Atom, Term](), dict[Term, StridedInterval](), list[Constraint]()
+        holders = dict[Term, Atom]()
         for symbol, value in self._values.items():
             if not (symbol.symbols | value.symbols) & symbols:
                 values[symbol] = value
             elif not symbol.symbols & symbols:
                 rest.append((symbol.term - value, _ZERO))
+                if value.depth:  # It may not be possible to solve that for what is to go.
+                    first = holders.setdefault(value, symbol)
+                    rest += (symbol.term, self._measure(value)), (symbol.term - first.term, _ZERO)
         for form, range in self._ranges.items():
             if form.symbols & symbols:
                 rest.append((form, range))

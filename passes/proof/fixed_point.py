@@ -7,15 +7,15 @@ the same flags up are merged once there are too many at one place.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
+from enum import IntEnum, auto
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
 
 from xdsl.ir import Operation
 
-from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Rendezvous, SyncKind
 from ptoc.passes.proof.abstraction import (
     Abstraction,
     deciders,
@@ -25,12 +25,15 @@ from ptoc.passes.proof.abstraction import (
 )
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.in_flight import InFlight, Rules
+from ptoc.passes.proof.lockstep import Checkpoint, checkpoints, next_to_pass
 from ptoc.passes.proof.model import (
     Assign,
     Assume,
+    AwaitRoom,
     ExpectLowered,
     FlushStep,
     Jump,
+    Load,
     LoopHead,
     Model,
     Obstacle,
@@ -55,6 +58,21 @@ _STAGED_ALLOWANCE = 2
 """A software-pipelined loop has many states, though they share their facts and are quick."""
 
 
+class Precision(IntEnum):
+    """Which states with the same flags up are kept apart. Each takes in the one before."""
+
+    COARSE = auto()
+    ORDERED = auto()
+    """In a mixed block, those that raised the flags of a ring in another order."""
+    FINE = auto()
+    """Those whose slots differ. All that can be assumed is."""
+    SEARCH = auto()
+    """Many more, and the rest are dropped. It remembers the inputs, and proves nothing."""
+
+
+_WIDTHS = {Precision.FINE: 2, Precision.SEARCH: 24}
+
+
 class OutOfSteps(Exception):
     pass
 
@@ -62,38 +80,42 @@ class OutOfSteps(Exception):
 @dataclass(eq=False, slots=True)
 class State:
     positions: list[int]
-    turns: tuple[int, ...]
-    """The cores, the one that runs first."""
+    running: int | None
+    """A core. None if each is blocked, at a checkpoint or at its end."""
     counts: tuple[int, ...]
     """The values of `Model.exact`."""
     facts: Constraints
     pending: InFlight
+    loaded: Load | None = None
+    """One that has run since the last merge, and whose element has not been written since."""
     is_queued: bool = False
 
     def given(self, facts: Constraints) -> State:
-        return State(self.positions.copy(), self.turns, self.counts, facts, self.pending.copy())
+        positions, pending = self.positions.copy(), self.pending.copy()
+        return State(positions, self.running, self.counts, facts, pending, self.loaded)
 
 
 class FixedPoint:
-    def __init__(self, model: Model, width: int, steps: int, *, seeks_inputs: bool = False) -> None:
-        """`width` is how many states with the same flags up are kept apart. Above 1, so are those
-        whose slots differ, and all that can be assumed is.
-
-        A search for inputs drops the rest, and remembers the inputs to the end. It proves nothing.
-        """
+    def __init__(self, model: Model, precision: Precision, steps: int) -> None:
         self._model = model
-        self._width = width
-        self._is_fine = width > 1
+        self._width = _WIDTHS.get(precision, 1)
+        self._is_fine = precision >= Precision.FINE
+        self._keeps_order = len(model.cores) > 1 and precision >= Precision.ORDERED
         self._allowance = steps
         self._steps = 0
-        self._seeks_inputs = seeks_inputs
+        self._seeks_inputs = seeks_inputs = precision is Precision.SEARCH
         self._rules = Rules(model)
-        self._abstraction = Abstraction(model, self._is_fine)
+        self._cores = range(len(model.cores))
+        self._checkpoints = checkpoints(model)
+        self._abstraction = Abstraction(model, self._checkpoints, self._is_fine)
         self._allowance *= _STAGED_ALLOWANCE if self._abstraction.phases.counters else 1
         self._live = [live_symbols(code) for code in model.code]
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
         self._exact = {symbol: position for position, symbol in enumerate(model.exact)}
-        self._stops = [merge_points(code, symbols_of(model.exact)) for code in model.code]
+        self._stops = [
+            merge_points(code, symbols_of(model.exact)) - own.keys()
+            for code, own in zip(model.code, self._checkpoints, strict=True)
+        ]
         self._stepped = stepped_symbols(model)
         self._states = dict[Hashable, list[State]]()
         self._queue = list[tuple[int, int, Hashable, State]]()
@@ -117,12 +139,12 @@ class FixedPoint:
 
     def obstacles(self) -> Iterator[tuple[Obstacle, Constraints]]:
         """Each ends the paths that meet it. Raises OutOfSteps."""
-        cores, counts = tuple(range(len(self._model.cores))), (0,) * len(self._exact)
-        self._offer(State([0] * len(cores), cores, counts, Constraints(), self._rules.start()))
+        positions, counts = [0] * len(self._cores), (0,) * len(self._exact)
+        self._offer(State(positions, 0, counts, Constraints(), self._rules.start()))
         while self._queue:
             *_, key, stored = heappop(self._queue)
             stored.is_queued = False
-            if not isinstance(self._next(stored, stored.turns[0]), LoopHead):
+            if not self._heads(stored):
                 self._states.pop(key, None)
             forks = [stored.given(stored.facts)]
             while forks:
@@ -163,17 +185,28 @@ class FixedPoint:
             self._specialised[key] = instruction.map(replace)
         return self._specialised[key]
 
+    def _heads(self, state: State) -> tuple[LoopHead, ...]:
+        """Of the loops that are about to start a round."""
+        cores = self._cores if state.running is None else (state.running,)
+        steps = (self._next(state, core) for core in cores)
+        return tuple(step for step in steps if isinstance(step, LoopHead))
+
     def _offer(self, state: State) -> None:
         """Queues a state, unless one that has been seen covers it."""
-        live = self._remembered
+        live, state.loaded = self._remembered, None
         for each, position in zip(self._live, state.positions, strict=True):
             live |= each[position]
-        if isinstance(head := self._next(state, state.turns[0]), LoopHead):
-            state.facts = self._deduce(self._abstraction.at_head, head, state.facts, live)
+        if self._exact:
+            counts = zip(self._exact, state.counts, strict=True)
+            state.counts = tuple(n if symbol.symbols & live else 0 for symbol, n in counts)
+        if heads := self._heads(state):
+            state.facts = self._deduce(self._abstraction.at_heads, heads, state.facts, live)
         elif unread := state.facts.symbols & ~live:
             state.facts = self._deduce(Constraints.only, state.facts, ~unread)
         part = self._deduce(self._abstraction.partition, state.facts)
-        key = *state.positions, state.turns, state.counts, frozenset(state.pending.tokens), part
+        key = *state.positions, state.running, state.counts, frozenset(state.pending.tokens), part
+        key += (state.pending.recency(),) if self._keeps_order else ()
+        state.pending.sharpen()
         others = self._states.setdefault(key, [])
         self._steps += len(others) + _STEPS_PER_MERGE
         for other in others:
@@ -191,29 +224,65 @@ class FixedPoint:
             if facts is stored.facts and stored.pending.covers(state.pending):
                 return
             stored.facts, stored.pending = facts, stored.pending.join(state.pending)
+            if heads and not self._is_fine:
+                self._rules.widen(stored.pending)
         if not stored.is_queued:
             stored.is_queued = True
             heappush(self._queue, (sum(stored.positions), next(self._serial), key, stored))
 
     def _run(self, state: State) -> list[State]:
         """As far as the next place where paths merge. Returns the parts, if it has to split."""
-        while True:
+        if state.running is None and (parts := self._pass_checkpoints(state)) is not None:
+            return parts
+        while (core := state.running) is not None:
             self._steps += 1
             if self.spent > self._allowance:
                 raise OutOfSteps
-            core = state.turns[0]
-            if (instruction := self._next(state, core)) is None:
-                return self._switch(state)
-            if (parts := self._split(state, instruction)) is not None:
+            if (instruction := self._ready(state, core)) is None:
+                state.running = next((c for c in self._cores if self._ready(state, c)), None)
+            elif (parts := self._split(state, instruction)) is not None:
                 return parts
-            if _is_between_cores(instruction, SyncKind.WAIT) and self._is_blocked(state, core):
-                return self._switch(state)
-            state.positions[core] += 1
-            if not self._execute(state, core, instruction):
+            elif not self._execute(state, core, instruction):
                 return []
-            if state.turns[0] != core or state.positions[core] in self._stops[core]:
-                self._offer(state)
-                return []
+            elif state.positions[core] in self._stops[core]:
+                break
+        if state.running is not None or self._at_checkpoints(state):
+            self._offer(state)
+        elif waits := [wait for core in self._cores if (wait := self._next(state, core))]:
+            raise unmatched("may wait for ever for another core", *waits)
+        else:
+            self._rules.finish(state.pending)
+        return []
+
+    def _ready(self, state: State, core: int) -> Step | None:
+        """The core's next instruction, if it may run now."""
+        if state.positions[core] in self._checkpoints[core]:
+            return None
+        step = self._next(state, core)
+        if isinstance(step, Synchronise) and step.waits_for_core:
+            id = state.facts.range(step.id).value
+            if id is not None and self._rules.is_blocked(state.pending, core, step, id):
+                return None
+        elif isinstance(step, AwaitRoom) and self._rules.is_full(state.pending, core, step):
+            return None
+        return step
+
+    def _at_checkpoints(self, state: State) -> dict[int, Checkpoint]:
+        points = (own.get(at) for own, at in zip(self._checkpoints, state.positions, strict=True))
+        return {core: point for core, point in enumerate(points) if point}
+
+    def _pass_checkpoints(self, state: State) -> list[State] | None:
+        """Lets some cores go on. Returns the parts, if the state has to split first."""
+        receivers = self._rules.receivers(state.pending)
+        cores = next_to_pass(self._at_checkpoints(state), receivers, state.facts)
+        steps = {core: step for core in cores if (step := self._next(state, core))}
+        for step in steps.values():
+            if (parts := self._split(state, step)) is not None:
+                return parts
+        state.running = cores[0]
+        for core, step in steps.items():
+            self._execute(state, core, step)
+        return None
 
     def _split(self, state: State, instruction: Step) -> list[State] | None:
         """States that each settle something more of the instruction. None if there is no need."""
@@ -247,19 +316,19 @@ class FixedPoint:
     def _execute(self, state: State, core: int, instruction: Step) -> bool:
         """Whether the path goes on."""
         rules, pending, facts = self._rules, state.pending, state.facts
+        state.positions[core] += 1
         match instruction:
             case Touch():
                 self.reached.setdefault(instruction.op, facts)
                 views = [self._resolved(use, facts) for use in instruction.views]
                 for use in views:
                     self.windows[instruction, use][facts] = None
+                    state.loaded = None if use.writes else state.loaded
                 rules.touch(pending, instruction, views, facts)
             case Synchronise():
                 self.reached.setdefault(instruction.op, facts)
                 id = facts.range(instruction.id).residue
                 rules.synchronise(pending, core, instruction, id)
-                if _is_between_cores(instruction, SyncKind.SIGNAL) and not instruction.is_credit:
-                    self._hand_over(state, core, instruction, id)
             case Jump(unless=condition, target=target):
                 if (holds := facts.range(condition).value) is None:
                     self._offer(state.given(facts))
@@ -268,14 +337,14 @@ class FixedPoint:
                 if not holds and target:
                     state.positions[core] = target.position
                 return bool(holds or target)
+            case Load():
+                self._load(state, core, instruction)
             case Assign():
                 self._assign(state, core, instruction)
             case Assume(term=term) if self._is_fine:
                 if (narrowed := self._deduce(Constraints.assume, facts, term, NATURAL)) is None:
                     return False
                 state.facts = narrowed
-            case LoopHead() if instruction in self._abstraction.talking and self._is_fine:
-                self._give_way(state, state.turns[1:])  # Even in iterations that send nothing.
             case FlushStep():
                 rules.flush(pending, core, instruction, facts)
             case ExpectLowered():
@@ -284,10 +353,32 @@ class FixedPoint:
                 pass
         return True
 
+    def _load(self, state: State, core: int, load: Load) -> None:
+        """Cores that read one element in turn agree on it, or else there is a race to be found."""
+        if (last := state.loaded) and self._reads_alike(last, load, state.facts):
+            self._assign(state, core, Assign(load.op, [(load.result, last.result.term)]))
+        else:
+            self._assign(state, core, load)
+            state.loaded = load
+
+    def _reads_alike(self, first: Load, second: Load, facts: Constraints) -> bool:
+        a, b = first.element, second.element
+        return (
+            not self._model.joins_blocks  # Another block may have written it in between.
+            and first.type == second.type
+            and len(a.arrays | b.arrays) == 1
+            and None not in (a.base, b.base)
+            and facts.range(a.start - b.start).value == 0
+        )
+
     def _assign(self, state: State, core: int, assign: Assign) -> None:
         live = self._live[core][state.positions[core]] | self._remembered
         pairs = list[tuple[Atom, Term | None]]()
         for target, value in assign.pairs:
+            if (last := state.loaded) and target.symbols & (
+                last.element.symbols | last.result.symbols
+            ):
+                state.loaded = None
             if (at := self._exact.get(target)) is not None:
                 assert value is not None and value.value is not None
                 state.counts = *state.counts[:at], value.value, *state.counts[at + 1 :]
@@ -311,45 +402,3 @@ class FixedPoint:
         values = {symbol: facts.simplify(symbol.term) for symbol in symbols}
         lasting = {symbol: value for symbol, value in values.items() if not value.symbols & ~fixed}
         return use._replace(view=use.view.map(Substitution(lasting)))
-
-    def _is_blocked(self, state: State, core: int) -> bool:
-        wait = self._next(state, core)
-        if not (isinstance(wait, Synchronise) and _is_between_cores(wait, SyncKind.WAIT)):
-            return False
-        id = state.facts.range(wait.id).value
-        return id is not None and self._rules.is_blocked(state.pending, core, wait, id)
-
-    def _switch(self, state: State) -> list[State]:
-        """To the first core that can move."""
-        waits = {core: wait for core in state.turns if (wait := self._next(state, core))}
-        for core in waits:
-            if not self._is_blocked(state, core):
-                state.turns = core, *(other for other in state.turns if other != core)
-                return [state]
-        if waits:
-            raise unmatched("may wait for ever for another core", *waits.values())
-        self._rules.finish(state.pending)
-        return []
-
-    def _hand_over(self, state: State, core: int, signal: Synchronise, id: int) -> None:
-        """Lets others catch up, so that the cores stay close and their states few."""
-        pending, first = state.pending, list[int]()
-        for channel in self._rules.channels(core, signal, id):
-            receiver, partner = channel.receiver, 3 - core
-            if core and pending.count(channel._replace(sender=partner)) < pending.count(channel):
-                first.append(partner)
-            is_waiting = _is_between_cores(self._next(state, receiver), SyncKind.WAIT)
-            first += [receiver] * (is_waiting or not state.positions[receiver])
-        self._give_way(state, first)
-
-    def _give_way(self, state: State, cores: Iterable[int]) -> None:
-        ready = (c for c in cores if self._next(state, c) and not self._is_blocked(state, c))
-        state.turns = tuple(dict.fromkeys((*ready, *state.turns)))
-
-
-def _is_between_cores(instruction: Step | None, kind: SyncKind) -> bool:
-    return (
-        isinstance(instruction, Synchronise)
-        and instruction.kind is kind
-        and isinstance(instruction.resource, CrossCoreCounter | Rendezvous)
-    )

@@ -26,6 +26,7 @@ from ptoc.dialects.pto.synchronisation import (
 from ptoc.passes.proof.accesses import Accesses, GlobalAccess, thread_of
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.model import (
+    AwaitRoom,
     ExpectLowered,
     FlushStep,
     Model,
@@ -41,6 +42,8 @@ from ptoc.target import CROSS_CORE_IDS, EVENT_IDS, MAX_CROSS_CORE_COUNT, PIPES, 
 
 _CACHED, _STALE, _DIRTY, _FLUSHED = _SETS = range(4)
 
+_COUNTED_WAITS = 4
+
 
 class Channel(NamedTuple):
     """The signals from one core that another has yet to wait for."""
@@ -48,6 +51,13 @@ class Channel(NamedTuple):
     sender: int
     receiver: int
     counter: Hashable
+
+
+class RaisedFlag(NamedTuple):
+    source: Pipe
+    taker: int
+    """A thread."""
+    id: int
 
 
 class InFlight:
@@ -102,6 +112,17 @@ class InFlight:
         )
         return not any(theirs & ~ours for ours, theirs in pairs)
 
+    def sharpen(self) -> None:
+        """Tells each flag what its taker knows, or a join could lose what only one of them did."""
+        for token in self.tokens:
+            if isinstance(token, RaisedFlag):
+                self.tokens[token] &= self.threads[token.taker]
+
+    def recency(self) -> Hashable:
+        """For each pair of pipes, the flags that are up, in the order in which they were raised."""
+        flags = (token for token in self.tokens if isinstance(token, RaisedFlag))
+        return tuple(sorted(flags, key=lambda flag: (flag.source, flag.taker)))
+
     def count(self, channel: Channel) -> int:
         return next(n for n in range(MAX_CROSS_CORE_COUNT + 1) if (channel, n) not in self.tokens)
 
@@ -121,6 +142,7 @@ class Rules:
         barriers = (op for op in ops if isinstance(op, SyncAllOp))
         self._reserved = {counter for op in barriers for counter in op.own_counters(model.target)}
         self._pipes = defaultdict[Channel, set[Pipe]](set)
+        self._news = set[Channel]()
         self._waits = dict[Channel, int]()
         """The first of the bits that stand for a channel's latest waits."""
 
@@ -152,7 +174,7 @@ class Rules:
             if (conflicts := conflicts & unfinished) and follows:
                 conflicts &= ~accesses.feeding[follows]
             self._refuse(touch, bits_of(conflicts))
-        for use in views:
+        for use in (use for use in views if not use.is_queued):
             bits |= self._touch_gm(pending, GlobalAccess(touch, thread, use), unfinished, facts)
         pending.update(bits.__or__)
 
@@ -225,7 +247,7 @@ class Rules:
             pending.threads[thread] &= signal
 
     def expect_lowered(self, pending: InFlight, core: int, check: ExpectLowered) -> None:
-        for token in ((core, flag, 0) for flag in check.flags):
+        for token in (RaisedFlag(source, thread_of(core, to), 0) for source, to in check.flags):
             if token in pending.tokens:
                 raise unmatched("sets a flag inside that may be up", check, self._origins[token])
 
@@ -236,9 +258,9 @@ class Rules:
             pending.update(pending.caches[flushed].__or__)  # From here on, like any access on S.
             pending.caches[flushed] = 0
         match resource := sync.resource:
-            case Flag() if Pipe.ALL not in resource and {*resource} != {Pipe.S}:
+            case Flag(source, to) if Pipe.ALL not in (source, to) and {source, to} != {Pipe.S}:
                 _check_id(sync, id, EVENT_IDS)
-                token = core, resource, id
+                token = RaisedFlag(source, thread_of(core, to), id)
                 if sync.kind is SyncKind.SIGNAL:
                     self._give(pending, token, self._signal(pending, threads), sync)
                 else:
@@ -316,6 +338,20 @@ class Rules:
         channels = self.channels(core, sync, id)
         return not channels or any((channel, 0) not in pending.tokens for channel in channels)
 
+    def is_full(self, pending: InFlight, core: int, room: AwaitRoom) -> bool:
+        channels = self.channels(core, room.signal, room.signal.id.constant)
+        return any((channel, room.entries) in pending.tokens for channel in channels)
+
+    def widen(self, pending: InFlight) -> None:
+        """A set that has missed some of a channel's waits may as well have missed them all."""
+        if oldest := sum(1 << first + _COUNTED_WAITS for first in self._waits.values()):
+            older = (1 << MAX_CROSS_CORE_COUNT - _COUNTED_WAITS) - 1
+            pending.update(lambda mask: mask | (mask & oldest) * older)
+
+    def receivers(self, pending: InFlight) -> set[int]:
+        """The cores that have signals to take, other than credits."""
+        return {c.receiver for c in self._news if (c, 0) in pending.tokens}
+
     def _latest_waits(self, channel: Channel, thread: int = -1) -> int:
         if channel not in self._waits:
             self._waits[channel] = self.accesses.reserve(None, thread, MAX_CROSS_CORE_COUNT)
@@ -327,16 +363,20 @@ class Rules:
         if len(self._cores) == 1 and not (is_for_all or isinstance(sync.resource, Rendezvous)):
             raise unmatched("signals a core that the block does not have", sync)
         for channel in self.channels(core, sync, id):
-            # A wait that this pipe does not know of may in truth be yet to come.
             count = pending.count(channel)
-            unmet = count + (signal & self._latest_waits(channel)).bit_count()
-            self._pipes[channel].add(sync.pipe)
-            if unmet and len(self._pipes[channel]) > 1:
-                message = "may overtake a signal from another pipe on its counter"
-                raise unmatched(message, sync)
-            if unmet >= MAX_CROSS_CORE_COUNT:
-                raise unmatched("may overflow its counter", sync)
+            if not sync.is_queued:
+                # A wait that this pipe does not know of may in truth be yet to come.
+                unmet = count + (signal & self._latest_waits(channel)).bit_count()
+                self._check_count(channel, sync, unmet)
+            self._news.update([] if sync.is_credit else [channel])
             self._give(pending, (channel, count), signal, sync)
+
+    def _check_count(self, channel: Channel, sync: Synchronise, unmet: int) -> None:
+        self._pipes[channel].add(sync.pipe)
+        if unmet and len(self._pipes[channel]) > 1:
+            raise unmatched("may overtake a signal from another pipe on its counter", sync)
+        if unmet >= MAX_CROSS_CORE_COUNT:
+            raise unmatched("may overflow its counter", sync)
 
     def _receive(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
         threads = self._threads(core, Pipe.ALL if self._target.waits_stall_core else sync.pipe)
@@ -345,6 +385,8 @@ class Rules:
             self._learn(pending, threads, tokens[channel, 0])
             tokens.update({(channel, n - 1): tokens[channel, n] for n in range(1, count)})
             del tokens[channel, count - 1]
+            if sync.is_queued:
+                continue
             waits = self._latest_waits(channel)
             newest = waits & -waits
             pending.update(lambda m, w=waits, new=newest: m & ~w | (m & w) << 1 & w | new)

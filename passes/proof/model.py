@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation
 
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import EffectKind
-from ptoc.dialects.pto.synchronisation import Resource, SyncKind
+from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Flag, Rendezvous, Resource, SyncKind
 from ptoc.passes.proof.places import SymbolicTile, SymbolicView
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval
 from ptoc.passes.proof.terms import ZERO, Atom, Term, symbol, symbols_of
@@ -78,6 +79,18 @@ class Assign(Step):
 
 
 @dataclass(eq=False)
+class Load(Assign):
+    """Gives one symbol any value: that of an element of an array which the kernel writes."""
+
+    element: SymbolicView
+    type: Attribute
+
+    @property
+    def result(self) -> Atom:
+        return self.pairs[0][0]
+
+
+@dataclass(eq=False)
 class Jump(Step):
     """Goes on to the next instruction only if the condition holds."""
 
@@ -131,6 +144,8 @@ class ViewUse(NamedTuple):
     is_cached: bool = False
     is_fresh: bool = False
     """Whether its line has just been flushed, and so cannot be stale."""
+    is_queued: bool = False
+    """Whether it is the ring of a queue, and so can race only with other blocks."""
 
 
 @dataclass(eq=False)
@@ -179,16 +194,31 @@ class Synchronise(Step):
     id: Term = ZERO
     is_credit: bool = False
     """Whether it only tells a producer that there is room."""
+    is_queued: bool = False
+    """Whether it is for an entry of a queue, whose count cannot overflow."""
+
+    @cached_property
+    def waits_for_core(self) -> bool:
+        is_shared = isinstance(self.resource, CrossCoreCounter | Rendezvous)
+        return is_shared and self.kind is SyncKind.WAIT
 
     def terms(self) -> Iterator[Term]:
         yield self.id
 
 
 @dataclass(eq=False)
+class AwaitRoom(Step):
+    """Blocks a queue's producer while more entries than these are in it. It orders nothing."""
+
+    signal: Synchronise
+    entries: int
+
+
+@dataclass(eq=False)
 class ExpectLowered(Step):
     """The library raises and lowers id 0 of these flags inside the op."""
 
-    flags: Sequence[Resource]
+    flags: Sequence[Flag]
 
 
 def unmatched(message: str, *instructions: Step) -> Obstacle:
@@ -220,6 +250,7 @@ class Model:
     """The symbols that take the same values in every block."""
     joins_blocks: bool = False
     """Whether a core waits for those of other blocks."""
+    has_queues: bool = False
     symbol_count: int = 0
 
     def is_given(self, term: Term) -> bool:

@@ -47,16 +47,16 @@ class Phases:
         """Takes the loops that talk to other cores, and the conditions for that. Adds cuts."""
         atoms = (atom for condition in guards for atom in condition.atoms())
         tested = {a.operands[0].normal[0] for a in atoms if a.function is TermKind.IS_NATURAL}
-        staged = [(counter, trips) for counter, trips in loops if counter in tested]
+        lengths = {trips for counter, trips in loops if counter in tested}
+        staged = [(counter, trips) for counter, trips in loops if trips in lengths]
         self.counters = symbols_of(counter for counter, _ in staged)
-        leads = _leads(loops) if staged else []
-        self.paces = _ends(loops) + leads if staged else []
+        self.paces = _ends(loops) + _leads(loops) if staged else []
         self._cuts = cuts
         self._parities = [remainder(counter, 2) for counter, _ in staged]
         self._told_apart = dict[Term, list[int]]()
         for counter, _ in staged:
             cuts[counter].add(max(cuts[counter]) + _SETTLING)
-        for form in _ends(staged) + leads:
+        for form in _ends(staged) + _leads(staged):
             if cuts[form] and len(span := range(min(cuts[form]), max(cuts[form]))) <= _MAX_PHASES:
                 cuts[form].update(span)
                 self._told_apart[form] = sorted(cuts[form])

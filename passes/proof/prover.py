@@ -17,13 +17,10 @@ from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.passes.base import Pass, Remark
 from ptoc.passes.proof.blocks import check_blocks
 from ptoc.passes.proof.constraints import Constraints
-from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
+from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps, Precision
 from ptoc.passes.proof.lowering import model_of
 from ptoc.passes.proof.model import Model, Obstacle, ObstacleKind
 from ptoc.passes.proof.witnesses import LATER, Input, Lead, Witness, search, witnesses
-
-_WIDTHS = 1, 2
-"""Most kernels are proved with their paths merged. The rest are tried with more kept apart."""
 
 _STEPS = 200_000
 _STEPS_IF_MIXED = 400_000
@@ -85,29 +82,42 @@ def prove(
 ) -> Proof:
     """With no `blocks`, for every number of them. `steps` replaces the usual budget."""
     try:
-        model = model_of(function, known, blocks)
+        model = model_of(function, known, blocks, queues=True)
     except Obstacle as unsupported:
         return Proof(None, unsupported)
-    proof = Proof(model, None)
-    if blocks and blocks > (proof.resident_blocks or blocks):
+    if blocks and blocks > (Proof(model, None).resident_blocks or blocks):
         message = f"makes {blocks} blocks wait for one another, which is more than run at once"
         return Proof(model, Obstacle(ObstacleKind.SIGNALS, message, function))
     steps = model.budget(steps or (_STEPS if len(model.cores) == 1 else _STEPS_IF_MIXED))
-    for width in _WIDTHS:
-        run = FixedPoint(model, width, steps)
+    proof, steps = _attempt(model, steps)
+    if proof.obstacle and model.has_queues and steps:
+        # The credits may order more than the ring, or show a fault that is truly there.
+        exact, _ = _attempt(model_of(function, known, blocks), steps)
+        return proof if exact.obstacle and exact.obstacle.kind is ObstacleKind.SIZE else exact
+    return proof
+
+
+def _attempt(model: Model, steps: int) -> tuple[Proof, int]:
+    """With ever more states kept apart. Also returns the steps left, or 0 if they are too few."""
+    proof = Proof(model, None)
+    for precision in Precision.COARSE, Precision.ORDERED, Precision.FINE:
+        is_in_core = proof.obstacle and proof.obstacle.kind is ObstacleKind.RACE_IN_CORE
+        if precision is Precision.ORDERED and not (is_in_core and len(model.cores) > 1):
+            continue
+        run = FixedPoint(model, precision, steps)
         try:
             obstacle, _ = next(run.obstacles(), (None, None))
         except OutOfSteps:
             message = "has more states than the verifier follows"
-            obstacle = proof.obstacle or Obstacle(ObstacleKind.SIZE, message, function)
+            obstacle = proof.obstacle or Obstacle(ObstacleKind.SIZE, message, model.entry)
         if obstacle is None:
             between = check_blocks(model, run.windows)
             inputs = _inputs(model, between, run) if between else ()
-            return Proof(model, None, between, inputs, run.reached)
+            return Proof(model, None, between, inputs, run.reached), 0
         proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
         if (steps := steps - run.spent) < _GROWTH * run.spent:
-            break
-    return proof
+            return proof, 0
+    return proof, steps
 
 
 def _inputs(model: Model, obstacle: Obstacle, run: FixedPoint) -> list[Input]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xdsl.ir import BlockArgument, Operation
 
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
-from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
+from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps, Precision
 from ptoc.passes.proof.model import Jump, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.strided_intervals import StridedInterval, exactly
 from ptoc.passes.proof.terms import Atom, TermKind
@@ -19,7 +19,6 @@ Input = BlockArgument | Operation | type[Operation] | tuple[BlockArgument, int]
 
 Witness = dict[Input, int]
 
-_WIDTH = 24
 _PER_OBSTACLE = 6
 _TRIES_PER_WITNESS = 16
 _NEARBY = 64
@@ -51,7 +50,7 @@ def witnesses(model: Model, leads: Iterable[Lead], steps: int) -> Iterator[Witne
 
 def search(model: Model, steps: int) -> Iterator[Lead]:
     """To each obstacle, and then down each side of each branch."""
-    run, found = FixedPoint(model, _WIDTH, steps, seeks_inputs=True), Counter[object]()
+    run, found = FixedPoint(model, Precision.SEARCH, steps), Counter[object]()
     with suppress(OutOfSteps):
         for obstacle, facts in run.obstacles():
             found[obstacle.ops] += 1

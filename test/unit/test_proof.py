@@ -146,8 +146,7 @@ def test_the_operators_are_proved(arch):
     # One tiling of each tuned operator, as a search would compile them all.
     half, single = np.zeros((32, 32), "f2"), np.zeros((32, 32), "f4")
     tuned = (matmul, half, half, single, 128, 256, 2), (softmax, half, half, 64, False, 2048)
-    if arch == "a5":  # A3's schedule is deeper, and takes several times as long to prove.
-        tuned += ((attention, *np.zeros((4, 1, 32, 128), "f2"), 1.0, 128, 128),)
+    tuned += ((attention, *np.zeros((4, 1, 32, 128), "f2"), 1.0, 128, 128),)
     kernels |= {each.kernel.on(arch).specialize(*given).kernel for each, *given in tuned}
     assert len(kernels) >= 9
     for kernel in kernels:

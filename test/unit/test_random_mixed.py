@@ -22,6 +22,7 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp
 from ptoc.dialects.pto.ops.sync import FlagOp
+from ptoc.passes.proof.prover import explain, prove
 from ptoc.target import CROSS_CORE_IDS
 
 
@@ -42,6 +43,10 @@ def assert_exact(source, kernel, random):
             np.testing.assert_array_equal(*pair)
 
 
+def assert_proved(kernel):
+    assert not (obstacle := prove(kernel.function).obstacle), explain(obstacle)
+
+
 def weakened(kernel, random):
     """Takes from a kernel one of its hand-overs, or else one of its flags or its cache flushes."""
     module, groups = kernel.module, defaultdict(list)
@@ -59,10 +64,11 @@ def weakened(kernel, random):
 
 
 def trial(seed, kind=MixedKernel):
-    """Raises if the kernel is wrong, or if the checkers differ once it has lost a signal."""
+    """Raises if the kernel is wrong or unproved, or the checkers differ once it is weakened."""
     rng = random.Random(seed)
     source, kernel = compiled(rng, kind)
     assert_exact(source, kernel, rng)
+    assert_proved(kernel)
     arguments = lambda: [*source.arrays(1), 2, 2, source.rows]  # noqa: E731
     kernel = weakened(kernel, rng)
     try:
@@ -73,7 +79,9 @@ def trial(seed, kind=MixedKernel):
         assert is_expected and fault.kind in ("flag", "deadlock", "leak"), fault
         with pytest.raises(ptoc.KernelFault):
             kernel(*arguments())
+        assert prove(kernel.function).obstacle
         return "stops when weakened"
+    assert not races or prove(kernel.function).obstacle
     return "races when weakened" if races else "still ordered when weakened"
 
 
@@ -84,11 +92,23 @@ def test_compiled_kernels_are_faultless_and_exact(seed):
     assert_exact(*compiled(rng), rng)
 
 
-@pytest.mark.parametrize("seed", [5, 16, 31, 33, 38, 39, 43])
-def test_loops_that_are_cut_into_stages_are_faultless_and_exact(seed):
+@pytest.mark.parametrize("seed", [5, 16, 26, 31, 33, 34, 38, 39, 43])
+def test_loops_that_are_cut_into_stages_are_exact_and_proved(seed):
     source, kernel = compiled(rng := random.Random(seed), RoundTripKernel)
     assert any("overlapped" in remark.message for remark in kernel.remarks)
     assert_exact(source, kernel, rng)
+    assert_proved(kernel)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [8, 9, 16, 89, 209, 250],
+    ids=["loaded branch", "inserted halves", "ragged halves", "opposite arms", "rerun", "unrolled"],
+)
+def test_the_cores_are_seen_to_agree(seed):
+    source, kernel = compiled(rng := random.Random(seed))
+    assert_exact(source, kernel, rng)
+    assert_proved(kernel)
 
 
 def test_the_checkers_agree_with_signals_deleted():

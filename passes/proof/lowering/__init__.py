@@ -24,13 +24,18 @@ _MIXED = (
 
 
 def model_of(
-    function: func.FuncOp, known: Mapping[BlockArgument, int], blocks: int | None
+    function: func.FuncOp,
+    known: Mapping[BlockArgument, int],
+    blocks: int | None,
+    *,
+    queues: bool = False,
 ) -> Model:
-    """Raises Obstacle."""
+    """With `queues`, pipes are taken as those where they can be. Raises Obstacle."""
     ops, hindsight = reachable(function), Hindsight()
     kinds = kinds_in(ops)
     cores = _MIXED if len(kinds) > 1 else (BlockCore(0, min(kinds, default=KernelKind.VECTOR)),)
     connections = Connections(ops)
+    hindsight.rings.update(() if queues and len(cores) > 1 else connections.all)
     while True:
         hindsight.has_grown = False
         shared = ModelBuilder(
@@ -43,8 +48,11 @@ def model_of(
             Flattener(out).entry(function, arguments)
             shared.model.code.append(out.code)
             hindsight.written |= out.written
-        if not hindsight.has_grown and hindsight.written.isdisjoint(shared.model.loads.values()):
+        if rings := {pipe for pipe, q in shared.queues.items() if not q.is_sound(shared.model)}:
+            hindsight.rings |= rings
+        elif not hindsight.has_grown and hindsight.written.isdisjoint(shared.model.loads.values()):
             break
     for touch in (i for code in shared.model.code for i in code if isinstance(i, Touch)):
         touch.views = [use for use in touch.views if use.view.arrays & hindsight.written]
+    shared.model.has_queues = bool(shared.queues)
     return shared.model

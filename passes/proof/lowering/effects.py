@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.dialects.builtin import AnyFloat, VectorType
 from xdsl.ir import Attribute
@@ -13,6 +14,7 @@ from ptoc.dialects.pto.ops import scalar
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp
 from ptoc.dialects.pto.ops.debug import TPrintOp, TrapOp
 from ptoc.dialects.pto.ops.move import AccToVec, MoveOp
+from ptoc.dialects.pto.ops.part_move import TInsertOp
 from ptoc.dialects.pto.ops.remote import CallStyleOp
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, Rendezvous, SyncKind
@@ -21,9 +23,18 @@ from ptoc.passes.analysis.footprints import bytes_type
 from ptoc.passes.proof.lowering import integers
 from ptoc.passes.proof.lowering.core_builder import CoreBuilder
 from ptoc.passes.proof.lowering.model_builder import MEMORY
-from ptoc.passes.proof.model import ExpectLowered, FlushStep, Jump, Synchronise, TileUse, ViewUse
+from ptoc.passes.proof.model import (
+    Assign,
+    ExpectLowered,
+    FlushStep,
+    Jump,
+    Load,
+    Synchronise,
+    TileUse,
+    ViewUse,
+)
 from ptoc.passes.proof.places import SymbolicTile
-from ptoc.passes.proof.terms import ONE, ZERO, constant
+from ptoc.passes.proof.terms import ONE, ZERO, constant, remainder
 from ptoc.target import Pipe, Space, Target
 
 _SCALAR_ACCESSES = scalar.LoadOp | scalar.StoreOp | TPrintOp
@@ -69,6 +80,8 @@ def lower_pipe_op(out: CoreBuilder, op: PipeOp) -> None:
         place, writes = out[value], kind is not EffectKind.READ
         if isinstance(place, SymbolicTile):
             by_rows = op.IN_PLACE and pipe is not Pipe.S and kind is not EffectKind.SCRATCH
+            if isinstance(op, TInsertOp) and value is op.dst and (part := _inserted(out, op)):
+                place, by_rows = part, True
             tiles += (TileUse(place, kind, at, by_rows) for at in _owners(out, op, place))
         elif isinstance(op, scalar.LoadOp | scalar.StoreOp):
             size = op.ptr.type.dtype.size
@@ -90,10 +103,22 @@ def lower_pipe_op(out: CoreBuilder, op: PipeOp) -> None:
     for result in op.results:
         is_load = isinstance(op, scalar.LoadOp) and views and views[0].view.arrays
         if not (value := out.shared.load(views[0].view, result) if is_load else None):
-            value = (symbol := out.variable(None, integers.range_of(result.type))).term
-            out.model.inputs[symbol] = op
+            value = (symbol := out.model.new_symbol(integers.range_of(result.type))).term
+            out.model.inputs[symbol], pairs = op, [(symbol, None)]
+            out.emit(Load(op, pairs, views[0].view, result.type) if is_load else Assign(op, pairs))
         out.values[result] = value
     return None
+
+
+def _inserted(out: CoreBuilder, op: TInsertOp) -> SymbolicTile | None:
+    """The part of a tile in L1 that a vector core fills, if that is whole columns of boxes."""
+    src, dst = out[op.src], out[op.dst]
+    if op.route != (Space.VEC, Space.MAT) or op.mode or not dst.layout:
+        return None
+    if remainder(out[op.col], dst.layout.box[1]).value != 0:
+        return None
+    type = replace(dst.type, rows=src.type.rows, cols=src.type.cols)
+    return dst.part(type, out[op.row], out[op.col], src.valid)
 
 
 def _drain(out: CoreBuilder, op: PipeOp) -> None:

@@ -10,11 +10,12 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, SSAValue
 
 from ptoc.dialects.calls import Callees
-from ptoc.dialects.connections import Connections
+from ptoc.dialects.connections import Connection, Connections
 from ptoc.dialects.entries import identity_of
 from ptoc.dialects.pto.ops import scalar
 from ptoc.dialects.pto.types import MultiTileBufType, PtrType, ShapedType, TileBufType
 from ptoc.passes.proof.lowering import integers
+from ptoc.passes.proof.lowering.queues import Queue
 from ptoc.passes.proof.model import Model
 from ptoc.passes.proof.places import SymbolicTile, SymbolicView, dense_strides
 from ptoc.passes.proof.strided_intervals import NATURAL, StridedInterval, between
@@ -40,6 +41,8 @@ class Hindsight:
     """For such a tile, if it may be part of another: the most bytes that it may span."""
     signed: set[SSAValue] = field(default_factory=set[SSAValue])
     """The integers that a loop carries and that may become negative."""
+    rings: set[Connection] = field(default_factory=set[Connection])
+    """The pipes that cannot be taken as queues."""
     has_grown: bool = False
 
 
@@ -51,6 +54,7 @@ class ModelBuilder:
         self.connections = connections
         self.hindsight = hindsight
         self.callees = Callees()
+        self.queues = dict[Connection, Queue]()
         self._labels = dict[Hashable, int]()
         self._contents = dict[BlockArgument, Term]()
         if blocks is None:

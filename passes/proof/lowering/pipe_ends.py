@@ -18,8 +18,9 @@ from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb, Split
 from ptoc.dialects.pto.synchronisation import CrossCoreCounter, Reach, SyncKind
 from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
 from ptoc.passes.proof.lowering.core_builder import CoreBuilder
+from ptoc.passes.proof.lowering.queues import Queue, QueueEnd, Transfer
 from ptoc.passes.proof.lowering.twins import run_alike
-from ptoc.passes.proof.model import Synchronise, TileUse, ViewUse
+from ptoc.passes.proof.model import AwaitRoom, Synchronise, TileUse, ViewUse
 from ptoc.passes.proof.places import (
     SymbolicTile,
     SymbolicView,
@@ -53,6 +54,7 @@ class _PipeUse(NamedTuple):
     """Counts this end's pushes, or its pops, as far as that makes a difference."""
     pipe: Pipe
     gm: SymbolicView | None
+    queue: Queue | None
 
 
 class PipeEnds:
@@ -76,16 +78,35 @@ class PipeEnds:
                 out.values[op.address] = constant(reservation.number("base"))
             case InitializePipeOp():
                 self._open[op.parent].append(op)
+                self._try_as_queue(op)
                 for produces in (True, False):
                     self._counts[op, produces] = out.variable(ZERO, NATURAL, mutable=True)
                     out.model.exact.append(self._counts[op, produces])
             case traffic.DeclareEntryOp():
                 self._declare(op.results[0])
             case PipeTrafficOp():
-                self._lower(self._traffic(op))
+                way = self._traffic(op)
+                (self._lower_queued if way.queue else self._lower)(way)
             case _:
                 return isinstance(op, traffic.SetQuantOp)
         return True
+
+    def _try_as_queue(self, end: InitializePipeOp) -> None:
+        out, connection = self._out, self._connections[end]
+        if connection in out.shared.hindsight.rings:
+            return
+        ring, block = end.gm_ring(self._target), cast(Block, end.parent)
+        own = [op for op in connection.traffic if self._connections.end_of(op) is end]
+        frees = (op for op in own if op.VERB is PipeVerb.FREE)
+        entries = (op.entry for op in own if op.VERB is not PipeVerb.FREE)
+        is_plain = all(entry and isinstance(entry.type, TileBufType) for entry in entries)
+        is_plain &= not any(self._connections.gives_credit(op, self._target) for op in frees)
+        if ring and is_plain and all(map(block.is_ancestor, own)):
+            queue = out.shared.queues.setdefault(connection, Queue(connection))
+            queue.ends.append(QueueEnd(out.core.number, end, out[ring], bool(out.guards)))
+        else:
+            out.shared.hindsight.rings.add(connection)
+            out.shared.hindsight.has_grown |= bool(out.shared.queues.pop(connection, None))
 
     def close(self, block: Block) -> None:
         """A producer leaves the scope of its pipe only once every credit that it is owed is in."""
@@ -97,13 +118,16 @@ class PipeEnds:
                     self._drain(way)
 
     def _drain(self, way: _PipeUse) -> None:
+        self._out.op = way.op
+        if way.queue:
+            return self._await_room(way, 0)
         period, pushed = way.end.credit_period, way.done.term
         first = way.end.slots + -way.end.slots % period
         taken = select(at_least(pushed, first), quotient(pushed - first + period - 1, period), ZERO)
-        self._out.op = way.op
         for credit in range(1, first // period + 1):
             with self._out.when(at_least(quotient(pushed, period) - taken, credit)):
                 self._synchronise(way, SyncKind.WAIT, is_credit=True)
+        return None
 
     def _declare(self, entry: SSAValue) -> None:
         out = self._out
@@ -125,7 +149,23 @@ class PipeEnds:
             raise self._out.obstacle("uses a pipe that its core has not initialised")
         ring = end.gm_ring(target)
         pipe, gm = connections.pipe_of(op, target), ring and self._out[ring]
-        return _PipeUse(op, end, connections.direction_of(op), done, pipe, gm)
+        queue = self._out.shared.queues.get(connections[op])
+        return _PipeUse(op, end, connections.direction_of(op), done, pipe, gm, queue)
+
+    def _lower_queued(self, way: _PipeUse) -> None:
+        """Only the slots on chip are counted."""
+        if way.op.VERB is PipeVerb.PUSH:
+            self._await_room(way, way.end.slots - way.end.credit_period)
+            self._push_tile(way)
+            self._synchronise(way, SyncKind.SIGNAL)
+        elif way.op.VERB is PipeVerb.POP:
+            self._synchronise(way, SyncKind.WAIT)
+            self._pop_tile(way)
+            self._out.assign((way.done, remainder(way.done.term + 1, way.end.local_slots)))
+
+    def _await_room(self, way: _PipeUse, entries: int) -> None:
+        for signal in self._syncs(way, SyncKind.SIGNAL):
+            self._out.emit(AwaitRoom(way.op, signal, entries))
 
     def _lower(self, way: _PipeUse) -> None:
         op, end, out, done = way.op, way.end, self._out, way.done.term
@@ -152,12 +192,16 @@ class PipeEnds:
                 self._synchronise(way, SyncKind.SIGNAL, is_credit=True)
 
     def _synchronise(self, way: _PipeUse, kind: SyncKind, is_credit: bool = False) -> None:
+        for sync in self._syncs(way, kind, is_credit):
+            self._out.emit(sync)
+
+    def _syncs(self, way: _PipeUse, kind: SyncKind, is_credit: bool = False) -> list[Synchronise]:
         connection, counter = self._connections[way.op], CrossCoreCounter(Reach.DIRECT)
         flag = connection.ready_flag(way.direction) + is_credit
         is_cube = self._out.core.kind is KernelKind.CUBE
         has_two = counter.on(self._target) is Reach.DIRECT and connection.is_split and is_cube
-        for id in constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two]:
-            self._out.emit(Synchronise(way.op, kind, way.pipe, counter, id, is_credit))
+        ids, is_queued = constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two], bool(way.queue)
+        return [Synchronise(way.op, kind, way.pipe, counter, i, is_credit, is_queued) for i in ids]
 
     def _subblock(self, way: _PipeUse) -> Term | None:
         """Which half of an entry the core has. None for the cube, which has both."""
@@ -196,7 +240,7 @@ class PipeEnds:
         else:
             raise out.obstacle()
 
-    def _window(self, way: _PipeUse, tile: SymbolicTile, dtype: DType) -> SymbolicView:
+    def _window(self, way: _PipeUse, tile: SymbolicTile, dtype: DType) -> ViewUse:
         assert way.gm is not None
         end, valid = way.end, tile.valid
         start, pitch = self._part(way, *valid)
@@ -205,9 +249,15 @@ class PipeEnds:
             # The whole slot is soon told from another, and no other core may be writing in it.
             start, pitch = ZERO, constant(end.slot_bytes // dtype.size)
             valid = ONE, pitch
+        part = way.gm.moved(start * dtype.size, dtype.size)
+        part, writes = part.tensor(valid, (pitch, ONE)) if part.base else part, way.op.VERB.produces
+        if way.queue:
+            core, is_half = self._out.core.number, self._is_half(way, tile)
+            way.queue.transfers.append(Transfer(core, part, writes and core > 0, is_half))
+            size = constant(len(end.directions) * end.slots * end.slot_bytes)
+            return ViewUse(way.gm.moved(ZERO, 1).tensor((size,), (ONE,)), writes, is_queued=True)
         slot = remainder(way.done.term, end.slots) + end.directions.index(way.direction) * end.slots
-        pointer = way.gm.moved(slot * end.slot_bytes + start * dtype.size, dtype.size)
-        return pointer.tensor(valid, (pitch, ONE)) if pointer.base else pointer
+        return ViewUse(replace(part, base=part.base and part.base + slot * end.slot_bytes), writes)
 
     def _is_half(self, way: _PipeUse, tile: SymbolicTile) -> bool:
         """Whether a push fills half of a slot, parting at run time just where its twin does."""
@@ -240,7 +290,7 @@ class PipeEnds:
         else:
             raise out.obstacle()
         if way.gm:
-            window = ViewUse(self._window(way, out[entry], type.dtype), writes=False)
+            window = self._window(way, out[entry], type.dtype)
             out.touch(way.pipe, [out.own(out[entry], EffectKind.WRITE)], [window])
 
     def _push_tile(self, way: _PipeUse) -> None:
@@ -250,7 +300,7 @@ class PipeEnds:
         dtype = popped.type.dtype if popped and way.end.acc_push_epilogue else tile.type.dtype
         has_data = select(at_least(tile.valid[0], 1), at_least(tile.valid[1], 1), ZERO)
         if way.gm and has_data.value != 0:
-            window = ViewUse(self._window(way, tile, dtype), writes=True)
+            window = self._window(way, tile, dtype)
             out.touch(way.pipe, reads, [window], is_half=self._is_half(way, tile))
         elif not way.gm:
             with out.when(ONE if op.split and has_data.value is None else has_data):
