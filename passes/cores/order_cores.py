@@ -10,7 +10,7 @@ from ptoc.diagnostics import CompileError, Diagnostic, Unsupported, note
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import target_of
-from ptoc.dialects.placement import declared_kind, kinds_in, reachable
+from ptoc.dialects.placement import declared_kind, kinds_in, own_kind, reachable
 from ptoc.dialects.pto.dtypes import dtype_of
 from ptoc.dialects.pto.ops.buffers import SubviewOp
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, Participants, SyncAllOp
@@ -58,7 +58,9 @@ class OrderCoresPass(Pass):
         crossings = [op for op in ops if isinstance(op, TMovOp) and op.route in ENDS]
         # Flags and barriers alone may ask for a mixed block, but give a kind of core no work.
         work = [op for op in ops if not isinstance(op, CrossCoreOp | SyncAllOp)]
-        if not crossings and len(kinds_in(work)) < 2:
+        # An op in a section for the other kind of core is moved out of it.
+        kinds = kinds_in(work) | {*filter(None, map(own_kind, work))}
+        if not crossings and len(kinds) < 2:
             return []
         is_written_out = any(is_manual(op, self.mode) for op in ops if isinstance(op, FuncOp))
         if is_written_out or declared_kind(function) or any(map(_joins_cores, ops)):

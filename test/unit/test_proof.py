@@ -145,7 +145,7 @@ def test_the_operators_are_proved(arch):
     kernels = {launch.launcher.kernel for launch in plan.launches}
     # One tiling of each tuned operator, as a search would compile them all.
     half, single = np.zeros((32, 32), "f2"), np.zeros((32, 32), "f4")
-    tuned = (matmul, half, half, single, 128, 256, 2), (softmax, half, half, 64, False, 2048)
+    tuned = (matmul, half, half, single, 128, 256, 512), (softmax, half, half, 64, False, 2048)
     tuned += ((attention, *np.zeros((4, 1, 32, 128), "f2"), 1.0, 128, 128),)
     kernels |= {each.kernel.on(arch).specialize(*given).kernel for each, *given in tuned}
     assert len(kernels) >= 9

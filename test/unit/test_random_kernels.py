@@ -74,6 +74,10 @@ def test_compiled_kernels_are_faultless_and_exact(seed):
     assume(agrees(random.Random(seed)))
 
 
+def test_a_product_in_a_vector_section_moves_to_the_cube():
+    assert agrees(random.Random(214))
+
+
 if __name__ == "__main__":
     outcomes = Counter()
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
