@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import enum
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate, combinations
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import accumulate, permutations
 from math import gcd, inf, lcm
 
+from xdsl.ir import Operation
+
+from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, PipeVerb
 from ptoc.dialects.pto.synchronisation import Flag, SyncKind
+from ptoc.passes.proof.accesses import thread_of
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraint, Constraints
-from ptoc.passes.proof.lockstep import Checkpoint, CheckpointKind
+from ptoc.passes.proof.in_flight import RaisedFlag
+from ptoc.passes.proof.lockstep import Checkpoint, CheckpointKind, TalkingLoop, outline
 from ptoc.passes.proof.model import Assign, Assume, Jump, LoopHead, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.phases import Phases, between_cuts
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, exactly, tightened
 from ptoc.passes.proof.terms import Atom, Term, TermKind, at_least, bits_of, remainder, symbols_of
+from ptoc.target import EVENT_IDS
 
 _KEPT_VALUES = 8
 """A carried value is kept exactly until it has been this many things."""
@@ -24,6 +31,20 @@ _MAX_LEAD = 4
 _UNROLLED_TRIPS = 16
 _MAX_SWITCHES = 4
 _MAX_POSSIBLE = 32
+
+
+class Precision(enum.Flag):
+    """Which states with the same flags up are kept apart."""
+
+    COARSE = 0
+    ORDER = enum.auto()
+    """Those whose pops have flags that were raised in another order."""
+    COUNTERS = enum.auto()
+    """Those whose counters choose other slots."""
+    FINE = enum.auto()
+    """Those whose carried values do. All that can be assumed is."""
+    SEARCH = enum.auto()
+    """Many more, and the rest are dropped. It remembers the inputs, and proves nothing."""
 
 
 def live_symbols(code: Sequence[Step]) -> list[int]:
@@ -78,6 +99,27 @@ def stepped_symbols(model: Model) -> int:
     assignments = (i for code in model.code for i in code if isinstance(i, Assign))
     pairs = (pair for assign in assignments for pair in assign.pairs)
     return symbols_of(target for target, value in pairs if value and (value - target.term).value)
+
+
+def rings_of_pops(model: Model) -> dict[Hashable, Hashable]:
+    """For each flag that a popping pipe chooses at run time, those that it is chosen among.
+
+    A pop's slot follows its pipe's count, and its flag the loop's, which may start afresh. So which
+    flag guards a slot depends on the order in which they were raised.
+    """
+    rings = dict[Hashable, Hashable]()
+    for core, code in enumerate(model.code):
+        pipes = {step.pipe for step in code if isinstance(step, Touch) and is_pop(step.op)}
+        for sync in (step for step in code if isinstance(step, Synchronise) and step.pipe in pipes):
+            if isinstance(flag := sync.resource, Flag) and 1 < sync.id.bounds.size <= EVENT_IDS:
+                taker = thread_of(core, flag.destination)
+                ring = tuple(RaisedFlag(flag.source, taker, id) for id in sync.id.bounds.members())
+                rings |= dict.fromkeys(ring if sync.kind is SyncKind.WAIT else (), ring)
+    return rings
+
+
+def is_pop(op: Operation) -> bool:
+    return isinstance(op, PipeTrafficOp) and op.VERB is PipeVerb.POP
 
 
 def _possible_values(model: Model) -> dict[Atom, set[int]]:
@@ -136,10 +178,15 @@ class Abstraction:
     """At a loop's head, keeps of its variables only what the kernel's own tests could tell."""
 
     def __init__(
-        self, model: Model, checkpoints: Sequence[Mapping[int, Checkpoint]], is_fine: bool
+        self, model: Model, checkpoints: Sequence[Mapping[int, Checkpoint]], precision: Precision
     ) -> None:
+        is_fine = Precision.FINE in precision
         points = [(core, point) for core, own in enumerate(checkpoints) for point in own.values()]
-        talking = [(core, step) for core, (step, _, _) in points if isinstance(step, LoopHead)]
+        talking = [
+            TalkingLoop(core, step, outline(step.trips - step.trips.constant, model), depth)
+            for core, (step, _, depth) in points
+            if isinstance(step, LoopHead)
+        ]
         guards = [point.subject for _, point in points if point.kind < CheckpointKind.HEAD]
         self._kept_values = _KEPT_VALUES * (3 if is_fine else 1)
         self.possible = _possible_values(model)
@@ -158,15 +205,17 @@ class Abstraction:
         for instruction in (instruction for code in model.code for instruction in code):
             for term in deciders(instruction):
                 self._note(term, 1)
-        self._relate(talking)
+        self._relate(talking, is_fine)
+        self._paced = (
+            0 if is_fine else symbols_of(t.head.counter for t in talking if t.head.counter)
+        )
         self._counting = symbols_of(self._counters) | (0 if is_fine else stepped_symbols(model))
         # What is assumed of a loop's first round says the most about the inputs.
         assumed = symbols_of(i.term for code in model.code for i in code if isinstance(i, Assume))
         peeled = [counter for counter in self._counters if is_fine and counter.symbols & assumed]
         for counter in peeled:
             self._cut(counter.term, (1,))
-        loops = [(head.counter.term, head.trips) for _, head in talking if head.counter]
-        self.phases = Phases(loops, guards, self._cuts)
+        self.phases = Phases(talking, guards, self._cuts)
         self._fixed = model.fixed
         self._by_symbol = defaultdict[Atom, list[Term]](list)
         for form in self._cuts:
@@ -174,7 +223,9 @@ class Abstraction:
                 self._by_symbol[atom].append(form)
         self._distinguished = defaultdict[int, list[Term]](list)
         """By a symbol's label, what states must agree on to merge, such as its residue."""
-        for symbol, modulus in self._moduli.items() if is_fine else ():
+        for symbol, modulus in self._moduli.items() if Precision.COUNTERS in precision else ():
+            if not (is_fine or symbol in self._counters):
+                continue
             if symbol in self.possible:
                 self._distinguished[symbol.label].append(symbol.term)
             elif modulus > 1 and not symbol.symbols & model.fixed:
@@ -245,18 +296,18 @@ class Abstraction:
             for gap in (cut - term.constant for cut in cuts):
                 self._cuts[form].add(-(-gap // scale) if scale > 0 else gap // scale + 1)
 
-    def _relate(self, talking: Sequence[tuple[int, LoopHead]]) -> None:
-        """Loops of different cores keep pace with one another."""
-        counted = [(core, head.counter.term, head.trips) for core, head in talking if head.counter]
-        for _, counter, trips in counted:
-            is_short = trips.value is not None and trips.value <= _UNROLLED_TRIPS
-            self._cut(counter, range((trips.value or 0) if is_short else 2))
-            self._cut(trips - counter, range(1, 3))
-        for core, head in talking:
-            self._variables[head] += (h.counter for c, h in talking if c != core and h.counter)
-        for (core, ours, _), (other, theirs, _) in combinations(counted, 2):
-            if core != other:
-                self._cut(ours - theirs, range(-_MAX_LEAD, _MAX_LEAD + 2))
+    def _relate(self, talking: Sequence[TalkingLoop], is_fine: bool) -> None:
+        """Loops of different cores keep pace with one another. At first only like ones may."""
+        for _, head, _, _ in talking:
+            if head.counter:
+                is_short = head.trips.value is not None and head.trips.value <= _UNROLLED_TRIPS
+                self._cut(head.counter.term, range((head.trips.value or 0) if is_short else 2))
+                self._cut(head.trips - head.counter.term, range(1, 3))
+        for ours, theirs in permutations(talking, 2):
+            if ours.core != theirs.core and (other := theirs.head.counter):
+                self._variables[ours.head].append(other)
+                if ours.head.counter and (is_fine or ours.is_like(theirs)):
+                    self._cut(ours.head.counter.term - other.term, range(-_MAX_LEAD, _MAX_LEAD + 2))
 
     def at_heads(self, heads: tuple[LoopHead, ...], facts: Constraints, live: int) -> Constraints:
         """One of finitely many sets of facts, which these imply."""
@@ -278,7 +329,8 @@ class Abstraction:
                 seen.add(known)
             else:
                 modulus = gcd(known.modulus, self._moduli.get(symbol, 1))
-                low = min(known.low, _KEPT_VALUES) if known.low >= 0 else -inf
+                highest = 0 if symbol.symbols & self._paced else _KEPT_VALUES
+                low = min(known.low, highest) if known.low >= 0 else -inf
                 known = tightened(low, inf, modulus, known.residue) or ANY
             kept.append((symbol.term, known))
         for form, cuts in self._forms[heads]:

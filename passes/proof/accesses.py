@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import reduce
 from math import ceil
@@ -14,8 +14,13 @@ from xdsl.ir import BlockArgument, Operation
 from ptoc.dialects.pto.op import EffectKind
 from ptoc.passes.analysis.footprints import Patch
 from ptoc.passes.proof.constraints import Constraint, Constraints
-from ptoc.passes.proof.model import Touch, ViewUse
-from ptoc.passes.proof.overlap import are_always_apart, are_apart, are_apart_as_twins
+from ptoc.passes.proof.model import Model, Touch, ViewUse
+from ptoc.passes.proof.overlap import (
+    are_always_apart,
+    are_apart,
+    are_apart_as_twins,
+    where_not_empty,
+)
 from ptoc.passes.proof.places import SymbolicView
 from ptoc.passes.proof.strided_intervals import NATURAL
 from ptoc.passes.proof.terms import ONE, Atom, Substitution, Term, bits_of
@@ -65,8 +70,8 @@ class GlobalAccess(NamedTuple):
 
 
 class Accesses:
-    def __init__(self, trips: Mapping[Atom, Term]) -> None:
-        self._trips = trips
+    def __init__(self, model: Model) -> None:
+        self._trips, self._limits = model.trips, model.limits
         self.touches = list[Touch | None]()
         """What made each."""
         self.by_thread = defaultdict[int, int](int)
@@ -214,19 +219,30 @@ class Accesses:
             self.comparisons += 1
             if _avoids(earlier := self._in_gm[number], view, Constraints()):
                 self._apart[view] |= 1 << number
-            elif not (_avoids(earlier, view, facts) or self._stops_short(earlier, view, facts)):
-                yield number
+            elif not self._is_clear(earlier, view, facts):
+                cases = where_not_empty(view, facts)
+                if cases == [facts] or not all(self._is_clear(earlier, view, c) for c in cases):
+                    yield number
+
+    def _is_clear(self, earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
+        return _avoids(earlier, view, facts) or self._stops_short(earlier, view, facts)
 
     def _stops_short(self, earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:
         """Counts a loop's rounds back from its end, as a peeled last round needs."""
-        ended = (atom for atom in earlier.use.view.atoms() if not atom.symbols & view.symbols)
+        ended = [atom for atom in earlier.use.view.atoms() if not atom.symbols & view.symbols]
         back = {
             counter: trips - 1 - counter.copy(3, NATURAL).term
             for counter in ended
             if (trips := self._trips.get(counter))
         }
-        then = {lag.symbol: lag.symbol.copy(2).term for lag in earlier.lags} | back
-        return bool(back) and are_apart(earlier.use.view.map(Substitution(then)), view, facts)
+        then = {lag.symbol: lag.symbol.copy(2).term for lag in earlier.lags}
+        if back and are_apart(earlier.use.view.map(Substitution(then | back)), view, facts):
+            return True
+        # With a step that is known only at run time, it is the index that is plainly bounded.
+        limits = [limit for counter in ended for limit in self._limits.get(counter, ())]
+        past = Substitution(then | {c: c.copy(2).term for c in ended if c in self._limits})
+        known = facts.assume_all((past(limit), NATURAL) for limit in limits) if limits else None
+        return known is not None and are_apart(earlier.use.view.map(past), view, known)
 
 
 def _avoids(earlier: GlobalAccess, view: SymbolicView, facts: Constraints) -> bool:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from enum import IntEnum, auto
 from heapq import heappop, heappush
 from itertools import count
 from typing import Any
@@ -18,14 +17,16 @@ from xdsl.ir import Operation
 
 from ptoc.passes.proof.abstraction import (
     Abstraction,
+    Precision,
     deciders,
     live_symbols,
     merge_points,
+    rings_of_pops,
     stepped_symbols,
 )
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.in_flight import InFlight, Rules
-from ptoc.passes.proof.lockstep import Checkpoint, checkpoints, next_to_pass
+from ptoc.passes.proof.lockstep import Checkpoint, checkpoints, hindmost, next_to_pass
 from ptoc.passes.proof.model import (
     Assign,
     Assume,
@@ -37,6 +38,7 @@ from ptoc.passes.proof.model import (
     LoopHead,
     Model,
     Obstacle,
+    Prime,
     Step,
     Synchronise,
     Touch,
@@ -47,6 +49,7 @@ from ptoc.passes.proof.strided_intervals import NATURAL, NEGATIVE, StridedInterv
 from ptoc.passes.proof.terms import Atom, Substitution, Term, constant, symbols_of
 
 _MAX_CASES = 32
+_SEARCH_WIDTH = 24
 _PLAIN_DEPTH = 4
 _ID_RANGES = NEGATIVE, StridedInterval(_MAX_CASES), StridedInterval(0, _MAX_CASES - 1)
 
@@ -56,21 +59,6 @@ _STEPS_PER_COMPARISON = 12
 
 _STAGED_ALLOWANCE = 2
 """A software-pipelined loop has many states, though they share their facts and are quick."""
-
-
-class Precision(IntEnum):
-    """Which states with the same flags up are kept apart. Each takes in the one before."""
-
-    COARSE = auto()
-    ORDERED = auto()
-    """In a mixed block, those that raised the flags of a ring in another order."""
-    FINE = auto()
-    """Those whose slots differ. All that can be assumed is."""
-    SEARCH = auto()
-    """Many more, and the rest are dropped. It remembers the inputs, and proves nothing."""
-
-
-_WIDTHS = {Precision.FINE: 2, Precision.SEARCH: 24}
 
 
 class OutOfSteps(Exception):
@@ -98,16 +86,17 @@ class State:
 class FixedPoint:
     def __init__(self, model: Model, precision: Precision, steps: int) -> None:
         self._model = model
-        self._width = _WIDTHS.get(precision, 1)
-        self._is_fine = precision >= Precision.FINE
-        self._keeps_order = len(model.cores) > 1 and precision >= Precision.ORDERED
+        self._is_fine = Precision.FINE in precision
+        self._seeks_inputs = seeks_inputs = Precision.SEARCH in precision
+        self._width = _SEARCH_WIDTH if seeks_inputs else 1 + self._is_fine
+        """How many states are kept apart though nothing in `precision` tells them apart."""
+        self._rings = rings_of_pops(model) if Precision.ORDER in precision else {}
         self._allowance = steps
         self._steps = 0
-        self._seeks_inputs = seeks_inputs = precision is Precision.SEARCH
         self._rules = Rules(model)
         self._cores = range(len(model.cores))
         self._checkpoints = checkpoints(model)
-        self._abstraction = Abstraction(model, self._checkpoints, self._is_fine)
+        self._abstraction = Abstraction(model, self._checkpoints, precision)
         self._allowance *= _STAGED_ALLOWANCE if self._abstraction.phases.counters else 1
         self._live = [live_symbols(code) for code in model.code]
         self._remembered = model.fixed | symbols_of(model.inputs) if seeks_inputs else 0
@@ -187,7 +176,8 @@ class FixedPoint:
 
     def _heads(self, state: State) -> tuple[LoopHead, ...]:
         """Of the loops that are about to start a round."""
-        cores = self._cores if state.running is None else (state.running,)
+        running = state.running
+        cores = hindmost(self._at_checkpoints(state)) if running is None else (running,)
         steps = (self._next(state, core) for core in cores)
         return tuple(step for step in steps if isinstance(step, LoopHead))
 
@@ -205,7 +195,7 @@ class FixedPoint:
             state.facts = self._deduce(Constraints.only, state.facts, ~unread)
         part = self._deduce(self._abstraction.partition, state.facts)
         key = *state.positions, state.running, state.counts, frozenset(state.pending.tokens), part
-        key += (state.pending.recency(),) if self._keeps_order else ()
+        key += (state.pending.last_raised(self._rings),) if self._rings else ()
         state.pending.sharpen()
         others = self._states.setdefault(key, [])
         self._steps += len(others) + _STEPS_PER_MERGE
@@ -345,6 +335,8 @@ class FixedPoint:
                 if (narrowed := self._deduce(Constraints.assume, facts, term, NATURAL)) is None:
                     return False
                 state.facts = narrowed
+            case Prime():
+                rules.prime(pending, core, instruction)
             case FlushStep():
                 rules.flush(pending, core, instruction, facts)
             case ExpectLowered():

@@ -6,9 +6,9 @@ A vector clock would say the same of one run. Sets can be joined, and so speak f
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import reduce
-from itertools import chain
+from itertools import chain, product
 from typing import NamedTuple
 
 from ptoc.dialects.pto.attributes import KernelKind
@@ -32,6 +32,7 @@ from ptoc.passes.proof.model import (
     Model,
     Obstacle,
     ObstacleKind,
+    Prime,
     Synchronise,
     Touch,
     ViewUse,
@@ -118,10 +119,9 @@ class InFlight:
             if isinstance(token, RaisedFlag):
                 self.tokens[token] &= self.threads[token.taker]
 
-    def recency(self) -> Hashable:
-        """For each pair of pipes, the flags that are up, in the order in which they were raised."""
-        flags = (token for token in self.tokens if isinstance(token, RaisedFlag))
-        return tuple(sorted(flags, key=lambda flag: (flag.source, flag.taker)))
+    def last_raised(self, rings: Mapping[Hashable, Hashable]) -> frozenset[Hashable]:
+        """Of the flags of each ring that are up. Takes the ring of each flag."""
+        return frozenset({rings[flag]: flag for flag in self.tokens if flag in rings}.values())
 
     def count(self, channel: Channel) -> int:
         return next(n for n in range(MAX_CROSS_CORE_COUNT + 1) if (channel, n) not in self.tokens)
@@ -133,7 +133,7 @@ class Rules:
     def __init__(self, model: Model) -> None:
         self._cores = model.cores
         self._target = model.target
-        self.accesses = Accesses(model.trips)
+        self.accesses = Accesses(model)
         self._origins = dict[Hashable, Synchronise]()
         """What last made each token, for reports."""
         self._senders = dict[tuple[int, Hashable], Sequence[int]]()
@@ -342,6 +342,12 @@ class Rules:
         channels = self.channels(core, room.signal, room.signal.id.constant)
         return any((channel, room.entries) in pending.tokens for channel in channels)
 
+    def prime(self, pending: InFlight, core: int, prime: Prime) -> None:
+        wait = prime.wait
+        known = reduce(int.__or__, (pending.threads[t] for t in self._stalled(core, wait)))
+        for channel, n in product(self.channels(core, wait, wait.id.constant), range(prime.count)):
+            self._give(pending, (channel, n), known, wait)
+
     def widen(self, pending: InFlight) -> None:
         """A set that has missed some of a channel's waits may as well have missed them all."""
         if oldest := sum(1 << first + _COUNTED_WAITS for first in self._waits.values()):
@@ -378,8 +384,11 @@ class Rules:
         if unmet >= MAX_CROSS_CORE_COUNT:
             raise unmatched("may overflow its counter", sync)
 
+    def _stalled(self, core: int, wait: Synchronise) -> Sequence[int]:
+        return self._threads(core, Pipe.ALL if self._target.waits_stall_core else wait.pipe)
+
     def _receive(self, pending: InFlight, core: int, sync: Synchronise, id: int) -> None:
-        threads = self._threads(core, Pipe.ALL if self._target.waits_stall_core else sync.pipe)
+        threads = self._stalled(core, sync)
         for channel in self.channels(core, sync, id):
             count, tokens = pending.count(channel), pending.tokens
             self._learn(pending, threads, tokens[channel, 0])

@@ -39,6 +39,17 @@ class Checkpoint(NamedTuple):
         return self.step.unless if isinstance(self.step, Jump) else self.step.trips
 
 
+class TalkingLoop(NamedTuple):
+    core: int
+    head: LoopHead
+    length: Term
+    """The outline of its trips, but for the few that may have been peeled off."""
+    depth: int
+
+    def is_like(self, other: "TalkingLoop") -> bool:
+        return (self.length, self.depth) == (other.length, other.depth)
+
+
 def checkpoints(model: Model) -> list[dict[int, Checkpoint]]:
     """For each core, by position."""
     if len(model.cores) == 1:
@@ -91,12 +102,17 @@ def _uses_gm(step: Step) -> bool:
     return isinstance(step, Touch) and bool(step.views)
 
 
+def hindmost(waiting: Mapping[int, Checkpoint]) -> list[int]:
+    """Of the cores at checkpoints."""
+    ranks = {core: (-point.depth, point.kind) for core, point in waiting.items()}
+    return [core for core, rank in ranks.items() if rank == min(ranks.values())]
+
+
 def next_to_pass(
     waiting: Mapping[int, Checkpoint], receivers: Collection[int], facts: Constraints
 ) -> list[int]:
-    """Of the cores at checkpoints. The `receivers` have signals to take."""
-    ranks = {core: (-point.depth, point.kind) for core, point in waiting.items()}
-    first = [core for core, rank in ranks.items() if rank == min(ranks.values())]
-    if len({facts.simplify(waiting[core].subject) for core in first}) == 1:
-        return first
-    return [core for core in first if core in receivers] or first
+    """Where the hindmost ask different things, those with signals to take go first."""
+    cores = hindmost(waiting)
+    if len({facts.simplify(waiting[core].subject) for core in cores}) == 1:
+        return cores
+    return [core for core in cores if core in receivers] or cores

@@ -215,6 +215,14 @@ class AwaitRoom(Step):
 
 
 @dataclass(eq=False)
+class Prime(Step):
+    """Lets so many waits pass at once, and learn nothing."""
+
+    wait: Synchronise
+    count: int
+
+
+@dataclass(eq=False)
 class ExpectLowered(Step):
     """The library raises and lowers id 0 of these flags inside the op."""
 
@@ -246,6 +254,8 @@ class Model:
     counters: int = 0
     trips: dict[Atom, Term] = field(default_factory=dict[Atom, Term])
     """By counter, the numbers of trips that the inputs alone decide."""
+    limits: dict[Atom, list[Term]] = field(default_factory=dict[Atom, list[Term]])
+    """By counter, terms in it and the inputs that are natural in every round."""
     uniform: int = 0
     """The symbols that take the same values in every block."""
     joins_blocks: bool = False

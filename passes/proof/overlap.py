@@ -7,8 +7,8 @@ from math import inf
 from ptoc.passes.analysis.footprints import Patch
 from ptoc.passes.proof.constraints import Constraints
 from ptoc.passes.proof.places import Axis, SymbolicView
-from ptoc.passes.proof.strided_intervals import NATURAL
-from ptoc.passes.proof.terms import ZERO, Atom, Substitution, Term, constant
+from ptoc.passes.proof.strided_intervals import NATURAL, NEGATIVE, POSITIVE
+from ptoc.passes.proof.terms import ZERO, Atom, Substitution, Term, TermKind, constant
 
 _COMPARED_SYMBOLS = 4
 
@@ -39,6 +39,18 @@ def are_apart(a: SymbolicView, b: SymbolicView, facts: Constraints) -> bool:
     if gap.value is not None:
         return not first.overlaps(second.moved(gap.value))
     return first.end <= gap.residue <= gap.modulus - second.end
+
+
+def where_not_empty(view: SymbolicView, facts: Constraints) -> list[Constraints]:
+    """The cases in which a window has any bytes, split by which way each minimum goes."""
+    cases: list[Constraints] = [facts]
+    for _, size, _ in view.axes:
+        ways = [[(size, POSITIVE)]]
+        if size.atom and size.atom.function is TermKind.MINIMUM:
+            a, b = size.atom.operands
+            ways = [[(a, POSITIVE), (b, POSITIVE), (a - b, sign)] for sign in (NATURAL, NEGATIVE)]
+        cases = [*filter(None, (case.assume_all(way) for case in cases for way in ways))]
+    return cases
 
 
 def _interleave(gap: Term, ours: Term, theirs: Term, facts: Constraints) -> bool:

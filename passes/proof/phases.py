@@ -8,8 +8,10 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from math import gcd, inf
+from typing import cast
 
 from ptoc.passes.proof.constraints import Constraint, Constraints
+from ptoc.passes.proof.lockstep import TalkingLoop
 from ptoc.passes.proof.strided_intervals import ANY, StridedInterval, tightened
 from ptoc.passes.proof.terms import Atom, Term, TermKind, remainder, symbols_of
 
@@ -17,9 +19,6 @@ _MAX_PHASES = 16
 
 _SETTLING = 2
 """For so many more rounds, the last stage finds its slots as an earlier run left them."""
-
-CountedLoop = tuple[Term, Term]
-"""A counter, and the number of trips."""
 
 
 def between_cuts(known: StridedInterval, cuts: Sequence[int]) -> StridedInterval:
@@ -29,32 +28,41 @@ def between_cuts(known: StridedInterval, cuts: Sequence[int]) -> StridedInterval
     return tightened(low, cuts[above] - 1 if above < len(cuts) else inf) or ANY
 
 
-def _ends(loops: Sequence[CountedLoop]) -> list[Term]:
+def _ends(loops: Sequence[TalkingLoop]) -> list[Term]:
     """How far each loop is from its start and from its end."""
-    return [form.normal[0] for counter, trips in loops for form in (counter, trips - counter)]
+    forms = ((_counter(loop), loop.head.trips - _counter(loop)) for loop in loops)
+    return [form.normal[0] for pair in forms for form in pair]
 
 
-def _leads(loops: Sequence[CountedLoop]) -> list[Term]:
+def _leads(loops: Sequence[TalkingLoop]) -> list[Term]:
     """How far each loop is ahead of its like on another core."""
-    pairs = combinations(loops, 2)
-    return [(ours - theirs).normal[0] for (ours, n), (theirs, m) in pairs if n == m]
+    pairs = ((a, b) for a, b in combinations(loops, 2) if a.core != b.core and a.is_like(b))
+    return [(_counter(a) - _counter(b)).normal[0] for a, b in pairs]
+
+
+def _counter(loop: TalkingLoop) -> Term:
+    return cast(Atom, loop.head.counter).term
 
 
 class Phases:
     def __init__(
-        self, loops: Sequence[CountedLoop], guards: Iterable[Term], cuts: Mapping[Term, set[int]]
+        self, loops: Sequence[TalkingLoop], guards: Iterable[Term], cuts: Mapping[Term, set[int]]
     ) -> None:
         """Takes the loops that talk to other cores, and the conditions for that. Adds cuts."""
         atoms = (atom for condition in guards for atom in condition.atoms())
         tested = {a.operands[0].normal[0] for a in atoms if a.function is TermKind.IS_NATURAL}
-        lengths = {trips for counter, trips in loops if counter in tested}
-        staged = [(counter, trips) for counter, trips in loops if trips in lengths]
-        self.counters = symbols_of(counter for counter, _ in staged)
+        loops = [loop for loop in loops if loop.head.counter]
+        lengths = {
+            (each.length, each.head.trips.constant) for each in loops if _counter(each) in tested
+        }
+        staged = [loop for loop in loops if (loop.length, loop.head.trips.constant) in lengths]
+        counters = [*map(_counter, staged)]
+        self.counters = symbols_of(counters)
         self.paces = _ends(loops) + _leads(loops) if staged else []
         self._cuts = cuts
-        self._parities = [remainder(counter, 2) for counter, _ in staged]
+        self._parities = [remainder(counter, 2) for counter in counters]
         self._told_apart = dict[Term, list[int]]()
-        for counter, _ in staged:
+        for counter in counters:
             cuts[counter].add(max(cuts[counter]) + _SETTLING)
         for form in _ends(staged) + _leads(staged):
             if cuts[form] and len(span := range(min(cuts[form]), max(cuts[form]))) <= _MAX_PHASES:

@@ -15,9 +15,10 @@ from ptoc.dialects.entries import kernels
 from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.passes.base import Pass, Remark
+from ptoc.passes.proof.abstraction import Precision, is_pop
 from ptoc.passes.proof.blocks import check_blocks
 from ptoc.passes.proof.constraints import Constraints
-from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps, Precision
+from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
 from ptoc.passes.proof.lowering import model_of
 from ptoc.passes.proof.model import Model, Obstacle, ObstacleKind
 from ptoc.passes.proof.witnesses import LATER, Input, Lead, Witness, search, witnesses
@@ -99,11 +100,8 @@ def prove(
 
 def _attempt(model: Model, steps: int) -> tuple[Proof, int]:
     """With ever more states kept apart. Also returns the steps left, or 0 if they are too few."""
-    proof = Proof(model, None)
-    for precision in Precision.COARSE, Precision.ORDERED, Precision.FINE:
-        is_in_core = proof.obstacle and proof.obstacle.kind is ObstacleKind.RACE_IN_CORE
-        if precision is Precision.ORDERED and not (is_in_core and len(model.cores) > 1):
-            continue
+    proof, precision = Proof(model, None), Precision.COARSE
+    while True:
         run = FixedPoint(model, precision, steps)
         try:
             obstacle, _ = next(run.obstacles(), (None, None))
@@ -117,7 +115,15 @@ def _attempt(model: Model, steps: int) -> tuple[Proof, int]:
         proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
         if (steps := steps - run.spent) < _GROWTH * run.spent:
             return proof, 0
-    return proof, steps
+        if (finer := _refined(precision, obstacle)) is None:
+            return proof, steps
+        precision = finer
+
+
+def _refined(precision: Precision, obstacle: Obstacle) -> Precision | None:
+    is_at_pop = obstacle.kind is ObstacleKind.RACE_IN_CORE and is_pop(obstacle.ops[0])
+    cures = *[Precision.ORDER] * is_at_pop, Precision.COUNTERS, Precision.FINE
+    return next((precision | cure for cure in cures if cure not in precision), None)
 
 
 def _inputs(model: Model, obstacle: Obstacle, run: FixedPoint) -> list[Input]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation
 
+from ptoc.passes.proof.abstraction import Precision
 from ptoc.passes.proof.constraints import MAX_MODULUS, Constraints
-from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps, Precision
+from ptoc.passes.proof.fixed_point import FixedPoint, OutOfSteps
 from ptoc.passes.proof.model import Jump, Model, Step, Synchronise, Touch
 from ptoc.passes.proof.strided_intervals import StridedInterval, exactly
 from ptoc.passes.proof.terms import Atom, TermKind
@@ -50,7 +51,8 @@ def witnesses(model: Model, leads: Iterable[Lead], steps: int) -> Iterator[Witne
 
 def search(model: Model, steps: int) -> Iterator[Lead]:
     """To each obstacle, and then down each side of each branch."""
-    run, found = FixedPoint(model, Precision.SEARCH, steps), Counter[object]()
+    run = FixedPoint(model, Precision.COUNTERS | Precision.FINE | Precision.SEARCH, steps)
+    found = Counter[object]()
     with suppress(OutOfSteps):
         for obstacle, facts in run.obstacles():
             found[obstacle.ops] += 1

@@ -1,6 +1,7 @@
 """The schedules that need more than each tile's own dependences, on random and chosen kernels."""
 
 import random
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from chip_kernels import PRELUDE, tile
 from random_kernels import RandomKernel
 
 import ptoc
+from ptoc.passes.proof.prover import prove
 from ptoc.passes.unroll import UnrollPass
 
 ROW = tile("vec", 1, 32).replace("f32>", "f32, valid=?x?>")
@@ -111,9 +113,20 @@ def rows(start, size, to=None):
 def test_windows_of_run_time_width(body, are_apart):
     kernel = flat_kernel(body)
     assert any("slots" in remark.message for remark in kernel.remarks) == are_apart
+    assert not prove(kernel.function).obstacle
     for cols, pitch in (8, 16), (16, 8):
         kernel(x := np.zeros(4096, np.float32), 6, cols, pitch)  # A race would raise.
         assert x.any()
+
+
+@pytest.mark.parametrize(("size", "start"), [("%cols", "%at"), ("%less", "%apart")])
+def test_windows_that_are_made_to_meet_are_not_proved(size, start):
+    text = flat_kernel(rows(start, size)).ir
+    closer = re.sub(r"(%(?:at|apart)\w* = arith.muli \S+), %\w+", r"\1, %c1", text)
+    kernel = ptoc.compile(closer, mode="manual")
+    with pytest.raises(ptoc.KernelFault, match="race"):
+        kernel(np.zeros(4096, np.float32), 6, 8, 8)
+    assert prove(kernel.function).obstacle
 
 
 def ping_pong(flip):
@@ -132,6 +145,7 @@ def test_only_a_flag_that_takes_turns_is_unrolled():
     for flip, unrolls in ("xori %ping, %true : i1", True), ("cmpi ne, %i, %cols : index", False):
         kernel = ping_pong(f"arith.{flip}")
         assert any("unrolled 2" in remark.message for remark in kernel.remarks) == unrolls
+        assert not prove(kernel.function).obstacle
         kernel(x := np.zeros(4096, np.float32), 5, 8, 8)
         assert x.tolist() == [1] * 40 + [0] * 4056
 

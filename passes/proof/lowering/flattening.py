@@ -183,7 +183,11 @@ class Flattener:
         out.emit(LoopHead(op, end, counter, trips))
         out.values[index] += counter.term * step
         if step.value is None:  # The count of trips does not say so plainly.
-            out.assume_natural(out[op.ub] - 1 - out[index])
+            out.assume_natural(room := out[op.ub] - 1 - out[index])
+            limits = room, counter.term * step
+            model.limits[counter] = [
+                t for t in limits if not t.symbols & ~(model.fixed | counter.symbols)
+            ]
         out.loops.append((counter, step))
         yield
         out.loops.pop()

@@ -20,7 +20,7 @@ from ptoc.dialects.pto.types import Layout, TensorViewType, TileBufType
 from ptoc.passes.proof.lowering.core_builder import CoreBuilder
 from ptoc.passes.proof.lowering.queues import Queue, QueueEnd, Transfer
 from ptoc.passes.proof.lowering.twins import run_alike
-from ptoc.passes.proof.model import AwaitRoom, Synchronise, TileUse, ViewUse
+from ptoc.passes.proof.model import AwaitRoom, Prime, Synchronise, TileUse, ViewUse
 from ptoc.passes.proof.places import (
     SymbolicTile,
     SymbolicView,
@@ -56,6 +56,11 @@ class _PipeUse(NamedTuple):
     gm: SymbolicView | None
     queue: Queue | None
 
+    @property
+    def is_queued(self) -> bool:
+        """Whether its credits, and its slots in GM, are left out."""
+        return bool(self.queue and self.gm)
+
 
 class PipeEnds:
     """Those of one core."""
@@ -78,15 +83,15 @@ class PipeEnds:
                 out.values[op.address] = constant(reservation.number("base"))
             case InitializePipeOp():
                 self._open[op.parent].append(op)
-                self._try_as_queue(op)
                 for produces in (True, False):
                     self._counts[op, produces] = out.variable(ZERO, NATURAL, mutable=True)
                     out.model.exact.append(self._counts[op, produces])
+                self._try_as_queue(op)
             case traffic.DeclareEntryOp():
                 self._declare(op.results[0])
             case PipeTrafficOp():
                 way = self._traffic(op)
-                (self._lower_queued if way.queue else self._lower)(way)
+                (self._lower_queued if way.is_queued else self._lower)(way)
             case _:
                 return isinstance(op, traffic.SetQuantOp)
         return True
@@ -97,13 +102,15 @@ class PipeEnds:
             return
         ring, block = end.gm_ring(self._target), cast(Block, end.parent)
         own = [op for op in connection.traffic if self._connections.end_of(op) is end]
-        frees = (op for op in own if op.VERB is PipeVerb.FREE)
+        frees = (op for op in own if op.VERB is PipeVerb.FREE and ring)
         entries = (op.entry for op in own if op.VERB is not PipeVerb.FREE)
         is_plain = all(entry and isinstance(entry.type, TileBufType) for entry in entries)
         is_plain &= not any(self._connections.gives_credit(op, self._target) for op in frees)
-        if ring and is_plain and all(map(block.is_ancestor, own)):
+        if is_plain and all(map(block.is_ancestor, own)) and (not ring or ring in out.values):
             queue = out.shared.queues.setdefault(connection, Queue(connection))
-            queue.ends.append(QueueEnd(out.core.number, end, out[ring], bool(out.guards)))
+            queue.ends.append(QueueEnd(out.core.number, end, ring and out[ring], bool(out.guards)))
+            for way in () if ring else self._pushes(end):
+                self._prime(way)
         else:
             out.shared.hindsight.rings.add(connection)
             out.shared.hindsight.has_grown |= bool(out.shared.queues.pop(connection, None))
@@ -111,19 +118,29 @@ class PipeEnds:
     def close(self, block: Block) -> None:
         """A producer leaves the scope of its pipe only once every credit that it is owed is in."""
         for end in reversed(self._open.pop(block, [])):
-            ops = (op for op in self._connections[end].traffic if op.VERB is PipeVerb.PUSH)
-            own = (self._traffic(op) for op in ops if self._connections.end_of(op) is end)
-            for way in {way.direction: way for way in own}.values():
-                if self._out.core.kind is way.direction.producer:
-                    self._drain(way)
+            for way in self._pushes(end):
+                self._drain(way)
+
+    def _pushes(self, end: InitializePipeOp) -> list[_PipeUse]:
+        """One for each direction in which this core produces."""
+        ops = (op for op in self._connections[end].traffic if op.VERB is PipeVerb.PUSH)
+        own = (self._traffic(op) for op in ops if self._connections.end_of(op) is end)
+        ways = {way.direction: way for way in own}
+        return [way for to, way in ways.items() if to.producer is self._out.core.kind]
+
+    def _prime(self, way: _PipeUse) -> None:
+        """With a credit in hand for each empty batch, the first pushes are like the rest."""
+        for wait in self._syncs(way, SyncKind.WAIT, is_credit=True):
+            self._out.emit(Prime(way.op, wait, way.end.slots // way.end.credit_period))
 
     def _drain(self, way: _PipeUse) -> None:
         self._out.op = way.op
-        if way.queue:
+        if way.is_queued:
             return self._await_room(way, 0)
         period, pushed = way.end.credit_period, way.done.term
         first = way.end.slots + -way.end.slots % period
-        taken = select(at_least(pushed, first), quotient(pushed - first + period - 1, period), ZERO)
+        taken = quotient(pushed - first + period - 1, period)
+        taken = taken if way.queue else select(at_least(pushed, first), taken, ZERO)
         for credit in range(1, first // period + 1):
             with self._out.when(at_least(quotient(pushed, period) - taken, credit)):
                 self._synchronise(way, SyncKind.WAIT, is_credit=True)
@@ -172,7 +189,7 @@ class PipeEnds:
         has_tiles = op.entry is not None and isinstance(op.entry.type, TileBufType)
         is_due = equal(remainder(done, end.credit_period), 0)
         if op.VERB is PipeVerb.ALLOCATE or (op.VERB is PipeVerb.PUSH and has_tiles):
-            with out.when(select(at_least(done, end.slots), is_due, ZERO)):
+            with out.when(is_due if way.queue else select(at_least(done, end.slots), is_due, ZERO)):
                 self._synchronise(way, SyncKind.WAIT, is_credit=True)
         if op.VERB is PipeVerb.POP:
             self._synchronise(way, SyncKind.WAIT)
@@ -184,7 +201,8 @@ class PipeEnds:
             (self._pop_tile if has_tiles else self._point_view)(way)
         if op.VERB in (PipeVerb.PUSH, PipeVerb.POP):
             cycle = lcm(end.slots, end.local_slots, end.credit_period)
-            start = (end.slots + -end.slots % end.credit_period + 1) * op.VERB.produces
+            fills = op.VERB.produces and not way.queue
+            start = (end.slots + -end.slots % end.credit_period + 1) * fills
             wraps = at_least(done + 1, start + cycle)
             out.assign((way.done, select(wraps, done + 1 - cycle, done + 1)))
         if self._connections.gives_credit(op, self._target):
@@ -200,7 +218,7 @@ class PipeEnds:
         flag = connection.ready_flag(way.direction) + is_credit
         is_cube = self._out.core.kind is KernelKind.CUBE
         has_two = counter.on(self._target) is Reach.DIRECT and connection.is_split and is_cube
-        ids, is_queued = constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two], bool(way.queue)
+        ids, is_queued = constants(flag, flag + CROSS_CORE_IDS)[: 1 + has_two], way.is_queued
         return [Synchronise(way.op, kind, way.pipe, counter, i, is_credit, is_queued) for i in ids]
 
     def _subblock(self, way: _PipeUse) -> Term | None:

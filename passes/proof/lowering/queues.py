@@ -1,9 +1,11 @@
-"""Which pipes through GM are plain queues, whose credits and slots need not be followed.
+"""Which pipes are plain queues of tiles, and so need fewer states than their counters have.
 
-Credits put each push after the pop that last used its slot. So a ring's own transfers cannot race,
-if each keeps to its slot and the two vector cores keep to their parts of it. What is left of the
-credits is that a push may block, which it is sure not to do while a whole batch of slots is free.
-The order that they give to other accesses is forgotten.
+Credits put each push after the pop that last used its slot. So the transfers of a ring in GM cannot
+race, if each keeps to its slot and the two vector cores keep to their parts of it. What is left of
+the credits is that a push may block, which it cannot while a whole batch of slots is free. The
+order that they give to other accesses is forgotten.
+
+A ring on chip keeps its slots and credits, but its first round is taken like any other.
 """
 
 from collections.abc import Sequence
@@ -26,7 +28,8 @@ from ptoc.target import CROSS_CORE_IDS, MAX_CROSS_CORE_COUNT
 class QueueEnd(NamedTuple):
     core: int
     op: InitializePipeOp
-    ring: SymbolicView
+    ring: SymbolicView | None
+    """In GM."""
     is_conditional: bool
 
 
@@ -63,6 +66,8 @@ class Queue:
 
     def _keeps_to_slots(self) -> bool:
         _, end, ring, _ = self.ends[0]
+        if ring is None:
+            return True
         pairs = combinations((each for each in self.transfers if each.is_vector_push), 2)
         return all(_lies_in(each.part, ring, end.slot_bytes) for each in self.transfers) and all(
             a.core == b.core
@@ -73,10 +78,10 @@ class Queue:
 
     def _is_private(self, model: Model) -> bool:
         """Whether nothing else uses its array or its flags."""
-        own, flags = {*self.connection.traffic}, self.connection.flags
+        own, flags, ring = {*self.connection.traffic}, self.connection.flags, self.ends[0].ring
         for step in (step for code in model.code for step in code if step.op not in own):
             if isinstance(step, Touch):
-                if any(use.view.arrays & self.ends[0].ring.arrays for use in step.views):
+                if ring and any(use.view.arrays & ring.arrays for use in step.views):
                     return False
             elif isinstance(step, Synchronise) and _may_count_on(step, flags, model):
                 return False

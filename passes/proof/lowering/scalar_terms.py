@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 
+from xdsl.dialects.arith import DivSIOp, DivUIOp
 from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import Operation
 
@@ -14,7 +15,17 @@ from ptoc.passes.proof.lowering import integers
 from ptoc.passes.proof.lowering.core_builder import CoreBuilder
 from ptoc.passes.proof.lowering.model_builder import MEMORY
 from ptoc.passes.proof.strided_intervals import StridedInterval
-from ptoc.passes.proof.terms import Term, at_least, equal, opaque, quotient, select
+from ptoc.passes.proof.terms import (
+    ONE,
+    ZERO,
+    Term,
+    at_least,
+    equal,
+    long_division,
+    opaque,
+    quotient,
+    select,
+)
 
 _FOLLOWED_ELEMENTS = 8
 """Of a local array. What a larger one holds is unknown."""
@@ -32,7 +43,9 @@ def lower_scalar(out: CoreBuilder, op: Operation) -> None:
         def unknown(bounds: StridedInterval, key: Hashable = key) -> Term:
             return opaque(out.shared.label((key, bounds)), operands, bounds)
 
-        if operands and len(op.results) == 1:
+        if rounds := _rounds(out, op, operands):
+            value = rounds
+        elif operands and len(op.results) == 1:
             value = integers.evaluate(op, operands, unknown, partial(_is_natural, out))
         else:
             value = unknown(integers.range_of(result.type))
@@ -44,6 +57,15 @@ def lower_scalar(out: CoreBuilder, op: Operation) -> None:
             bounds = integers.range_of(result.type) if value.may_wrap else value.bounds
             value = opaque(out.shared.label(value), (a.term for a in symbols), bounds)
         out.values[result] = value
+
+
+def _rounds(out: CoreBuilder, op: Operation, operands: list[Term]) -> Term | None:
+    """For a division of whole steps by the step of a loop round it, which is positive there."""
+    if isinstance(op, DivUIOp | DivSIOp) and any(step == operands[1] for _, step in out.loops):
+        whole, rest = long_division(*operands) if operands[1].value is None else (ZERO, ONE)
+        if rest == ZERO and whole.bounds.low >= 0:
+            return whole
+    return None
 
 
 def _is_natural(out: CoreBuilder, term: Term) -> Term:
