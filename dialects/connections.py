@@ -11,7 +11,6 @@ from xdsl.ir import Operation, SSAValue
 from ptoc.diagnostics import CompileError
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.module import functions
-from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.arch import target_of
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import Effect, EffectKind, TileValue
@@ -30,6 +29,7 @@ from ptoc.dialects.pto.ops.pipe_traffic import (
     SetQuantVectorOp,
     Split,
 )
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.rules import constant_of
 from ptoc.dialects.pto.types import TileBufType
 from ptoc.target import CROSS_CORE_IDS, Pipe, Space, Target

@@ -6,25 +6,14 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
 
 from ptoc.dialects.calls import Callees
-from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
+from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, SyncAllOp
 from ptoc.dialects.pto.ops.pipe_setup import NumberedPipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeUserOp
-from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.ops.sections import SectionOp, declared_kind
 from ptoc.dialects.pto.synchronisation import Reach
 from ptoc.dialects.regions import all_ops
-
-
-def declared_kind(op: Operation | None) -> KernelKind | None:
-    """That of the section, function or module that the op is or is in."""
-    while op is not None:
-        if isinstance(op, SectionOp):
-            return op.KIND
-        if isinstance(kind := op.attributes.get(KernelKindAttr.name), KernelKindAttr):
-            return kind.data
-        op = op.parent_op()
-    return None
 
 
 def own_kind(op: Operation) -> KernelKind | None:

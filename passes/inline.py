@@ -11,10 +11,11 @@ from ptoc.diagnostics import CompileError, Unsupported
 from ptoc.dialects.asm.locations import clone, location_of
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import ENTRY, INLINED, functions
-from ptoc.dialects.placement import declared_kind, kinds_in
+from ptoc.dialects.placement import kinds_in
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.buffers import AllocOp
 from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.types import PtrType, ShapedType, TileBufType
 from ptoc.dialects.regions import all_ops

@@ -2,7 +2,6 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.conditions import Facts, TileFacts, WindowFacts
 from ptoc.dialects.pto.extents import (
@@ -16,6 +15,7 @@ from ptoc.dialects.pto.extents import (
 )
 from ptoc.dialects.pto.layouts import emitted_layout, emitted_type, view_maker
 from ptoc.dialects.pto.ops.buffers import AllocOp, BitcastOp, ReinterpretOp, SubviewOp, TReshapeOp
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.types import PartitionType, TileBufType
 from ptoc.target import Target
 

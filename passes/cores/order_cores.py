@@ -10,7 +10,7 @@ from ptoc.diagnostics import CompileError, Diagnostic, Unsupported, note
 from ptoc.dialects.asm.locations import location_of, name_of
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.module import target_of
-from ptoc.dialects.placement import declared_kind, kinds_in, own_kind, reachable
+from ptoc.dialects.placement import kinds_in, own_kind, reachable
 from ptoc.dialects.pto.dtypes import dtype_of
 from ptoc.dialects.pto.ops.buffers import SubviewOp
 from ptoc.dialects.pto.ops.cross_core import CrossCoreOp, Participants, SyncAllOp
@@ -18,6 +18,7 @@ from ptoc.dialects.pto.ops.move import TMovOp
 from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.pipe_traffic import Split
 from ptoc.dialects.pto.ops.scalar import LoadOp, StoreOp
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.synchronisation import Reach, SyncKind
 from ptoc.passes.analysis.access_tree import blocks_in
 from ptoc.passes.base import Pass

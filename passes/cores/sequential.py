@@ -17,7 +17,7 @@ from xdsl.traits import IsTerminator
 from ptoc.dialects.calls import Callees
 from ptoc.dialects.entries import add_workspace
 from ptoc.dialects.module import target_of
-from ptoc.dialects.placement import declared_kind, own_kind
+from ptoc.dialects.placement import own_kind
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.dtypes import DType
 from ptoc.dialects.pto.extents import resizers
@@ -28,7 +28,7 @@ from ptoc.dialects.pto.ops.debug import TrapOp
 from ptoc.dialects.pto.ops.move import MoveOp
 from ptoc.dialects.pto.ops.pipe_setup import FieldsOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp, Split
-from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.ops.sections import SectionOp, declared_kind
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.pto.ops.views import AddPtrOp
 from ptoc.dialects.pto.synchronisation import Flag, Reach

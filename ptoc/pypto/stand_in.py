@@ -14,9 +14,9 @@ from ptoc.diagnostics import ArgumentError, CompileError, Diagnostic, KernelFaul
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.entries import joined, kernels
 from ptoc.dialects.module import Module, functions, target_of
-from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.provenance import author_name
 from ptoc.dialects.pto.attributes import KernelKind
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.interp.semantics.device import written_breaches
 from ptoc.passes.legalize.rewrites import Repairs
 from ptoc.ptoas.cpp import emit_cpp

@@ -13,10 +13,10 @@ from ptoc.diagnostics import ArgumentError, PtocError
 from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.entries import entry_function, identity_of, joined, ring_bytes
 from ptoc.dialects.module import Module, functions
-from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.attributes import KernelKind, KernelKindAttr
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops.scalar import GetBlockIdxOp, GetBlockNumOp, IdentityOp
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.types import PtrType
 from ptoc.interp.checks.runs import CheckingInterpreter
 from ptoc.interp.machine.values import NUMPY_TYPES, Array, HostArray, Integer, Pointer, simplest

@@ -19,8 +19,8 @@ from xdsl.rewriter import Rewriter
 
 import ptoc
 from ptoc.dialects.asm.locations import location_of
-from ptoc.dialects.placement import declared_kind
 from ptoc.dialects.pto.ops.cross_core import CacheFlushOp, CrossCoreOp
+from ptoc.dialects.pto.ops.sections import declared_kind
 from ptoc.dialects.pto.ops.sync import FlagOp
 from ptoc.passes.proof.prover import explain, prove
 from ptoc.target import CROSS_CORE_IDS

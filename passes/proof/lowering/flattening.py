@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator
 
 from ptoc.dialects.entries import identity_of
-from ptoc.dialects.placement import declared_kind, own_kind, reachable
+from ptoc.dialects.placement import own_kind, reachable
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.op import PipeOp
 from ptoc.dialects.pto.ops import scalar
@@ -20,7 +20,7 @@ from ptoc.dialects.pto.ops.cross_core import SetFftsOp
 from ptoc.dialects.pto.ops.mx_matmul import TGetScaleAddrOp
 from ptoc.dialects.pto.ops.pipe_setup import InitializePipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
-from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.ops.sections import SectionOp, declared_kind
 from ptoc.dialects.pto.ops.sync import SyncOp
 from ptoc.dialects.regions import forwardings
 from ptoc.passes.proof.lowering import integers

@@ -17,7 +17,7 @@ from ptoc.dialects.asm.locations import location_of
 from ptoc.dialects.connections import Connections
 from ptoc.dialects.entries import identity_of
 from ptoc.dialects.module import target_of
-from ptoc.dialects.placement import declared_kind, kind_of, kinds_in, own_kind, reachable
+from ptoc.dialects.placement import kind_of, kinds_in, own_kind, reachable
 from ptoc.dialects.pto.attributes import KernelKind
 from ptoc.dialects.pto.lifetimes import is_fresh
 from ptoc.dialects.pto.op import PipeOp
@@ -28,7 +28,7 @@ from ptoc.dialects.pto.ops.mx_matmul import is_rebound
 from ptoc.dialects.pto.ops.pipe_setup import InitializePipeOp
 from ptoc.dialects.pto.ops.pipe_traffic import PipeTrafficOp
 from ptoc.dialects.pto.ops.remote import CallStyleOp, RemoteOp
-from ptoc.dialects.pto.ops.sections import SectionOp
+from ptoc.dialects.pto.ops.sections import SectionOp, declared_kind
 from ptoc.dialects.pto.synchronisation import Reach
 from ptoc.dialects.pto.types import ShapedType
 from ptoc.interp import semantics
