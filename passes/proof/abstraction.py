@@ -154,11 +154,11 @@ def _switches(model: Model) -> list[Term]:
     """Some conditions that never change and decide on signals or a barrier, and so must agree."""
     found = dict[Term, None]()
     for code in model.code:
-        raised, barred = (list(accumulate(map(f, code), initial=0)) for f in (_raises, _bars))
+        raised = list(accumulate(map(_raises, code), initial=0))
         for at, jump in enumerate(code):
             if isinstance(jump, Jump) and jump.target and model.is_given(jump.unless):
                 end = jump.target.position
-                if raised[end] != raised[at] or barred[end] - barred[at] == end - at - 1 > 0:
+                if raised[end] != raised[at] or _only_bars(code, at + 1, end):
                     found[jump.unless] = None
     return [*found][:_MAX_SWITCHES]
 
@@ -170,8 +170,11 @@ def _raises(instruction: Step) -> int:
     return 1 if instruction.kind is SyncKind.SIGNAL else -1
 
 
-def _bars(instruction: Step) -> bool:
-    return isinstance(instruction, Synchronise) and instruction.kind is SyncKind.BARRIER
+def _only_bars(code: Sequence[Step], start: int, end: int) -> bool:
+    """A branch's arm ends with a jump past the other."""
+    steps = (code[at] for at in range(start, end - 1))
+    barriers = (isinstance(step, Synchronise) and step.kind is SyncKind.BARRIER for step in steps)
+    return start < end - 1 and all(barriers)
 
 
 class Abstraction:

@@ -100,7 +100,7 @@ def prove(
 
 def _attempt(model: Model, steps: int) -> tuple[Proof, int]:
     """With ever more states kept apart. Also returns the steps left, or 0 if they are too few."""
-    proof, precision = Proof(model, None), Precision.COARSE
+    proof, precision, last_resort = Proof(model, None), Precision.COARSE, steps // 4
     while True:
         run = FixedPoint(model, precision, steps)
         try:
@@ -114,8 +114,11 @@ def _attempt(model: Model, steps: int) -> tuple[Proof, int]:
             return Proof(model, None, between, inputs, run.reached), 0
         proof = Proof(model, obstacle, inputs=_inputs(model, obstacle, run))
         if (steps := steps - run.spent) < _GROWTH * run.spent:
-            return proof, 0
-        if (finer := _refined(precision, obstacle)) is None:
+            if Precision.FINE in precision:
+                return proof, 0
+            # Knowing what loops carry can rule out so many paths that it is the quickest.
+            finer, steps = precision | Precision.COUNTERS | Precision.FINE, last_resort
+        elif (finer := _refined(precision, obstacle)) is None:
             return proof, steps
         precision = finer
 

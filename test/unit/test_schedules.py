@@ -9,6 +9,9 @@ from chip_kernels import PRELUDE, tile
 from random_kernels import RandomKernel
 
 import ptoc
+from ptoc.passes.proof.abstraction import Precision
+from ptoc.passes.proof.fixed_point import FixedPoint
+from ptoc.passes.proof.lowering import model_of
 from ptoc.passes.proof.prover import prove
 from ptoc.passes.unroll import UnrollPass
 
@@ -231,6 +234,15 @@ def test_a_barrier_runs_only_if_its_subviews_overlap():
     assert kernel.check().proved
     weakened = ptoc.compile(kernel.ir.replace("slt, %at, %c128", "slt, %at, %c8"), mode="manual")
     assert not weakened.check().proved
+
+
+def test_such_a_barrier_needs_no_second_attempt_at_a_proof():
+    model = model_of(ptoc.compile(HALVES).function, {}, None)
+    assert not [*FixedPoint(model, Precision.COARSE, 10_000).obstacles()]
+
+
+def test_a_proof_that_outgrows_its_steps_is_tried_with_exact_values():
+    assert not prove(ptoc.compile(TakingTurns(random.Random(347)).text).function).obstacle
 
 
 def test_replanning_sees_that_loads_overlap_their_latencies():
