@@ -44,6 +44,9 @@ _POINTER_SPACES = {
 
 MAX_SLOTS = 16
 
+_MAX_ELEMENTS = 1 << 40
+"""In a tile: far more than fit, but few enough that sums of sizes stay within 64 bits."""
+
 
 class Layout(StrEnum):
     ROW_MAJOR = "row_major"
@@ -278,6 +281,8 @@ class TileBufType(PTOType):
                 raise ValueError("expected a space and a shape, as in <vec, 16x64xf32>")
         if len(shape) != 2 or not shape[0] or not shape[1]:
             raise ValueError("a tile has a static, positive number of rows and of columns")
+        if shape[0] * shape[1] > _MAX_ELEMENTS:
+            raise ValueError(f"a tile has at most {_MAX_ELEMENTS:,} elements")
         valid = f"{fields.pop('v_row', shape[0])}x{fields.pop('v_col', shape[1])}"
         valid_rows, _, valid_cols = fields.pop("valid", valid).partition("x")
         tile = cls(

@@ -181,6 +181,11 @@ def test_the_limit_on_ops(monkeypatch):
         ptoc.parse(aliases(4, "1"))
 
 
+def test_a_tile_whose_size_would_outgrow_64_bits_is_refused():
+    with pytest.raises(ptoc.CompileError, match="a tile has at most 1,099,511,627,776 elements"):
+        ptoc.parse(function(f"pto.alloc_tile : !pto.tile_buf<vec, {2**63 - 1}x16xf32>"))
+
+
 def test_the_manual_gives_the_limits():
     manual = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
     for name, value in vars(limits).items():
