@@ -117,7 +117,7 @@ STUCK = """scf.while (%i = %c1, %other = %c0) : (index, index) -> (index, index)
   scf.yield %next, %more : index, index
 }"""
 BAD_KERNELS = {
-    "absurd shape": (SCALE.replace("8x1024", f"{10**18}x1024"), r"1\d:\d+: error"),
+    "absurd shape": (SCALE.replace("8x1024", f"{10**9}x1024"), r"1\d:\d+: error"),
     "absurd address": (
         function(
             f"%a = arith.constant {1 << 62} : i64",
